@@ -1,0 +1,116 @@
+"""The `rackwise` command, and the one place where errors become exit statuses."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from rackwise import __version__
+from rackwise.model.errors import BadInput, Interrupted, RackwiseError, Refused
+
+# A command's module is imported only when it runs, so its one-line summary is kept here.
+COMMANDS = {
+    "Look": {
+        "status": "Show load, skew and health, by broker and rack.",
+        "snapshot": "Save the cluster as one JSON file.",
+        "check": "List what breaks the policy or the rack rule.",
+        "report": "Write one self-contained HTML page.",
+    },
+    "Move": {
+        "plan": "Find the fewest moves that reach a goal.",
+        "apply": "Carry out a plan, or resume one.",
+        "cancel": "Stop moves in flight, and clear our throttles.",
+        "topicmappr": "Take topicmappr's flags, and give its output.",
+    },
+    "Restart": {
+        "ok-to-stop": "Say whether these nodes may be down together now.",
+        "roll": "Restart nodes in the fewest safe batches.",
+        "reconfigure": "Change broker settings with the fewest restarts.",
+    },
+    "Keep": {
+        "policy": "Start a policy file, or export one for the plugin.",
+        "topic": "Create or grow a topic, placed by policy.",
+        "watch": "Serve metrics and admission, and repair violations.",
+    },
+    "Try": {
+        "sandbox": "Run a real Kafka cluster on this machine.",
+        "demo": "Grow a cluster from 3 brokers to 6, under a producer.",
+    },
+}
+NAMES = [name for section in COMMANDS.values() for name in section]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return NAMES
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in NAMES:
+            return None
+        command: click.Command = import_module(f"rackwise.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(max(map(len, NAMES))), line) for name, line in section.items()])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="rackwise %(version)s")
+def root() -> None:
+    """Place, move and police Kafka replicas, and restart the brokers under them, without failing a write.
+
+    \b
+    Example:
+      rackwise plan -b kafka1:9092 --out plan.json
+      rackwise apply -b kafka1:9092 plan.json
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status. A command returns 1 for a no that it has already explained."""
+    try:
+        return int(root.main(list(arguments), "rackwise", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        context = error.ctx if isinstance(error, click.UsageError) else None
+        message = " ".join(error.format_message().split())
+        stop = "" if message.endswith((".", "?", "?)")) else "."
+        return _fail(2, f"{message}{stop} See `{context.command_path if context else 'rackwise'} --help`.")
+    except Interrupted as error:
+        return _fail(128 + error.signal, str(error))
+    except (KeyboardInterrupt, click.Abort):
+        return _fail(128 + signal.SIGINT, "Interrupted.")
+    except RackwiseError as error:
+        return _fail(1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3, str(error))
+    except Exception as error:
+        if os.environ.get("RACKWISE_TRACEBACK"):
+            raise
+        # Only the kind is shown: a stranger's message may quote a secret.
+        return _fail(3, f"A bug in rackwise ({type(error).__name__}). Set RACKWISE_TRACEBACK=1 and report the output.")
+
+
+def _fail(status: int, message: str) -> int:
+    from rackwise.report.terminal import note
+
+    note(f"rackwise: {message}")
+    return status
+
+
+def _terminated(number: int, _: object) -> NoReturn:
+    raise Interrupted("Terminated.", number)
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's thread pool only slows our start
+    signal.signal(signal.SIGTERM, _terminated)
+    alias = ["topicmappr"] if Path(sys.argv[0]).name == "topicmappr" else []
+    sys.exit(run([*alias, *sys.argv[1:]]))

@@ -1,0 +1,79 @@
+"""Flags and value types that several commands share, so that one thing has one spelling."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from rackwise.formats import values
+from rackwise.model.errors import BadInput, Refused
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """A flag that can also be given as a variable: `--max-batch` as RACKWISE_MAX_BATCH."""
+    flag = next(name for name in names if name.startswith("--")).split("/")[0]
+    settings.setdefault("envvar", "RACKWISE_" + flag.removeprefix("--").replace("-", "_").upper())
+    return click.option(*names, **settings)
+
+
+def parsed(name: str, parse: Callable[[str], object]) -> click.ParamType[Any]:
+    """A value type from a function that raises ValueError with a sentence."""
+
+    class Parsed(click.ParamType[Any]):
+        def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+            try:
+                return parse(value) if isinstance(value, str) else value
+            except ValueError as error:
+                self.fail(str(error), param, ctx)
+
+    Parsed.name = name
+    return Parsed()
+
+
+IDS = parsed("ids", values.parse_ids)
+SIZE = parsed("size", values.parse_size)
+DURATION = parsed("duration", values.parse_duration)
+PERCENT = parsed("percent", values.parse_percent)
+RACKS = parsed("racks", values.parse_racks)
+SETTING = parsed("key=value", values.parse_setting)
+
+
+def globs(name: str, help: str) -> Callable[[Command], Command]:
+    """A flag that takes globs, repeated or with commas between them."""
+
+    def split(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+        found = tuple(glob.strip() for text in given for glob in text.split(",") if glob.strip())
+        if given and not found:
+            raise click.BadParameter("it is empty; give a topic name or a glob such as 'orders*'")
+        return found
+
+    return option(name, multiple=True, metavar="GLOB", callback=split, help=help)
+
+
+def json_flag(command: Command) -> Command:
+    return option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")(command)
+
+
+def verbose_flag(command: Command) -> Command:
+    return option("-v", "--verbose", is_flag=True, help="List everything, not just the first few.")(command)
+
+
+def changing(command: Command) -> Command:
+    """The flags of whatever changes a cluster."""
+    command = option("--dry-run", is_flag=True, help="Show what would be done, and stop.")(command)
+    return option("-y", "--yes", is_flag=True, help="Do not ask before changing the cluster.")(command)
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Return only if the operator agrees."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise BadInput("There is no terminal to ask on, so nothing was changed. Pass --yes to go ahead.")
+    sys.stderr.write(f"{question} [y/N] ")
+    sys.stderr.flush()
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise Refused("Nothing was changed.")

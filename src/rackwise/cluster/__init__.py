@@ -1,0 +1,1 @@
+"""One small interface to a cluster, with Kafka and a simulation behind it."""

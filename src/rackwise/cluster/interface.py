@@ -1,0 +1,62 @@
+"""What rackwise asks of a cluster. One set of contract tests holds Kafka and the simulation to it.
+
+A call that fails as a whole raises `Unreachable`, `Denied` or `Unsupported`, within a bounded time. A change returns
+the parts that were rejected, so an empty result is success. Reads lag writes: a change is known to have been made
+only when a later read shows it.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Protocol
+
+from rackwise.model.admin import ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
+from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
+
+EVERYTHING = Scope()
+
+
+class Clock(Protocol):
+    def now(self) -> float: ...
+
+    def sleep(self, seconds: float, until: Callable[[], bool] = ...) -> None:
+        """Let `seconds` pass, or fewer once `until` holds."""
+
+
+class Cluster(Protocol):
+    @property
+    def clock(self) -> Clock: ...
+
+    def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
+        """Every broker that holds a replica is listed, dead or alive. What is denied is an error, not an omission."""
+
+    def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
+        """A topic that does not exist and a broker that is down are left out."""
+
+    def rights(self, topics: Collection[str]) -> Rights: ...
+
+    def reassign(self, targets: Mapping[PartitionId, Replicas | None]) -> dict[PartitionId, Rejection]:
+        """Start moves, or cancel those whose target is None."""
+
+    def elect(self, partitions: Collection[PartitionId]) -> dict[PartitionId, Rejection]:
+        """Hand each partition to its preferred leader. That it leads already is success."""
+
+    def move_log_dirs(self, dirs: Mapping[tuple[PartitionId, int], str]) -> dict[tuple[PartitionId, int], Rejection]:
+        """A broker that has no such replica yet answers MISSING, but remembers the log dir for when it gets one."""
+
+    def alter_configs(self, changes: ConfigChanges, validate_only: bool = False) -> dict[Resource, Rejection]: ...
+
+    def create_topic(
+        self, name: str, assignment: Sequence[Replicas], configs: Mapping[str, str], validate_only: bool = False
+    ) -> Rejection | None: ...
+
+    def add_partitions(self, name: str, existing: int, assignment: Sequence[Replicas]) -> Rejection | None: ...
+
+    def delete_topic(self, name: str) -> Rejection | None: ...
+
+    def take_lease(self) -> None:
+        """Start asking for the lease, and keep it once it is ours. This does not wait; see `lease`."""
+
+    def drop_lease(self) -> None: ...
+
+    def lease(self) -> Lease: ...
+
+    def close(self) -> None: ...

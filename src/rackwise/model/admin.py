@@ -1,0 +1,84 @@
+"""The values that cross the cluster interface, beside the snapshot."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+
+class Resource(NamedTuple):
+    """Something that has configs. A broker's name is its id; the name "" is the default for all brokers."""
+
+    kind: Literal["topic", "broker", "broker_logger"]
+    name: str
+
+
+class Origin(StrEnum):
+    """Where a config's value comes from, strongest first."""
+
+    TOPIC = "topic"
+    DYNAMIC_BROKER = "dynamic_broker"
+    DYNAMIC_DEFAULT = "dynamic_default"
+    LOGGER = "logger"
+    STATIC = "static"
+    DEFAULT = "default"
+
+
+class Synonym(Struct, frozen=True):
+    key: str
+    value: str | None
+    origin: Origin
+
+
+class Setting(Struct, frozen=True):
+    value: str | None  # None when unset or sensitive
+    origin: Origin
+    read_only: bool = False
+    sensitive: bool = False
+    type: str | None = None  # "int", "list", "boolean" and so on
+    synonyms: tuple[Synonym, ...] = ()  # every value that applies, strongest first
+
+
+Configs = Mapping[Resource, Mapping[str, Setting]]
+ConfigChanges = Mapping[Resource, Mapping[str, str | None]]  # None deletes the override
+
+
+class Cause(StrEnum):
+    MISSING = "missing"  # no such topic, partition or log dir
+    EXISTS = "exists"
+    INVALID = "invalid"  # Kafka will never take this assignment or value
+    POLICY = "policy"  # a plugin on the controller said no
+    DENIED = "denied"
+    NOT_MOVING = "not_moving"
+    UNAVAILABLE = "unavailable"  # the broker is down, or the preferred leader is not in sync
+    RETRY = "retry"  # a passing fault; the change may or may not have been made
+
+
+class Rejection(Struct, frozen=True):
+    """Why one part of a request was not carried out. The other parts may have been."""
+
+    cause: Cause
+    message: str
+
+
+class Rights(Struct, frozen=True):
+    """The operations, as ACLs name them ("Alter", "AlterConfigs"), that we may use. None where Kafka does not say."""
+
+    cluster: frozenset[str] | None
+    topics: Mapping[str, frozenset[str] | None]
+
+
+class Lease(Struct, frozen=True):
+    """Our standing with the one lease that a cluster gives to whoever changes it."""
+
+    state: Literal["unasked", "pending", "held", "taken", "unavailable"] = "unasked"
+    detail: str = ""  # who holds it when it is taken; why it cannot be had when it is unavailable
+
+
+class Scope(Struct, frozen=True):
+    """How much of a cluster a snapshot covers. Brokers are always all there."""
+
+    topics: frozenset[str] | None = None  # None for all; one that does not exist is left out
+    sizes: bool = True  # partition sizes, log dirs, disks and cordons
+    quorum: bool = True

@@ -1,0 +1,139 @@
+"""A cluster at one moment. The structs are also the snapshot file's schema.
+
+What is absent is unknown, never zero. Unknown is `None`, except for a rack and a leader: those can be known not to
+exist, which is `None`, so there unknown is `UNSET`.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import UNSET, Struct, UnsetType
+
+if TYPE_CHECKING:
+    from rackwise.model.table import Table
+
+Replicas = tuple[int, ...]
+
+
+class PartitionId(NamedTuple):
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}-{self.partition}"
+
+
+class LogDir(Struct, frozen=True, omit_defaults=True):
+    path: str
+    total_bytes: int | None = None
+    free_bytes: int | None = None
+    failed: bool = False
+    cordoned: bool = False
+
+
+class Broker(Struct, frozen=True, omit_defaults=True):
+    id: int
+    rack: str | UnsetType | None = UNSET
+    alive: bool | None = None
+    total_bytes: int | None = None  # over all working log dirs, each file system counted once
+    free_bytes: int | None = None
+    host: str | None = None
+    port: int | None = None
+    cordoned: bool = False  # every log dir is cordoned, so Kafka refuses any target that names this broker
+    log_dirs: tuple[LogDir, ...] = ()
+
+
+class Topic(Struct, frozen=True, omit_defaults=True):
+    name: str
+    min_isr: int | None = None  # configured or inherited
+    id: str | None = None  # changes when the topic is deleted and created again
+    tiered: bool = False
+
+
+class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
+    topic: str
+    partition: int
+    replicas: Replicas  # while it moves: the target, then those leaving
+    isr: Replicas | None = None  # as Kafka reports it, which may include a dead broker
+    leader: int | UnsetType | None = UNSET
+    size: int | None = None  # the leader's, or else the largest replica's
+    adding: Replicas = ()
+    removing: Replicas = ()
+    offline: Replicas = ()  # on a failed log dir
+    log_dirs: tuple[str, ...] | None = None  # one for each replica; "any" where unknown
+    sizes: tuple[int | None, ...] | None = None  # one for each replica; given only while it moves
+
+    @property
+    def id(self) -> PartitionId:
+        return PartitionId(self.topic, self.partition)
+
+    @property
+    def moving(self) -> bool:
+        return bool(self.adding or self.removing)
+
+    @property
+    def target(self) -> Replicas:
+        """The replicas once any move in flight is done."""
+        return tuple(b for b in self.replicas if b not in self.removing) if self.removing else self.replicas
+
+    @property
+    def origin(self) -> Replicas:
+        """The replicas that cancelling a move in flight would leave."""
+        return tuple(b for b in self.replicas if b not in self.adding) if self.adding else self.replicas
+
+
+class Voter(Struct, frozen=True, omit_defaults=True):
+    id: int
+    last_caught_up_ms: int | None = None
+    host: str | None = None
+    port: int | None = None
+
+
+class Quorum(Struct, frozen=True, omit_defaults=True):
+    leader: int | None = None
+    fetch_timeout_ms: int | None = None
+    voters: tuple[Voter, ...] = ()
+
+
+class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
+    cluster_id: str | None = None
+    brokers: tuple[Broker, ...] = ()
+    topics: tuple[Topic, ...] = ()
+    partitions: tuple[Partition, ...]
+    quorum: Quorum | None = None
+    zookeeper_controller: int | None = None  # set when the cluster runs on ZooKeeper, and so has no quorum
+    unknown: tuple[str, ...] = ()  # a sentence for each thing that the cluster could not tell
+
+    @cached_property
+    def broker(self) -> dict[int, Broker]:
+        return {broker.id: broker for broker in self.brokers}
+
+    @cached_property
+    def topic(self) -> dict[str, Topic]:
+        return {topic.name: topic for topic in self.topics}
+
+    @cached_property
+    def partition(self) -> dict[PartitionId, Partition]:
+        """Partitions by id. Work over a whole cluster goes through `table` instead."""
+        return {partition.id: partition for partition in self.partitions}
+
+    @cached_property
+    def down(self) -> frozenset[int]:
+        return frozenset(broker.id for broker in self.brokers if broker.alive is False)
+
+    @cached_property
+    def table(self) -> Table:
+        from rackwise.model.table import Table
+
+        return Table(self)
+
+    def live_isr(self, partition: Partition) -> Replicas:
+        """The in-sync replicas that are really there; none if the in-sync set is unknown."""
+        return tuple(b for b in partition.isr or () if b not in self.down and b not in partition.offline)
+
+    def need(self, partition: Partition) -> int | None:
+        """How many in-sync replicas the partition needs to take writes, if that is known."""
+        topic = self.topic.get(partition.topic)
+        return None if topic is None or topic.min_isr is None else min(topic.min_isr, len(partition.replicas))

@@ -1,0 +1,152 @@
+"""A snapshot as numpy columns, for work over every partition at once.
+
+Rows are sorted by topic name and partition, and brokers by id, so nothing computed from a table depends on the order
+of the input. Brokers appear as indexes into `brokers`. A column is built when it is first used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rackwise.model.snapshot import Partition, PartitionId, Replicas, Snapshot
+
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+NONE = -1  # an empty slot, or an unknown number
+
+
+def padded(lists: Sequence[Sequence[int]]) -> Ints:
+    """Lists of any length as the rows of one matrix, filled up with NONE."""
+    lengths = np.fromiter(map(len, lists), np.int32, len(lists))
+    flat = np.fromiter(chain.from_iterable(lists), np.int32, int(lengths.sum()))
+    width = int(lengths.max(initial=1))
+    if len(flat) == width * len(lists):
+        return flat.reshape(len(lists), width)
+    matrix = np.full((len(lists), width), NONE, np.int32)
+    matrix[np.arange(width) < lengths[:, None]] = flat
+    return matrix
+
+
+class Table:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        names = self._field("topic")
+        self.topics: list[str] = sorted(set(names))
+        self.topic_index = {name: n for n, name in enumerate(self.topics)}
+        topic = np.fromiter(map(self.topic_index.__getitem__, names), np.int64, len(names))
+        number = np.array(self._field("partition"), np.int64)
+        self._order = np.argsort(topic << 32 | number, kind="stable")
+        self.topic: Ints = topic[self._order]
+        self.number: Ints = number[self._order]
+        self._ids = padded(self._field("replicas"))[self._order]
+        listed = np.array([broker.id for broker in snapshot.brokers], np.int32)
+        self.brokers: Ints = np.union1d(listed, self._ids[self._ids != NONE])  # listed, or holding a replica
+        self.broker_index: dict[int, int] = {b: n for n, b in enumerate(self.brokers.tolist())}
+        self.replicas: Ints = self.indexes(self._ids)
+        self.present: Bools = self.replicas != NONE
+
+    def __len__(self) -> int:
+        return len(self.topic)
+
+    def row(self, n: int) -> Partition:
+        return self._snapshot.partitions[int(self._order[n])]
+
+    def find(self, partition: PartitionId) -> int | None:
+        """The row of a partition."""
+        topic = self.topic_index.get(partition.topic, NONE)
+        first, end = np.searchsorted(self.topic, [topic, topic + 1])
+        n = int(first + np.searchsorted(self.number[first:end], partition.partition))
+        return n if n < end and self.number[n] == partition.partition else None
+
+    def indexes(self, ids: Ints) -> Ints:
+        """Broker ids as indexes into `brokers`; NONE stays NONE."""
+        return np.where(ids == NONE, NONE, np.searchsorted(self.brokers, ids)).astype(np.int32)
+
+    def ids(self, indexes: Ints) -> Replicas:
+        """One row of broker indexes as broker ids."""
+        return tuple(self.brokers[indexes[indexes != NONE]].tolist())
+
+    @cached_property
+    def alive(self) -> Bools:
+        """For each broker: not known to be down."""
+        return ~np.isin(self.brokers, list(self._snapshot.down))
+
+    @cached_property
+    def size(self) -> Ints:
+        return self._numbers("size")
+
+    @cached_property
+    def leader(self) -> Ints:
+        """The index of the broker that leads now; NONE if there is none, or if that is unknown."""
+        return self.indexes(self._numbers("leader"))
+
+    @cached_property
+    def min_isr(self) -> Ints:
+        known = {topic.name: topic.min_isr for topic in self._snapshot.topics}
+        return np.array([known.get(name) or NONE for name in self.topics], np.int32)[self.topic]
+
+    @cached_property
+    def need(self) -> Ints:
+        return np.asarray(np.minimum(self.min_isr, self.present.sum(axis=1)))
+
+    @cached_property
+    def isr_known(self) -> Bools:
+        return np.array([isr is not None for isr in self._field("isr")], np.bool_)[self._order]
+
+    @cached_property
+    def live(self) -> Bools:
+        """For each slot of `replicas`: on a broker that is up, and not on a failed log dir."""
+        return self.present & self.alive[self.replicas] & ~self.offline
+
+    @cached_property
+    def in_sync(self) -> Bools:
+        """For each slot of `replicas`: live and known to be in sync."""
+        return self._slots("isr") & self.live
+
+    @cached_property
+    def adding(self) -> Bools:
+        return self._slots("adding")
+
+    @cached_property
+    def removing(self) -> Bools:
+        return self._slots("removing")
+
+    @cached_property
+    def offline(self) -> Bools:
+        return self._slots("offline")
+
+    @cached_property
+    def moving(self) -> Bools:
+        return np.asarray((self.adding | self.removing).any(axis=1))
+
+    @cached_property
+    def target(self) -> Ints:
+        """`replicas` once the moves in flight are done."""
+        if not self.removing.any():
+            return self.replicas
+        order = np.argsort(self.removing, axis=1, kind="stable")
+        return np.take_along_axis(np.where(self.removing, NONE, self.replicas), order, axis=1)
+
+    def _field(self, name: str) -> list[Any]:
+        return list(map(attrgetter(name), self._snapshot.partitions))
+
+    def _numbers(self, name: str) -> Ints:
+        return np.array([n if type(n) is int else NONE for n in self._field(name)], np.int64)[self._order]
+
+    def _slots(self, name: str) -> Bools:
+        """Which slots of `replicas` hold a broker that this field of the partition lists."""
+        found = np.zeros(self._ids.shape, np.bool_)
+        lists = self._field(name)
+        if any(lists):
+            for column in padded([members or () for members in lists])[self._order].T:
+                found |= self._ids == column[:, None]
+        return found & self.present

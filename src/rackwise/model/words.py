@@ -1,0 +1,52 @@
+"""How numbers, lists and amounts are written in a sentence, wherever one is made."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from itertools import groupby
+
+
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def ids(numbers: Iterable[int]) -> str:
+    """`1-4,7`, as flags take it."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0])]
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs)
+
+
+def named(noun: str, numbers: Iterable[int]) -> str:
+    """`broker 3`, or `brokers 1-3,7`."""
+    distinct = set(numbers)
+    return f"{noun}{'' if len(distinct) == 1 else 's'} {ids(distinct)}"
+
+
+def some(things: Sequence[object], most: int = 3, total: int | None = None) -> str:
+    """`a, b and c`, or `a, b, c and 9 more`. `total` is for when `things` holds only the first few."""
+    shown = [str(thing) for thing in things[:most]]
+    if rest := (len(things) if total is None else total) - len(shown):
+        shown.append(f"{rest:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def size(n: float) -> str:
+    units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    while abs(n) >= 1023.95 and len(units) > 1:
+        n /= 1024
+        del units[0]
+    return f"{n:.0f} B" if units[0] == "B" else f"{n:.1f} {units[0]}"
+
+
+def duration(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    parts = [(days, "d"), (hour, "h"), (minute, "m"), (second, "s")]
+    first = next((n for n, (amount, _) in enumerate(parts) if amount), 3)
+    return "".join(f"{amount}{unit}" for amount, unit in parts[first : first + 2] if amount) or "0s"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to append, with its leading space, if a known word is close to this one."""
+    close = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

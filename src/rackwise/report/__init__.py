@@ -1,0 +1,1 @@
+"""Words and pictures for results: terminal, HTML and metrics."""

@@ -1,0 +1,57 @@
+"""Plain text that fits 80 columns and survives a pipe: results to standard output, the rest to standard error."""
+
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+WIDTH = 80
+_CONTROL = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
+
+
+def printable(text: str) -> str:
+    """Text from a file or a cluster cannot drive the terminal."""
+    return text.translate(_CONTROL)
+
+
+def wrap(sentence: str, indent: str = "", hang: str | None = None) -> list[str]:
+    """Break prose between words only, so that names and flags stay whole."""
+    return textwrap.wrap(
+        sentence,
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent if hang is None else hang,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def columns(rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """Rows as aligned lines. `align` has `<` or `>` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)).rstrip()
+        for row in rows
+    ]
+
+
+def bar(value: float, full: float, width: int) -> str:
+    return "#" * round(width * min(value / full, 1)) if full > 0 else ""
+
+
+def show(lines: Iterable[str]) -> None:
+    """Print a result."""
+    sys.stdout.writelines(printable(line) + "\n" for line in lines)
+    sys.stdout.flush()
+
+
+def show_json(document: object) -> None:
+    sys.stdout.write(msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n")
+    sys.stdout.flush()
+
+
+def note(*lines: str) -> None:
+    """Print progress or a warning, a line for each argument."""
+    sys.stderr.writelines(printable(line) + "\n" for line in lines)
+    sys.stderr.flush()

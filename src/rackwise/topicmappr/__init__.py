@@ -1,0 +1,1 @@
+"""topicmappr's flags and output, on our planner."""

@@ -1,0 +1,32 @@
+"""What every test gets: a home of its own, seeded properties, and the command line."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.command import Command
+
+pytest_plugins = ["tests.support.needs", "tests.support.live"]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """No test reads the user's contexts or variables, or writes to the user's journals."""
+    for name in [name for name in os.environ if name.startswith(("RACKWISE_", "TOPICMAPPR_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("RACKWISE_TRACEBACK", "1")
+
+
+@pytest.fixture
+def rackwise(capsys, tmp_path, monkeypatch):
+    """Run a command in this process, in an empty folder: `rackwise("status", "--snapshot", path).out`."""
+    monkeypatch.chdir(tmp_path)
+    return Command(capsys)

@@ -1,0 +1,36 @@
+"""Running the command line from a test."""
+
+import json
+import sys
+from typing import NamedTuple
+
+from rackwise.cli.main import run
+
+PROGRAM = [sys.executable, "-m", "rackwise"]  # for a test that needs a process of its own
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def prose(self):
+        """Both streams without line breaks, to look for a sentence in."""
+        return " ".join((self.out + " " + self.err).split())
+
+
+class Command:
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def __call__(self, *arguments, expect=0):
+        """Run it and check its exit status, unless `expect` is None."""
+        self.capsys.readouterr()
+        ran = Ran(run([str(argument) for argument in arguments]), *self.capsys.readouterr())
+        assert expect in (None, ran.status), f"exit {ran.status}, not {expect}:\n{ran.out}\n{ran.err}"
+        return ran

@@ -1,0 +1,1 @@
+"""Real Kafka clusters, shared between tests."""
