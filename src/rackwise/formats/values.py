@@ -1,39 +1,116 @@
 """Ids, sizes, durations and percentages, as people type them. A bad one is a ValueError with a sentence."""
 
 import re
+from decimal import Decimal
+
+LARGEST_ID = 2**31 - 1  # of a broker or a partition: Kafka keeps them in 32 bits
+LARGEST_SIZE = 2**63 - 1
+MOST_IDS = 100_000  # in one list
+LONGEST_DAYS = 366
+
+_NUMBER = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})"
+_RANGE = re.compile(r"([0-9]{1,30})(?:(?:-|\.\.)([0-9]{1,30}))?")
+_SIZE = re.compile(rf"({_NUMBER}(?:e\+?[0-9]{{1,2}})?) ?(?:([kmgtp])(i?))?(?:b|bytes?)?")
+_SPAN = re.compile(rf"({_NUMBER}) ?([a-z]+) ?")
+_ISO_SPAN = re.compile(r"p([0-9]+d)?(?:t(.+))?")
+_SECONDS = {
+    spelling: seconds
+    for seconds, spellings in {
+        Decimal("0.001"): "ms msec millis millisecond milliseconds",
+        Decimal(1): "s sec secs second seconds",
+        Decimal(60): "m min mins minute minutes",
+        Decimal(3600): "h hr hrs hour hours",
+        Decimal(86400): "d day days",
+        Decimal(604800): "w week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+
+
+def quoted(text: str) -> str:
+    """A user's text inside a one-line message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def parse_ids(text: str) -> tuple[int, ...]:
-    """`1-4,7`."""
-    found: set[int] = set()
-    for part in text.split(","):
-        if not (match := re.fullmatch(r"\s*(\d+)(?:-(\d+))?\s*", part)):
-            raise ValueError(f"{text!r} is not a list of ids such as 1-4,7")
-        found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
-    return tuple(sorted(found))
+    """`1-4,7`, sorted and without repeats. Blanks separate too, and a pasted list may keep its brackets."""
+    bare = " ".join(text.replace("\N{EN DASH}", "-").split())
+    if bare.startswith("[") and bare.endswith("]"):
+        bare = bare[1:-1]
+    ranges = [_RANGE.fullmatch(part) for part in bare.replace(" - ", "-").replace(",", " ").split()]
+    if not ranges or not all(ranges):
+        raise ValueError(f"{quoted(text)} is not a list of ids such as 1-4,7")
+    spans = [range(int(match[1]), int(match[2] or match[1]) + 1) for match in ranges if match]
+    for span in spans:
+        if max(span.start, span.stop - 1) > LARGEST_ID:
+            raise ValueError(f"{quoted(text)} has an id above {LARGEST_ID}, the largest that Kafka allows")
+        if not span:
+            raise ValueError(f"{quoted(text)} has a range that runs backwards; write {span.stop - 1}-{span.start}")
+    if sum(map(len, spans)) > MOST_IDS:
+        raise ValueError(f"{quoted(text)} names more than {MOST_IDS:,} ids, which is the limit")
+    return tuple(sorted({n for span in spans for n in span}))
 
 
 def parse_size(text: str) -> int:
-    """Bytes: `50MB` is 50 million, `50MiB` is 50 * 2**20."""
-    if not (match := re.fullmatch(r"([\d.]+)\s*([kmgt]?)(i?)b?", text.lower())):
-        raise ValueError(f"{text!r} is not a size such as 50MB")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+    """Bytes: `50MB` and `50M` are 50 million, `50MiB` and `50Mi` are 50 * 2**20."""
+    if not (match := _SIZE.fullmatch(_plain(text))):
+        raise ValueError(f"{quoted(text)} is not a size such as 50MB or 1.5GiB")
+    amount = Decimal(match[1]) * (1024 if match[3] else 1000) ** " kmgtp".index(match[2] or " ")
+    if amount > LARGEST_SIZE:
+        raise ValueError(f"{quoted(text)} is more than the largest size, 8 EiB")
+    if not match[2] and amount != int(amount):
+        raise ValueError(f"{quoted(text)} is not a whole number of bytes; add a unit, as in 1.5GB")
+    return int(amount)
+
+
+def parse_rate(text: str) -> int:
+    """Bytes a second: a size, with or without `/s`."""
+    return parse_size(re.sub(r"(?i)/ ?s(ec(ond)?)?$", "", text.strip()))
 
 
 def parse_duration(text: str) -> float:
-    """Seconds."""
-    if not (match := re.fullmatch(r"([\d.]+)(ms|s|m|h|)", text)):
-        raise ValueError(f"{text!r} is not a duration such as 30s")
-    return float(match[1]) * {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}[match[2]]
+    """Seconds: `90`, `90s`, `1.5 min`, `1m30s` or `PT1M30S`."""
+    plain = _plain(text)
+    if iso := _ISO_SPAN.fullmatch(plain):
+        plain = "".join(iso.groups(""))
+    elif re.fullmatch(_NUMBER, plain):
+        plain += "s"
+    spans = _SPAN.findall(plain)
+    if not spans or _SPAN.sub("", plain) or any(unit not in _SECONDS for _, unit in spans):
+        raise ValueError(f"{quoted(text)} is not a duration such as 30s, 5m or 1h30m")
+    seconds = sum(Decimal(amount) * _SECONDS[unit] for amount, unit in spans)
+    if seconds > LONGEST_DAYS * _SECONDS["d"]:
+        raise ValueError(f"{quoted(text)} is longer than {LONGEST_DAYS} days, which is the limit")
+    return float(seconds)
 
 
 def parse_percent(text: str) -> float:
-    return float(text.removesuffix("%"))
+    """`5` or `5%`, from 0 to 100."""
+    match = re.fullmatch(rf"({_NUMBER}) ?%?", _plain(text))
+    if not match or float(match[1]) > 100:
+        raise ValueError(f"{quoted(text)} is not a percentage from 0 to 100, such as 5 or 2.5%")
+    return float(match[1])
 
 
 def parse_racks(text: str) -> dict[int, str]:
-    """`1-3=a,4-6=b`."""
-    return {b: rack for members, rack in re.findall(r"([\d,-]+)=([^,]+),?", text) for b in parse_ids(members)}
+    """`1-3=a,4-6=b`, or `1,4=a,2,5=b`. A rack's name ends at a comma, a semicolon, or a blank before more ids."""
+    wrong = ValueError(f"{quoted(text)} is not a list of racks such as 1-3=a,4-6=b")
+    members, *rest = text.strip().rstrip(",;").split("=")
+    if not rest:
+        raise wrong
+    racks: dict[int, str] = {}
+    for n, piece in enumerate(rest, 1):
+        cut = re.search(r"[,;]", piece) or (re.search(r"\s(?=\S+\s*$)", piece) if n < len(rest) else None)
+        rack = piece[: cut.start() if cut else None].strip()
+        if not rack or not members.strip() or bool(cut) != (n < len(rest)):
+            raise wrong
+        for broker in parse_ids(members):
+            if racks.setdefault(broker, rack) != rack:
+                raise ValueError(f"broker {broker} is put in two racks, {quoted(racks[broker])} and {quoted(rack)}")
+        if len(racks) > MOST_IDS:
+            raise ValueError(f"{quoted(text)} names more than {MOST_IDS:,} ids, which is the limit")
+        members = piece[cut.end() :] if cut else ""
+    return racks
 
 
 def parse_setting(text: str) -> tuple[str, str]:
@@ -42,3 +119,9 @@ def parse_setting(text: str) -> tuple[str, str]:
     if not equals or not key.strip():
         raise ValueError("it is not of the form key=value")
     return key.strip(), value
+
+
+def _plain(text: str) -> str:
+    """Lower case, single blanks, and no separators inside a number. One comma stays: `1,500` may mean 1.5."""
+    plain = re.sub(r"(?<=[0-9])_(?=[0-9])", "", " ".join(text.lower().split())).removeprefix("+")
+    return re.sub(r"^[0-9]{1,3}(,[0-9]{3}){2,}", lambda match: match[0].replace(",", ""), plain)
