@@ -35,3 +35,10 @@ class Shape(Struct, frozen=True, cache_hash=True):
         return len(replicas) == len(self.allowed.intersection(replicas)) == self.factor and all(
             quota.least <= len(quota.brokers.intersection(replicas)) <= quota.most for quota in self.quotas
         )
+
+
+class Obstacle(Struct, frozen=True):
+    """Why no replica set is legal."""
+
+    rules: tuple[str, ...]  # the fewest that cannot hold together; none if there are simply too few brokers
+    reason: str  # whole sentences, with the way out; they do not name the topic

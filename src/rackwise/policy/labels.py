@@ -1,0 +1,58 @@
+"""The labels of one cluster's brokers, and the brokers that a selector picks."""
+
+from collections.abc import Iterable, Mapping
+
+from rackwise.model import words
+from rackwise.model.policy import RACK, Labelling, Selector
+from rackwise.policy.globs import matches
+
+
+class Labels:
+    def __init__(self, racks: Mapping[int, str | None], labellings: Iterable[Labelling]) -> None:
+        """Labellings apply in order: each sees the labels before it, and may replace them."""
+        self.of: dict[int, dict[str, str]] = {b: {} if rack is None else {RACK: rack} for b, rack in racks.items()}
+        self.unmatched: list[Selector] = []
+        for labelling in labellings:
+            picked = self.matching(labelling.match)
+            if not picked:
+                self.unmatched.append(labelling.match)
+            for b in picked:
+                self.of[b].update(labelling.labels)
+
+    def matching(self, selector: Selector) -> frozenset[int]:
+        """The brokers that are known to match."""
+        return self.possible(selector) - self.lacking(label for label, _ in selector.labels)
+
+    def possible(self, selector: Selector) -> frozenset[int]:
+        """The brokers that match, or lack a label and so might."""
+        if selector.ids is not None:
+            return selector.ids.intersection(self.of)
+        return frozenset(
+            b
+            for b, has in self.of.items()
+            if all(label not in has or matches(has[label], globs) for label, globs in selector.labels)
+        )
+
+    def lacking(self, labels: Iterable[str]) -> frozenset[int]:
+        return frozenset(b for label in labels for b, has in self.of.items() if label not in has)
+
+    def groups(self, label: str) -> dict[str, frozenset[int]]:
+        """The brokers with each value of a label."""
+        values = sorted({has[label] for has in self.of.values() if label in has})
+        return {value: frozenset(b for b, has in self.of.items() if has.get(label) == value) for value in values}
+
+    def hint(self, selector: Selector) -> str:
+        """What the brokers do have, for a selector that matches none of them."""
+        if selector.ids is not None:
+            return f"The cluster has {words.named('broker', self.of)}."
+        for label, globs in selector.labels:
+            values = list(self.groups(label))
+            if not values and label == RACK:
+                return "No broker is known to have a rack; set broker.rack, or with a snapshot pass --racks."
+            if not values:
+                known = {name for has in self.of.values() for name in has}
+                advice = words.suggestion(label, sorted(known)) or " Give it to some under `brokers`."
+                return f"No broker has the label {label!r}.{advice}"
+            if not any(matches(value, globs) for value in values):
+                return f"The brokers have {label} {words.some(values, 6)}.{words.suggestion(''.join(globs), values)}"
+        return "No broker has all of these labels at once."

@@ -1,0 +1,166 @@
+"""The replica sets that meet some quotas, whether the quotas nest or cross.
+
+Promise: `Choices` holds every such set and no other, so it says exactly whether one exists, which is cheapest, and what
+the evenest ones look like.
+
+Method: brokers that belong to the same quotas are interchangeable, so a set is a number taken from each such cell.
+Going through the cells in order, all that matters about the past is how many replicas each quota that is still open
+has. Those tallies are the nodes of a layered graph, and its paths are the legal sets.
+
+Cost: a few nodes a cell when quotas nest, since few are open at once. Crossing quotas multiply the nodes, up to the
+number of ways to put `factor` replicas into them; past MOST_STEPS the policy is refused as too intricate.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from rackwise.model.errors import BadInput
+from rackwise.model.shape import Quota, Shape
+from rackwise.model.snapshot import Replicas
+from rackwise.model.table import NONE, Bools, Ints
+
+MOST_STEPS = 500_000
+
+Tally = tuple[tuple[int, int], ...]  # for some quotas: the index, and its replicas
+
+
+class _Step(NamedTuple):
+    source: int
+    take: int  # from this layer's cell
+    target: int
+    closed: Tally  # the quotas that end with this cell
+
+
+class _Cell(NamedTuple):
+    brokers: list[int]
+    quotas: tuple[int, ...]
+
+
+class Choices:
+    def __init__(self, shape: Shape) -> None:
+        self._quotas = (*shape.quotas, Quota(shape.allowed, shape.factor, shape.factor))
+        self._cells = _cells(shape.allowed, self._quotas)
+        self._layers: list[list[_Step]] = []
+        self.exist = all(q.least <= min(q.most, len(q.brokers)) for q in self._quotas) and self._build()
+
+    def _build(self) -> bool:
+        left = [len(quota.brokers) for quota in self._quotas]
+        nodes: dict[Tally, int] = {(): 0}
+        steps = 0
+        for cell in self._cells:
+            for q in cell.quotas:
+                left[q] -= len(cell.brokers)
+            layer: list[_Step] = []
+            reached: dict[Tally, int] = {}
+            for tally, source in nodes.items():
+                has = dict(tally)
+                least = max(0, *(self._quotas[q].least - has.get(q, 0) - left[q] for q in cell.quotas))
+                most = min(len(cell.brokers), *(self._quotas[q].most - has.get(q, 0) for q in cell.quotas))
+                for take in range(least, most + 1):
+                    now = has | {q: has.get(q, 0) + take for q in cell.quotas}
+                    still_open = tuple(sorted((q, n) for q, n in now.items() if n and left[q]))
+                    closed = tuple((q, now[q]) for q in cell.quotas if not left[q])
+                    layer.append(_Step(source, take, reached.setdefault(still_open, len(reached)), closed))
+            if (steps := steps + len(layer)) > MOST_STEPS:
+                rules = ", ".join(sorted({quota.rule for quota in self._quotas}))
+                raise BadInput(f"The labels of these rules cross in too many ways to search: {rules}. Use fewer.")
+            self._layers.append(layer)
+            nodes = reached
+        return bool(nodes)
+
+    def cheapest(self, cost: Mapping[int, float]) -> Replicas:
+        """The set with the least total cost, in order of id. There must be one."""
+        ranked = [sorted(cell.brokers, key=cost.__getitem__) for cell in self._cells]
+        totals = [[0, *accumulate(cost[b] for b in brokers)] for brokers in ranked]
+        best = self._shortest(lambda layer, step: totals[layer][step.take])
+        return tuple(sorted(b for brokers, steps in zip(ranked, best, strict=True) for b in brokers[: steps[0].take]))
+
+    def evenest(self, over: Collection[int]) -> list[tuple[int, int]]:
+        """The least and most of each quota among the sets with the least sum of squares over the quotas named."""
+        seen: list[list[int]] = [[] for _ in self._quotas]
+        for steps in self._shortest(lambda _, step: sum(n * n for q, n in step.closed if q in over), ties=True):
+            for step in steps:
+                for q, n in step.closed:
+                    seen[q].append(n)
+        return [(min(counts, default=0), max(counts, default=0)) for counts in seen[:-1]]
+
+    def _shortest(self, length: Callable[[int, _Step], float], ties: bool = False) -> list[list[_Step]]:
+        """For each layer, its step on one shortest path, or with `ties` its steps on all of them."""
+        distance = {0: 0.0}
+        arrivals: list[dict[int, list[_Step]]] = []
+        for n, layer in enumerate(self._layers):
+            further: dict[int, float] = {}
+            arrivals.append({})
+            for step in layer:
+                total = distance[step.source] + length(n, step)
+                if step.target not in further or total < further[step.target]:
+                    further[step.target], arrivals[n][step.target] = total, [step]
+                elif ties and total == further.get(step.target, inf):
+                    arrivals[n][step.target].append(step)
+            distance = further
+        path, nodes = [], {0}
+        for arrived in reversed(arrivals):
+            path.append([step for node in nodes for step in arrived[node]])
+            nodes = {step.source for step in path[-1]}
+        return path[::-1]
+
+
+def _cells(allowed: frozenset[int], quotas: Sequence[Quota]) -> list[_Cell]:
+    """In an order that keeps few quotas open: the large ones together, or else the small ones."""
+    members: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for b in sorted(allowed):
+        members[tuple(q for q, quota in enumerate(quotas) if b in quota.brokers)].append(b)
+    cells = [_Cell(brokers, within) for within, brokers in members.items()]
+
+    def ordered(sign: int) -> list[_Cell]:
+        return sorted(cells, key=lambda cell: sorted((sign * len(quotas[q].brokers), q) for q in cell.quotas))
+
+    def openness(order: list[_Cell]) -> int:
+        last = {q: n for n, cell in enumerate(order) for q in cell.quotas}
+        first = {q: n for n, cell in reversed(list(enumerate(order))) for q in cell.quotas}
+        return sum(last[q] - first[q] for q in last)
+
+    return min(ordered(-1), ordered(1), key=openness)
+
+
+@lru_cache(maxsize=256)
+def choices(shape: Shape) -> Choices:
+    return Choices(shape)
+
+
+def cheapest(shape: Shape, cost: Mapping[int, float]) -> Replicas | None:
+    """The legal set with the least total cost, in order of id; None if there is none. Costs may be negative."""
+    found = choices(shape)
+    return found.cheapest(cost) if found.exist else None
+
+
+def among(members: Collection[int], brokers: Ints) -> Bools:
+    """For each broker index: whether its id is a member. One more entry, false, answers for NONE."""
+    return np.array([*(b in members for b in brokers.tolist()), False], np.bool_)
+
+
+def held(members: Collection[int], replicas: Ints, brokers: Ints) -> Ints:
+    """For each row of broker indexes: how many are members."""
+    inside = among(members, brokers).astype(np.int16)
+    return sum((inside[column] for column in replicas.T), np.zeros(len(replicas), np.int16))
+
+
+def admitted(shape: Shape, replicas: Ints, brokers: Ints) -> Bools:
+    """`Shape.admits` for each row of a matrix of indexes into `brokers`, filled up with NONE."""
+    legal: Bools = held(shape.allowed, replicas, brokers) == shape.factor
+    if replicas.shape[1] > shape.factor:
+        legal &= (replicas != NONE).sum(axis=1) == shape.factor
+    for n, column in enumerate(replicas.T):
+        for earlier in replicas.T[:n]:
+            legal &= (column != earlier) | (column == NONE)
+    for quota in shape.quotas:
+        if quota.least or quota.most < min(shape.factor, len(quota.brokers)):
+            count = held(quota.brokers, replicas, brokers)
+            legal &= (quota.least <= count) & (count <= quota.most)
+    return legal
