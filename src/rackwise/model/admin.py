@@ -42,10 +42,11 @@ class Setting(Struct, frozen=True):
 
 Configs = Mapping[Resource, Mapping[str, Setting]]
 ConfigChanges = Mapping[Resource, Mapping[str, str | None]]  # None deletes the override
+LONGEST_CONFIG = 32_767  # bytes in a value; a broker answers a longer one by dropping the connection
 
 
 class Cause(StrEnum):
-    MISSING = "missing"  # no such topic, partition or log dir
+    MISSING = "missing"  # no such topic, partition or replica
     EXISTS = "exists"
     INVALID = "invalid"  # Kafka will never take this assignment or value
     POLICY = "policy"  # a plugin on the controller said no

@@ -1,0 +1,250 @@
+"""A client's view of the simulated cluster: its calls, as faults and ACLs let them through."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from random import Random
+from typing import TypeVar
+
+from msgspec import structs
+
+from rackwise.cluster.acls import CLUSTER_OPERATIONS, TOPIC_OPERATIONS, lacking
+from rackwise.cluster.interface import EVERYTHING
+from rackwise.cluster.simulated import view
+from rackwise.cluster.simulated.admin import Admin
+from rackwise.cluster.simulated.clock import VirtualClock
+from rackwise.cluster.simulated.configs import ConfigStore
+from rackwise.cluster.simulated.faults import Faults, Stale
+from rackwise.cluster.simulated.lease import SimulatedLease
+from rackwise.cluster.simulated.machines import Machines
+from rackwise.cluster.simulated.quorum import Controllers
+from rackwise.cluster.simulated.replication import Replication
+from rackwise.cluster.simulated.state import Physics, Replica, State
+from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
+from rackwise.model.errors import Denied, Unreachable
+from rackwise.model.snapshot import Partition, PartitionId, Replicas, Snapshot
+
+Part = TypeVar("Part")
+TIMED_OUT = Rejection(Cause.RETRY, "the request timed out")
+
+
+class SimulatedCluster:
+    """Implements `Cluster`. Beside that, `nodes` stops and starts things and `admin` is another, luckier client."""
+
+    def __init__(self, snapshot: Snapshot, physics: Physics | None = None, faults: Faults | None = None) -> None:
+        self._given = snapshot
+        self._state = State(snapshot, physics or Physics())
+        self._configs = ConfigStore(self._state)
+        self._replication = Replication(self._state, self._configs)
+        self._hooks: list[Callable[[set[PartitionId]], object]] = []
+        self.clock = VirtualClock(self._replication.flow, self._settle)
+        self._controllers = Controllers(snapshot, self._state, self.clock)
+        self.nodes = Machines(self._state, self.clock, self._configs, self._controllers, self._settle)
+        self.admin = Admin(self._state, self._configs, self._settle)
+        self.group = SimulatedLease(self.clock)
+        self.faults = faults or Faults()
+        self.denied: set[tuple[str, str | None]] = set()  # (operation, topic), with None for the cluster
+        self._random = Random(self.faults.seed)
+        self._cut_off_until = 0.0
+        self._stale_partitions: Stale[PartitionId, Partition] = Stale()
+        self._stale_configs: Stale[Resource, Mapping[str, str]] = Stale()
+
+    # What a test or a rehearsal arranges, and what it may know
+
+    def on_change(self, hook: Callable[[set[PartitionId]], object]) -> None:
+        """Call `hook` after every change but the mere flow of bytes, with the partitions that it touched."""
+        self._hooks.append(hook)
+
+    def produce(self, partition: PartitionId, bytes_per_second: float) -> None:
+        self._state.inflow[partition] = bytes_per_second
+        self._state.touch()
+
+    def cut_off(self, seconds: float) -> None:
+        self._cut_off_until = self.clock.now() + seconds
+
+    def truth(self, scope: Scope = EVERYTHING) -> Snapshot:
+        """A snapshot that no fault touches."""
+        return self._snapshot(scope, {}, {})
+
+    def partition(self, partition: PartitionId) -> Partition | None:
+        return self._state.find(partition)
+
+    def spare(self, pid: PartitionId) -> int:
+        """Running in-sync replicas beyond what the partition needs. Below zero, writes fail."""
+        partition = self._state[pid]
+        running = sum(self.nodes.phase(b) == "up" and b not in partition.offline for b in partition.isr or ())
+        return running - min(self._configs.min_isr(pid.topic) or 1, len(partition.replicas))
+
+    def overrides(self) -> dict[Resource, dict[str, str]]:
+        """Every dynamic config that is set, on stopped brokers too."""
+        return {resource: dict(values) for resource, values in self._configs.overrides.items() if values}
+
+    def copy_rates(self) -> Mapping[Replica, float]:
+        return self._replication.rates()
+
+    def peak_growth(self) -> dict[int, int]:
+        """By broker, the most bytes that its disks have held beyond what they did at the start."""
+        return {node.id: round(node.peak_written) for node in self._state.nodes.values() if node.broker}
+
+    # Reads
+
+    def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
+        self._reach()
+        self._require("Describe")
+        if self.denied:
+            topics = [name for name in self._state.topics if scope.topics is None or name in scope.topics]
+            self._require("Describe", topics)
+            self._require("DescribeConfigs", topics)
+        now = self.clock.now()
+        return self._snapshot(scope, self._stale_partitions.at(now), self._stale_configs.at(now))
+
+    def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
+        self._reach()
+        self._require("DescribeConfigs", [resource.name for resource in resources if resource.kind == "topic"])
+        if any(resource.kind != "topic" for resource in resources):
+            self._require("DescribeConfigs")
+        stale = self._stale_configs.at(self.clock.now())
+        return {r: self._configs.describe(r, keys, stale.get(r)) for r in resources if not self.admin.absence(r)}
+
+    def rights(self, topics: Collection[str]) -> Rights:
+        self._reach()
+        return Rights(
+            frozenset(operation for operation in CLUSTER_OPERATIONS if (operation, None) not in self.denied),
+            {
+                topic: frozenset(operation for operation in TOPIC_OPERATIONS if (operation, topic) not in self.denied)
+                for topic in topics
+                if topic in self._state.topics
+            },
+        )
+
+    # Changes
+
+    def reassign(self, targets: Mapping[PartitionId, Replicas | None]) -> dict[PartitionId, Rejection]:
+        self._require("Alter")
+        return self._change(targets, lambda parts: self.admin.reassign({pid: targets[pid] for pid in parts}))
+
+    def elect(self, partitions: Collection[PartitionId]) -> dict[PartitionId, Rejection]:
+        self._require("Alter")
+        return self._change(partitions, self.admin.elect)
+
+    def move_log_dirs(self, dirs: Mapping[Replica, str]) -> dict[Replica, Rejection]:
+        self._require("Alter")
+        return self._change(dirs, lambda parts: self.admin.move_log_dirs({replica: dirs[replica] for replica in parts}))
+
+    def alter_configs(self, changes: ConfigChanges, validate_only: bool = False) -> dict[Resource, Rejection]:
+        denied = {
+            resource: rejection
+            for resource in changes
+            if (rejection := self._refusal("AlterConfigs", resource.name if resource.kind == "topic" else None))
+        }
+        allowed = [resource for resource in changes if resource not in denied]
+        return denied | self._change(
+            allowed, lambda parts: self.admin.alter_configs({r: changes[r] for r in parts}, validate_only)
+        )
+
+    def create_topic(
+        self, name: str, assignment: Sequence[Replicas], configs: Mapping[str, str], validate_only: bool = False
+    ) -> Rejection | None:
+        return self._change_topic(
+            "Create", name, lambda: self.admin.create_topic(name, assignment, configs, validate_only)
+        )
+
+    def add_partitions(self, name: str, existing: int, assignment: Sequence[Replicas]) -> Rejection | None:
+        return self._change_topic("Alter", name, lambda: self.admin.add_partitions(name, existing, assignment))
+
+    def delete_topic(self, name: str) -> Rejection | None:
+        return self._change_topic("Delete", name, lambda: self.admin.delete_topic(name))
+
+    def take_lease(self) -> None:
+        self.group.take()
+
+    def drop_lease(self) -> None:
+        self.group.drop()
+
+    def lease(self) -> Lease:
+        return self.group.standing()
+
+    def close(self) -> None:
+        self.group.drop()
+
+    def _snapshot(
+        self, scope: Scope, partitions: Mapping[PartitionId, Partition], configs: Mapping[Resource, Mapping[str, str]]
+    ) -> Snapshot:
+        state = self._state
+        names = sorted(state.topics if scope.topics is None else (n for n in scope.topics if n in state.topics))
+        rows = {name: state.partitions[name] for name in names}
+        for pid, old in partitions.items():
+            if pid.partition in rows.get(pid.topic, ()):
+                rows[pid.topic] = rows[pid.topic] | {pid.partition: old}
+        return Snapshot(
+            cluster_id=self._given.cluster_id,
+            brokers=view.brokers(state, scope.sizes),
+            topics=tuple(
+                structs.replace(state.topics[n], min_isr=self._configs.min_isr(n, configs.get(Resource("topic", n))))
+                for n in names
+            ),
+            partitions=tuple(row for name in names for row in view.partitions(state, rows[name], scope.sizes)),
+            quorum=self._controllers.quorum() if scope.quorum else None,
+            zookeeper_controller=self._controllers.active if state.zookeeper else None,
+            unknown=self._given.unknown,
+        )
+
+    def _settle(self) -> None:
+        state = self._state
+        if state.touched:
+            changed = {pid for pid in state.changed if state.find(pid)} if self._hooks else set()
+            state.touched, state.changed = False, set()
+            for hook in self._hooks:
+                hook(changed)
+
+    def _refusal(self, operation: str, topic: str | None) -> Rejection | None:
+        if (operation, topic) in self.denied:
+            return Rejection(Cause.DENIED, lacking(operation, [topic] if topic else []))
+        return None
+
+    def _require(self, operation: str, topics: Collection[str] | None = None) -> None:
+        if topics is None and (operation, None) in self.denied:
+            raise Denied(lacking(operation))
+        if refused := [topic for topic in topics or () if (operation, topic) in self.denied]:
+            raise Denied(lacking(operation, refused))
+
+    def _happens(self, chance: float) -> bool:
+        return chance > 0 and self._random.random() < chance
+
+    def _time_out(self, what: str = "the simulated cluster did not answer") -> Unreachable:
+        self.clock.sleep(self.faults.timeout)
+        return Unreachable(what)
+
+    def _reach(self) -> None:
+        serving = any(node.broker and node.phase == "up" for node in self._state.nodes.values())
+        if not serving or self.clock.now() < self._cut_off_until or self._happens(self.faults.unreachable):
+            raise self._time_out()
+        if not self._controllers.working:  # a real client retries through an election
+            self.clock.sleep(self.faults.timeout, until=lambda: self._controllers.working)
+
+    def _change(
+        self, parts: Collection[Part], make: Callable[[list[Part]], dict[Part, Rejection]]
+    ) -> dict[Part, Rejection]:
+        self._reach()
+        if not self._controllers.working:
+            raise Unreachable("the simulated cluster has no active controller")
+        doubtful = [part for part in parts if self._happens(0.5)] if self._happens(self.faults.partial) else []
+        lost = {part for part in doubtful if self._happens(0.5)}
+        if self.faults.lag:
+            self._keep_stale(parts)
+        rejected = make([part for part in parts if part not in lost])
+        if self._happens(self.faults.unanswered):
+            raise self._time_out()
+        return rejected | dict.fromkeys(doubtful, TIMED_OUT)
+
+    def _change_topic(self, operation: str, name: str, make: Callable[[], Rejection | None]) -> Rejection | None:
+        def attempt(names: list[str]) -> dict[str, Rejection]:
+            return {name: rejection} if names and (rejection := make()) else {}
+
+        return self._refusal(operation, name) or self._change([name], attempt).get(name)
+
+    def _keep_stale(self, parts: Collection[object]) -> None:
+        now, seconds = self.clock.now(), self._random.uniform(0, self.faults.lag)
+        for part in parts:
+            if isinstance(part, Resource):
+                self._stale_configs.keep(part, self._configs.overrides.get(part, {}), now, seconds)
+            elif isinstance(part, PartitionId) and (partition := self._state.find(part)):
+                self._stale_partitions.keep(part, partition, now, seconds)

@@ -1,0 +1,174 @@
+"""Configs in layers: a topic's, a broker's dynamic ones, the cluster's defaults, the properties file, Kafka's own."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+
+from rackwise.cluster.simulated.catalogue import BROKER_KEYS, MIN_ISR, RATE_KEYS, THREAD_POOLS, TOPIC_KEYS, Key
+from rackwise.cluster.simulated.state import State
+from rackwise.model.admin import LONGEST_CONFIG, Cause, Origin, Rejection, Resource, Setting, Synonym
+from rackwise.model.snapshot import PartitionId
+
+CLUSTER = Resource("broker", "")
+LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+LOGGERS = ("root", "kafka", "kafka.controller", "kafka.server.KafkaConfig", "kafka.server.ReplicaManager")
+
+
+class ConfigStore:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.overrides: dict[Resource, Mapping[str, str]] = {}  # each value is replaced, never changed in place
+        self.files: dict[int, dict[str, str]] = defaultdict(dict)  # edits to properties files, read at a start
+        self._loaded: dict[int, dict[str, str]] = defaultdict(dict)
+        self._ignoring: set[int] = set()  # brokers that found their dynamic configs invalid when they started
+        # A snapshot does not say where a min ISR comes from. The commonest is taken to be the brokers' own.
+        known = Counter(topic.min_isr for topic in state.topics.values() if topic.min_isr is not None)
+        self._shared = {"broker.session.timeout.ms": str(round(state.physics.session_timeout * 1000))}
+        if known:
+            self._shared[MIN_ISR] = str(known.most_common(1)[0][0])
+        self._untold = {name for name, topic in state.topics.items() if topic.min_isr is None}
+        for name, topic in state.topics.items():
+            if topic.min_isr is not None and str(topic.min_isr) != self._shared[MIN_ISR]:
+                self.overrides[Resource("topic", name)] = {MIN_ISR: str(topic.min_isr)}
+
+    def describe(
+        self, resource: Resource, keys: Collection[str] | None, own: Mapping[str, str] | None = None
+    ) -> dict[str, Setting]:
+        """`own` stands in for the resource's overrides, for a read that lags."""
+        own = self.overrides.get(resource, {}) if own is None else own
+        if resource.kind == "broker_logger":
+            levels = dict.fromkeys(LOGGERS, "INFO") | dict(own)
+            return {key: Setting(level, Origin.LOGGER) for key, level in levels.items() if keys is None or key in keys}
+        if resource.kind == "topic":
+            return {key: self._of_topic(key, own) for key in TOPIC_KEYS if keys is None or key in keys}
+        broker = None if resource == CLUSTER else int(resource.name)
+        inherited = () if broker is None else (*BROKER_KEYS, *self._static(broker), *self.overrides.get(CLUSTER, ()))
+        return {key: self._of_broker(key, broker, own) for key in (*inherited, *own) if keys is None or key in keys}
+
+    def min_isr(self, topic: str, own: Mapping[str, str] | None = None) -> int | None:
+        own = self.overrides.get(Resource("topic", topic), {}) if own is None else own
+        inherited = None if topic in self._untold else self._shared.get(MIN_ISR, "1")
+        value = own.get(MIN_ISR) or self.overrides.get(CLUSTER, {}).get(MIN_ISR) or inherited
+        return None if value is None else int(value)
+
+    def throttled(self, side: str, pid: PartitionId, broker: int) -> bool:
+        listed = self.overrides.get(Resource("topic", pid.topic), {}).get(f"{side}.replication.throttled.replicas")
+        if not listed or self.throttle_rate(side, broker) == math.inf:
+            return False
+        return listed == "*" or f"{pid.partition}:{broker}" in _entries(listed)
+
+    def throttle_rate(self, side: str, broker: int) -> float:
+        key = f"{side}.replication.throttled.rate"
+        own = self.overrides.get(Resource("broker", str(broker)), {})
+        return float(own.get(key) or self.overrides.get(CLUSTER, {}).get(key) or math.inf)
+
+    def alter(self, resource: Resource, changes: Mapping[str, str | None], validate_only: bool) -> Rejection | None:
+        merged = {**self.overrides.get(resource, {}), **changes}
+        after = {key: value for key, value in merged.items() if value is not None}
+        if fault := self._fault(resource, changes, after):
+            return Rejection(Cause.INVALID, fault)
+        if not validate_only:
+            self.overrides[resource] = after
+            if resource.kind == "broker" and resource != CLUSTER:
+                self._ignoring.discard(int(resource.name))
+            self._state.touch()
+        return None
+
+    def restart(self, node: int) -> None:
+        self._loaded[node] = dict(self.files[node])
+        self.overrides.pop(Resource("broker_logger", str(node)), None)
+        self._ignoring.add(node)
+        if not self._pool_fault(node, self.overrides.get(Resource("broker", str(node)), {})):
+            self._ignoring.discard(node)
+
+    def _static(self, broker: int) -> dict[str, str]:
+        described = self._state.nodes[broker].broker
+        rack = {"broker.rack": described.rack} if described and isinstance(described.rack, str) else {}
+        return self._shared | rack | self._loaded[broker]
+
+    def _of_topic(self, key: str, own: Mapping[str, str]) -> Setting:
+        about = TOPIC_KEYS[key]
+        layers = [(key, Origin.TOPIC, own)]
+        if about.inherits:
+            layers.append((about.inherits, Origin.DYNAMIC_DEFAULT, self.overrides.get(CLUSTER, {})))
+            layers.append((about.inherits, Origin.STATIC, self._shared))
+        synonyms = [Synonym(name, layer[name], origin) for name, origin, layer in layers if name in layer]
+        synonyms.append(Synonym(about.inherits or key, about.default, Origin.DEFAULT))
+        return Setting(synonyms[0].value, synonyms[0].origin, type=about.type, synonyms=tuple(synonyms))
+
+    def _of_broker(self, key: str, broker: int | None, own: Mapping[str, str]) -> Setting:
+        about = _about(key) or Key("string", None, read_only=True)
+        secret = about.type == "password"
+        layers = [(Origin.DYNAMIC_DEFAULT, own)]
+        if broker is not None:
+            layers = [
+                (Origin.DYNAMIC_BROKER, own),
+                (Origin.DYNAMIC_DEFAULT, self.overrides.get(CLUSTER, {})),
+                (Origin.STATIC, self._static(broker)),
+                (Origin.DEFAULT, {} if about.default is None else {key: about.default}),
+            ]
+        synonyms = tuple(
+            Synonym(key, None if secret else layer[key], origin) for origin, layer in layers if key in layer
+        )
+        value = synonyms[0].value if synonyms else None
+        if broker in self._ignoring and key in BROKER_KEYS:  # the file's value is in force, under the dynamic label
+            value = next((s.value for s in synonyms if s.origin is not Origin.DYNAMIC_BROKER), None)
+        origin = synonyms[0].origin if synonyms else Origin.DEFAULT
+        return Setting(value, origin, about.read_only, secret, about.type, synonyms)
+
+    def _fault(self, resource: Resource, changes: Mapping[str, str | None], after: Mapping[str, str]) -> str | None:
+        for key, value in changes.items():
+            if value is not None and len(value) > LONGEST_CONFIG:
+                return f"the value of {key} is longer than the {LONGEST_CONFIG:,} bytes that Kafka can store"
+            if resource.kind == "broker_logger":
+                fault = None if value in (*LEVELS, None) else f"{value} is not a log level"
+            else:
+                fault = _topic_fault(key, value) if resource.kind == "topic" else _broker_fault(key, value)
+            if fault:
+                return fault
+        if resource.kind != "broker" or resource == CLUSTER:
+            return None
+        if changes.get(MIN_ISR) and self._state.version == "4.4":
+            return f"{MIN_ISR} cannot be set for one broker while eligible leader replicas are enabled"
+        return self._pool_fault(int(resource.name), after)
+
+    def _pool_fault(self, broker: int, after: Mapping[str, str]) -> str | None:
+        own = self.overrides.get(Resource("broker", str(broker)), {})
+        for key in THREAD_POOLS:
+            if key in after or key in own:
+                now = int(self._of_broker(key, broker, own).value or 0)
+                wanted = int(after.get(key) or self._of_broker(key, broker, {}).value or 0)
+                if not max(1, now // 2) <= wanted <= now * 2:
+                    return f"{key}={wanted} must be between half and double the current value {now}"
+        return None
+
+
+def _about(key: str) -> Key | None:
+    return BROKER_KEYS.get(key) or RATE_KEYS.get(key)
+
+
+def _broker_fault(key: str, value: str | None) -> str | None:
+    if (about := _about(key)) is None or value is None:  # Kafka stores a broker key that it does not know
+        return None
+    if about.read_only:
+        return f"{key} cannot be updated dynamically"
+    return None if about.accepts(value) else f"invalid value for {key}: not of type {about.type}"
+
+
+def _topic_fault(key: str, value: str | None) -> str | None:
+    if value is None:
+        return None
+    if key not in TOPIC_KEYS:
+        return f"unknown topic config name: {key}"
+    if key.endswith(".throttled.replicas") and not re.fullmatch(r"\*?|\d+:\d+( *, *\d+:\d+)*", value):
+        return f"{key} must be * or a list of partition:broker"
+    if not TOPIC_KEYS[key].accepts(value) or (key == MIN_ISR and int(value) < 1):
+        return f"invalid value {value} for {key}"
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _entries(listed: str) -> frozenset[str]:
+    return frozenset(listed.replace(" ", "").split(","))

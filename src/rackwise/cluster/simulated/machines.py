@@ -1,0 +1,143 @@
+"""What can happen to a node from outside Kafka's protocol: it stops, dies, starts, falls behind or loses a disk."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+from msgspec import structs
+
+from rackwise.cluster.simulated.clock import VirtualClock
+from rackwise.cluster.simulated.configs import ConfigStore
+from rackwise.cluster.simulated.partitions import join_isr, leave_isr
+from rackwise.cluster.simulated.quorum import Controllers
+from rackwise.cluster.simulated.state import Node, State
+from rackwise.model.snapshot import Broker, PartitionId
+
+
+class Machines:
+    def __init__(
+        self,
+        state: State,
+        clock: VirtualClock,
+        configs: ConfigStore,
+        controllers: Controllers,
+        settle: Callable[[], None],
+    ) -> None:
+        self._state, self._clock, self._configs, self._controllers = state, clock, configs, controllers
+        self._settle = settle
+        self._fenced_at: dict[int, float] = {}
+
+    def phase(self, node: int) -> Literal["up", "starting", "down"]:
+        return self._state.nodes[node].phase
+
+    def starts(self, node: int) -> int:
+        return self._state.nodes[node].starts
+
+    def add(self, broker: Broker) -> None:
+        self._state.add_broker(broker)
+        self._settle()
+
+    def stop(self, node: int) -> None:
+        """A controlled shutdown: the node hands over what it leads, and leaves at once."""
+        if self.phase(node) == "up":
+            self._fence(self._state.nodes[node])
+        self._halt(node, noticed_after=0.0)
+
+    def kill(self, node: int) -> None:
+        """The cluster goes on listing the broker, in sync, until its session times out."""
+        if self.phase(node) == "up":
+            timeout = self._state.physics.session_timeout
+            self._fenced_at[node] = self._clock.now() + timeout
+            self._clock.after(timeout, lambda: self._fence(self._state.nodes[node]))
+        self._halt(node, noticed_after=2.0)
+
+    def start(self, node: int, recovery: float = 0.0, catch_up: float | None = None) -> None:
+        """It spends `recovery` seconds on its logs before it serves, and `catch_up` more before it is in sync."""
+        machine, physics = self._state.nodes[node], self._state.physics
+        if machine.phase != "down":
+            return
+        machine.phase = "starting"
+        machine.starts += 1
+        self._configs.restart(node)
+        # A broker cannot register again while its last session lasts.
+        serving = max(physics.startup + recovery, self._fenced_at.get(node, 0.0) - self._clock.now() + 0.001)
+        self._in_this_life(machine, serving, lambda: self._serve(machine))
+        in_sync = serving + (physics.catch_up if catch_up is None else catch_up)
+        self._in_this_life(machine, in_sync, lambda: self.heal(node))
+        self._state.touch()
+        self._settle()
+
+    def restart(self, node: int, recovery: float = 0.0, catch_up: float | None = None) -> None:
+        self.stop(node)
+        self.start(node, recovery, catch_up)
+
+    def edit_properties(self, node: int, properties: Mapping[str, str]) -> None:
+        """Change the node's properties file, which it reads when it next starts."""
+        self._configs.files[node].update(properties)
+
+    def wedge(self, node: int, partition: PartitionId | None = None) -> None:
+        """The node stops following, for one partition or for all and the quorum, until it is healed or restarted."""
+        for pid in [partition] if partition else self._state.hosted[node]:
+            if self._state[pid].leader != node:
+                leave_isr(self._state, pid, node)
+                self._state.copying.pop((pid, node), None)
+        if partition is None and node != self._controllers.active:
+            self._controllers.lose(node)
+        self._state.touch()
+        self._settle()
+
+    def heal(self, node: int) -> None:
+        """Whatever is behind on the node fetches again."""
+        state = self._state
+        if self.phase(node) != "up":
+            return
+        self._controllers.regain(node)
+        for pid in list(state.hosted[node]):
+            partition = state[pid]
+            if (pid, node) in state.behind and node not in partition.offline:
+                state.copying[pid, node] = None
+                if partition.leader is not None and state.behind[pid, node] >= (partition.size or 0):
+                    join_isr(state, pid, node)
+        self._settle()
+
+    def fail_log_dir(self, broker: int, path: str) -> None:
+        state, node = self._state, self._state.nodes[broker]
+        node.dirs[path] = structs.replace(node.dirs[path], failed=True)
+        for pid in state.hosted[broker]:
+            if state.log_dir(pid, broker) == path:
+                leave_isr(state, pid, broker)
+                state.copying.pop((pid, broker), None)
+                state.update(pid, offline=(*state[pid].offline, broker))
+        self._settle()
+
+    def cordon(self, broker: int, cordoned: bool = True) -> None:
+        node = self._state.nodes[broker]
+        node.dirs = {path: structs.replace(log_dir, cordoned=cordoned) for path, log_dir in node.dirs.items()}
+
+    def make_controller(self, node: int) -> None:
+        self._controllers.hand_to(node)
+        self._settle()
+
+    def _halt(self, node: int, noticed_after: float) -> None:
+        self._state.nodes[node].phase = "down"
+        self._controllers.lose(node, noticed_after)
+        self._settle()
+
+    def _fence(self, node: Node) -> None:
+        node.listed = False
+        for pid in self._state.hosted[node.id]:
+            leave_isr(self._state, pid, node.id)
+            if node.id not in self._state[pid].adding:
+                self._state.copying.pop((pid, node.id), None)
+        self._state.touch()
+
+    def _serve(self, node: Node) -> None:
+        state = self._state
+        node.phase, node.listed = "up", True
+        for pid in list(state.hosted[node.id]):
+            if state.last_in_sync.get(pid) == node.id and node.id not in state[pid].offline:
+                join_isr(state, pid, node.id)
+        state.touch()
+
+    def _in_this_life(self, node: Node, seconds: float, event: Callable[[], None]) -> None:
+        life = node.starts
+        self._clock.after(seconds, lambda: event() if node.starts == life and node.phase != "down" else None)

@@ -1,0 +1,56 @@
+"""The simulated state as a snapshot, shaped as the Kafka adapter shapes its own."""
+
+from collections.abc import Mapping
+
+from msgspec import UNSET, structs
+
+from rackwise.cluster.simulated.state import Node, State
+from rackwise.model.snapshot import Broker, LogDir, Partition
+
+
+def brokers(state: State, sizes: bool) -> tuple[Broker, ...]:
+    """Before Kafka 4 a stopped broker is known only from the replicas that name it."""
+    return tuple(
+        _broker(state, node, node.broker, sizes)
+        for _, node in sorted(state.nodes.items())
+        if node.broker and (node.listed or state.version == "4.4" or state.hosted[node.id])
+    )
+
+
+def _broker(state: State, node: Node, given: Broker, sizes: bool) -> Broker:
+    if not node.listed and state.version != "4.4":
+        return Broker(node.id, UNSET, alive=False)
+    if not sizes or node.phase != "up":
+        return Broker(node.id, given.rack, node.listed, host=given.host, port=given.port)
+    dirs = tuple(
+        LogDir(path, failed=True)
+        if log_dir.failed
+        else structs.replace(log_dir, free_bytes=_less(log_dir.free_bytes, node.written[path]))
+        for path, log_dir in node.dirs.items()
+    )
+    free = _less(given.free_bytes, sum(node.written.values()))
+    return Broker(node.id, given.rack, True, given.total_bytes, free, given.host, given.port, node.cordoned, dirs)
+
+
+def _less(free: int | None, written: float) -> int | None:
+    return None if free is None else max(0, free - round(written))
+
+
+def partitions(state: State, topic: Mapping[int, Partition], sizes: bool) -> list[Partition]:
+    rows = [topic[number] for number in sorted(topic)]
+    if not sizes:
+        return [
+            Partition(p.topic, p.partition, p.replicas, p.isr, p.leader, None, p.adding, p.removing, p.offline)
+            for p in rows
+        ]
+    return [_measured(state, p) if p.adding or p.removing or state.several_dirs else p for p in rows]
+
+
+def _measured(state: State, partition: Partition) -> Partition:
+    pid, nodes = partition.id, [state.nodes[b] for b in partition.replicas]
+    sizes = log_dirs = None
+    if partition.moving and partition.size is not None:
+        sizes = tuple(round(state.held(pid, node.id)) if node.phase == "up" else None for node in nodes)
+    if any(len(node.dirs) > 1 for node in nodes):
+        log_dirs = tuple(state.log_dir(pid, node.id) if node.phase == "up" else "any" for node in nodes)
+    return structs.replace(partition, sizes=sizes, log_dirs=log_dirs)
