@@ -1,0 +1,52 @@
+"""Why some nodes may not stop."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from rackwise.model.snapshot import PartitionId
+
+
+class PartitionObstacle(Struct, frozen=True, kw_only=True):
+    """A partition that is in the way.
+
+    `in_sync`: too few in-sync replicas would be left. `factor`: the same, and waiting cannot help, since it has no more
+    replicas than it needs. `catching_up`: it is short already, and these nodes hold the replicas that would mend it.
+    """
+
+    kind: Literal["in_sync", "factor", "catching_up"]
+    nodes: tuple[int, ...]  # those of the nodes asked about that it stops
+    partition: PartitionId
+    left: int  # live in-sync replicas without those nodes
+    need: int
+    factor: int
+    out_of_sync: tuple[int, ...] = ()  # brokers whose replica does not count
+
+
+class QuorumObstacle(Struct, frozen=True, kw_only=True):
+    """`no_leader`, `majority` (too few caught-up voters would be left), or `alone` (in a quorum of one or two)."""
+
+    kind: Literal["no_leader", "majority", "alone"]
+    nodes: tuple[int, ...]
+    left: int = 0
+    need: int = 0
+    behind: tuple[int, ...] = ()  # other voters that are down or not caught up
+
+
+class UnknownObstacle(Struct, frozen=True, kw_only=True):
+    """A fact that the rules need and the snapshot lacks. What cannot be read is never taken as safe."""
+
+    kind: Literal["unknown_isr", "unknown_min_isr", "unknown_fetch_timeout"]
+    nodes: tuple[int, ...]
+    partition: PartitionId | None = None
+
+
+Obstacle = PartitionObstacle | QuorumObstacle | UnknownObstacle
+
+
+class Blocked(Struct, frozen=True):
+    """A node that may not stop now, even alone."""
+
+    node: int
+    obstacle: Obstacle  # the one that matters most
+    partitions: int  # how many are in the way

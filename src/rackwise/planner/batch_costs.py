@@ -1,0 +1,76 @@
+"""What a roll costs: the leaders that each batch pushes aside, and the batches that stray partitions add."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from msgspec import Struct
+
+from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.model.table import NONE
+from rackwise.planner.batches import Batch, Condition, canaries_among, voters_apart
+from rackwise.planner.colouring import NO_GROUPS, colour
+from rackwise.safety.stopping import StopRules
+
+
+class Strain(Struct, frozen=True):
+    """The busiest of the brokers that take over a batch's leaders."""
+
+    broker: int
+    gained: int
+    leaders: int  # in all, while the batch is down
+
+
+class Strays(Struct, frozen=True):
+    """Partitions with two replicas in one rack, but for which a roll could go rack by rack."""
+
+    partitions: tuple[PartitionId, ...]
+    batches: int  # that the racks would allow
+
+
+def strains(snapshot: Snapshot, batches: Sequence[Batch]) -> list[Strain | None]:
+    """For each batch; None if it leads nothing. Kafka gives a partition to its first in-sync replica that is left."""
+    table, count = snapshot.table, len(snapshot.table.brokers)
+    turn = np.full(count + 1, NONE, np.int32)
+    for n, batch in enumerate(batches):
+        turn[:-1][np.isin(table.brokers, batch)] = n
+    rows = np.arange(len(table))
+    first = np.where(table.in_sync.any(axis=1), table.replicas[rows, table.in_sync.argmax(axis=1)], NONE)
+    leader = np.where(table.leader == NONE, first, table.leader)
+    left = table.in_sync & (turn[table.replicas] != turn[leader][:, None])
+    pushed = (turn[leader] != NONE) & left.any(axis=1)
+    heir = table.replicas[rows, left.argmax(axis=1)]
+    gains = np.bincount(turn[leader][pushed] * count + heir[pushed], minlength=len(batches) * count)
+    leading = np.bincount(leader[leader != NONE], minlength=count)
+
+    found: list[Strain | None] = []
+    for gained in gains.reshape(len(batches), count):
+        total = np.where(gained > 0, leading + gained, 0)
+        n = int(total.argmax()) if gained.any() else None
+        found.append(None if n is None else Strain(int(table.brokers[n]), int(gained[n]), int(total[n])))
+    return found
+
+
+def strays(rules: StopRules, batches: Sequence[Batch], cap: int, condition: Condition, canary: bool) -> Strays | None:
+    """The partitions that make this roll longer than the racks would allow, if there are any."""
+    table, nodes = rules.table, sorted(node for batch in batches for node in batch)
+    racks = {broker.id: broker.rack for broker in rules.snapshot.brokers if isinstance(broker.rack, str)}
+    if not rules.brokers.intersection(nodes) <= racks.keys():
+        return None
+    number = {rack: n for n, rack in enumerate(set(racks.values()))}
+    rack_of = {node: number[racks[node]] for node in nodes if node in racks}
+    placed = np.array([*(rack_of.get(b, NONE) for b in table.brokers.tolist()), NONE], np.int32)[table.replicas]
+    doubled = np.zeros(len(table), np.bool_)
+    for left, right in combinations(placed.T, 2):
+        doubled |= (left == right) & (left != NONE)
+    rows = np.flatnonzero(doubled)
+    if not len(rows) or (table.present[rows].sum(axis=1) - table.removing[rows].sum(axis=1) > len(number)).any():
+        return None  # with more replicas than racks, no plan can put each in its own
+
+    rack = np.array([rack_of.get(node, NONE) for node in nodes])
+    apart = (rack[:, None] != rack) | voters_apart(rules, nodes, condition)
+    canaries = [nodes.index(node) for node in canaries_among(rules, nodes)] if canary else []
+    allowed = len(colour(apart, NO_GROUPS, cap, canaries=canaries).batches)
+    if allowed >= len(batches):
+        return None
+    return Strays(tuple(table.row(row).id for row in rows.tolist()), allowed)

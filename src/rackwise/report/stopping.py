@@ -1,0 +1,124 @@
+"""Why nodes may not stop, in words and as JSON."""
+
+from collections.abc import Collection, Sequence
+from itertools import groupby
+
+import msgspec
+
+from rackwise.model import words
+from rackwise.model.obstacle import Blocked, Obstacle, PartitionObstacle, QuorumObstacle, UnknownObstacle
+from rackwise.model.snapshot import Snapshot
+from rackwise.report.terminal import wrap
+from rackwise.safety.quorum import voters
+
+
+def nodes_named(snapshot: Snapshot, nodes: Collection[int]) -> str:
+    """`brokers 1,4`, `controller 101`, or `nodes 1,101`."""
+    brokers = {node in snapshot.table.broker_index for node in nodes}
+    return words.named("broker" if brokers == {True} else "controller" if brokers == {False} else "node", nodes)
+
+
+def reason(obstacle: Obstacle) -> str:
+    """A clause that can follow "Cannot stop broker 3:"."""
+    if isinstance(obstacle, PartitionObstacle):
+        return _partition_reason(obstacle)
+    if isinstance(obstacle, UnknownObstacle):
+        if obstacle.partition is None:
+            return "the quorum's fetch timeout is unknown"
+        if obstacle.kind == "unknown_isr":
+            return f"the in-sync replicas of {obstacle.partition} are unknown"
+        return f"the min ISR of topic {obstacle.partition.topic} is unknown"
+    if obstacle.kind == "no_leader":
+        return "the quorum has no leader"
+    if obstacle.kind == "alone":
+        return f"the quorum has no voter to spare, so {words.named('voter', obstacle.nodes[:1])} may only stop alone"
+    behind = f" ({_are('voter', obstacle.behind)} not caught up)" if obstacle.behind else ""
+    return f"the quorum would have {words.count(obstacle.left, 'caught-up voter')} and needs {obstacle.need}{behind}"
+
+
+def remedy(obstacle: Obstacle) -> str:
+    match obstacle:
+        case PartitionObstacle(kind="factor", partition=partition, factor=factor):
+            return (
+                f"Raise its factor with `rackwise plan --topics {partition.topic} --replication-factor {factor + 1}`, "
+                f"or accept failed writes with --accept-unavailable {partition.topic}."
+            )
+        case PartitionObstacle(kind="catching_up", nodes=nodes):
+            return f"Wait for it to catch up; if it is wedged, pass --force-node {words.ids(nodes)}."
+        case PartitionObstacle(out_of_sync=behind) if behind:
+            return f"Wait for {words.named('broker', behind)}."
+        case QuorumObstacle(kind="no_leader"):
+            return "Wait for an election."
+        case QuorumObstacle(behind=behind) if behind:
+            return f"Wait for {words.named('voter', behind)}."
+        case UnknownObstacle(kind="unknown_min_isr"):
+            return "With a file, supply it with --min-isr N; with a cluster, allow DescribeConfigs on the topic."
+        case UnknownObstacle(kind="unknown_isr"):
+            return "Use `rackwise snapshot`, or add the output of `kafka-topics --describe` as another --snapshot."
+        case UnknownObstacle():
+            return "Use `rackwise snapshot`, with DescribeConfigs allowed on the cluster."
+    return "Stop fewer nodes at once."
+
+
+def blocked_reason(blocked: Blocked) -> str:
+    """Whole sentences: why, how widely, and the way out."""
+    more = f" {_more(blocked.partitions - 1)} in the way." if blocked.partitions > 1 else ""
+    return f"{reason(blocked.obstacle)}.{more} {remedy(blocked.obstacle)}"
+
+
+def verdict_lines(
+    snapshot: Snapshot, nodes: Collection[int], obstacles: Sequence[Obstacle], verbose: bool
+) -> list[str]:
+    subject = nodes_named(snapshot, nodes)
+    if not obstacles:
+        return wrap(f"OK to stop {subject}.")
+    lines = []
+    for _, group in groupby(sorted(obstacles, key=lambda o: o.kind), lambda o: o.kind):
+        first, *rest = group
+        lines += wrap(f"Cannot stop {subject}: {reason(first)}.")
+        if verbose:
+            lines += [line for obstacle in rest for line in wrap(f"{reason(obstacle)}.", "  ", "    ")]
+        more = f"{_more(len(rest))} in the same state; --verbose lists them. " if rest and not verbose else ""
+        lines += wrap(more + remedy(first))
+    return lines
+
+
+def verdict_document(nodes: Collection[int], obstacles: Sequence[Obstacle], warnings: Sequence[str]) -> object:
+    def entry(obstacle: Obstacle) -> dict[str, object]:
+        fields = msgspec.structs.asdict(obstacle)
+        partition = fields.pop("partition", None)
+        return fields | (partition._asdict() if partition else {}) | {"reason": reason(obstacle)}
+
+    return {"ok": not obstacles, "nodes": sorted(nodes), "obstacles": list(map(entry, obstacles)), "warnings": warnings}
+
+
+def quorum_warnings(snapshot: Snapshot, nodes: Collection[int]) -> list[str]:
+    """What the operator should know, though it forbids nothing."""
+    if snapshot.quorum is None and snapshot.zookeeper_controller is None:
+        return ["The snapshot says nothing of controllers, so the quorum was not checked."]
+    if len(voting := voters(snapshot)) <= 2 and (stopping := voting.intersection(nodes)):
+        return [
+            f"The quorum has only {words.count(len(voting), 'voter')}: while {words.named('node', stopping)} "
+            f"{'is' if len(stopping) == 1 else 'are each'} down there is no active controller, and a partition "
+            "that loses its leader gets no new one."
+        ]
+    return []
+
+
+def _partition_reason(obstacle: PartitionObstacle) -> str:
+    partition, need = obstacle.partition, obstacle.need
+    left = words.count(obstacle.left, "in-sync replica")
+    if obstacle.kind == "factor":
+        return f"{partition} has {words.count(obstacle.factor, 'replica')} and needs {need}, so it survives no restart"
+    if obstacle.kind == "catching_up":
+        return f"{partition} has {left} and needs {need}, and {_are('broker', obstacle.nodes)} catching up on it"
+    behind = f" ({_are('broker', obstacle.out_of_sync)} out of sync)" if obstacle.out_of_sync else ""
+    return f"{partition} would have {left} and needs {need}{behind}"
+
+
+def _are(noun: str, nodes: Collection[int]) -> str:
+    return f"{words.named(noun, nodes)} {'is' if len(nodes) == 1 else 'are'}"
+
+
+def _more(count: int) -> str:
+    return words.count(count, "more partition is", "more partitions are")

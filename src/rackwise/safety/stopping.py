@@ -1,0 +1,158 @@
+"""May these nodes be down together now?
+
+A partition needs min(min ISR, factor) in-sync replicas, and is short when it has fewer live ones. Nodes may stop when
+
+1. for every partition, they hold no live in-sync replica, or leave as many as it needs;
+2. they hold no live replica of a partition that is already short, since that replica is the one catching up;
+3. if they hold a voter, the quorum has a leader and a majority of voters stays up and caught up.
+
+Each rule only gets harder as nodes are added, so any part of a set that may stop may stop too. The rules are worked out
+once, as columns over all partitions; a question then costs one pass over those columns.
+"""
+
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from rackwise.model import words
+from rackwise.model.errors import BadInput
+from rackwise.model.obstacle import Blocked, Obstacle, PartitionObstacle, QuorumObstacle, UnknownObstacle
+from rackwise.model.snapshot import Snapshot
+from rackwise.model.table import NONE, Bools, Ints
+from rackwise.safety import quorum
+
+
+def ok_to_stop(
+    snapshot: Snapshot,
+    nodes: Collection[int],
+    *,
+    force_nodes: Collection[int] = (),
+    accept_unavailable: Collection[str] = (),
+) -> list[Obstacle]:
+    """What stands in the way of these nodes being down together, the gravest first. An empty list is a yes.
+
+    Rule 2 is waived for `force_nodes`. In topics that match a glob in `accept_unavailable`, a partition that could
+    survive no restart needs one replica fewer than it has.
+    """
+    rules = StopRules(snapshot, force_nodes, accept_unavailable)
+    rules.require_known(nodes)
+    return rules.obstacles(nodes)
+
+
+def blocked_nodes(
+    snapshot: Snapshot, *, force_nodes: Collection[int] = (), accept_unavailable: Collection[str] = ()
+) -> dict[int, Blocked]:
+    """The brokers and controllers that may not stop even alone, found in one pass."""
+    rules = StopRules(snapshot, force_nodes, accept_unavailable)
+    return rules.blocked(rules.nodes)
+
+
+class StopRules:
+    """The three rules, for one snapshot."""
+
+    def __init__(
+        self, snapshot: Snapshot, force_nodes: Collection[int] = (), accept_unavailable: Collection[str] = ()
+    ) -> None:
+        self.snapshot, self.table = snapshot, snapshot.table
+        table = self.table
+        self.brokers = frozenset(table.broker_index)
+        self.voters = quorum.voters(snapshot)
+        self.nodes = self.brokers | self.voters
+        self.caught_up = quorum.caught_up(snapshot)
+        self.majority = len(self.voters) // 2 + 1
+        self.small_quorum = len(self.voters) in (1, 2)  # no voter can stop without taking the majority with it
+
+        self._factor: Ints = table.present.sum(axis=1)
+        accepted = np.array([any(fnmatchcase(t, glob) for glob in accept_unavailable) for t in table.topics], np.bool_)
+        self._need: Ints = table.need - (accepted[table.topic] & (table.need == self._factor))
+        self._unknown: Bools = ~table.isr_known | (table.min_isr == NONE)
+        self.spare: Ints = table.in_sync.sum(axis=1) - self._need  # for each partition; below zero when it is short
+        short = (self.spare < 0) & ~self._unknown
+        self._mending: Bools = short[:, None] & table.live & ~self.slots(force_nodes)
+
+    def slots(self, nodes: Iterable[int]) -> Bools:
+        """Which slots of the table's `replicas` are on these nodes."""
+        chosen = np.append(np.isin(self.table.brokers, list(nodes)), False)  # the extra one is for empty slots
+        return chosen[self.table.replicas]
+
+    def require_known(self, nodes: Iterable[int]) -> None:
+        if strangers := set(nodes) - self.nodes:
+            raise BadInput(
+                f"The cluster has no {words.named('node', strangers)}. Its nodes are {words.ids(self.nodes) or 'none'}."
+            )
+
+    def allows(self, nodes: Collection[int]) -> bool:
+        """Whether `obstacles` would be empty, without the cost of listing them."""
+        return self._quorum_obstacle(nodes) is None and not self._in_the_way(self.slots(nodes)).any()
+
+    def obstacles(self, nodes: Collection[int]) -> list[Obstacle]:
+        stopping = self.slots(nodes)
+        rows = self._gravest_first(self._in_the_way(stopping))
+        found = [self._partition_obstacle(row, stopping[row]) for row in rows.tolist()]
+        return [voting, *found] if (voting := self._quorum_obstacle(nodes)) else found
+
+    def blocked(self, nodes: Collection[int]) -> dict[int, Blocked]:
+        """Those of the nodes that may not stop alone."""
+        table = self.table
+        vital = table.in_sync & (self.spare <= 0)[:, None] | self._mending | table.present & self._unknown[:, None]
+        rows = self._gravest_first(vital.any(axis=1))
+        places, slots = np.nonzero(vital[rows])
+        holders, firsts, counts = np.unique(table.replicas[rows[places], slots], return_index=True, return_counts=True)
+        found = {}
+        for holder, row, count in zip(holders, rows[places[firsts]].tolist(), counts.tolist(), strict=True):
+            if (node := int(table.brokers[holder])) in nodes:
+                found[node] = Blocked(node, self._partition_obstacle(row, table.replicas[row] == holder), count)
+        for node in self.voters.intersection(nodes).difference(found):
+            if obstacle := self._quorum_obstacle([node]):
+                found[node] = Blocked(node, obstacle, 0)
+        return dict(sorted(found.items()))
+
+    def _in_the_way(self, stopping: Bools) -> Bools:
+        lost = (stopping & self.table.in_sync).sum(axis=1)
+        unread = self._unknown & stopping.any(axis=1)
+        return np.asarray((lost > np.maximum(self.spare, 0)) | (stopping & self._mending).any(axis=1) | unread)
+
+    def _gravest_first(self, chosen: Bools) -> Ints:
+        """What is unknown, then what no waiting will cure, then the partitions with the least to spare."""
+        rows = np.flatnonzero(chosen)
+        return rows[np.lexsort((self.spare[rows], self._need[rows] < self._factor[rows], ~self._unknown[rows]))]
+
+    def _partition_obstacle(self, row: int, stopping: Bools) -> Obstacle:
+        table = self.table
+        partition, replicas, in_sync = table.row(row).id, table.replicas[row], table.in_sync[row]
+        if self._unknown[row]:
+            nodes = table.ids(replicas[stopping])
+            if table.isr_known[row]:
+                return UnknownObstacle(kind="unknown_min_isr", nodes=nodes, partition=partition)
+            return UnknownObstacle(kind="unknown_isr", nodes=nodes, partition=partition)
+        need, factor, lost = int(self._need[row]), int(self._factor[row]), stopping & in_sync
+        return PartitionObstacle(
+            kind="catching_up" if not lost.any() else "factor" if need == factor else "in_sync",
+            nodes=tuple(sorted(table.ids(replicas[lost | stopping & self._mending[row]]))),
+            partition=partition,
+            left=int((in_sync & ~stopping).sum()),
+            need=need,
+            factor=factor,
+            out_of_sync=tuple(sorted(table.ids(replicas[~in_sync]))),
+        )
+
+    def _quorum_obstacle(self, nodes: Collection[int]) -> Obstacle | None:
+        stopping = tuple(sorted(self.voters.intersection(nodes)))
+        if not stopping or self.snapshot.quorum is None:
+            return None
+        if self.snapshot.quorum.leader not in self.voters:
+            return QuorumObstacle(kind="no_leader", nodes=stopping)
+        if self.snapshot.quorum.fetch_timeout_ms is None:
+            return UnknownObstacle(kind="unknown_fetch_timeout", nodes=stopping)
+        left = len(self.caught_up.difference(stopping))
+        behind = tuple(sorted(self.voters.difference(self.caught_up, stopping)))
+        if left >= self.majority or (self.small_quorum and len(set(nodes)) == 1 and not behind):
+            return None
+        return QuorumObstacle(
+            kind="alone" if self.small_quorum and not behind else "majority",
+            nodes=stopping,
+            left=left,
+            need=self.majority,
+            behind=behind,
+        )
