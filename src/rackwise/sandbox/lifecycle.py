@@ -1,0 +1,358 @@
+"""A sandbox from `up` to `down`. All that is known of it is in its folder, so any process can carry on with it."""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rackwise.formats.files import FilePath, write_whole
+from rackwise.formats.properties import read_properties
+from rackwise.model import words
+from rackwise.model.errors import BadInput, Refused, Unfinished
+from rackwise.sandbox import network
+from rackwise.sandbox.distribution import Distribution, find_distribution
+from rackwise.sandbox.jvm import Jvm
+from rackwise.sandbox.layout import CLIENT, CONTROLLER, HOST, ZOOKEEPER, Layout
+from rackwise.sandbox.process import Process
+from rackwise.sandbox.settings import Ports, as_properties, fill, settings_of
+from rackwise.sandbox.storage import format_node, new_id
+from rackwise.sandbox.tether import Tether
+from rackwise.sandbox.tools import main_class_of
+
+START_SECONDS = 300
+STOP_SECONDS = 60  # then a node is killed: with no quorum to answer it, a controlled shutdown waits for minutes
+_RECORD = "sandbox.json"
+
+
+class _Record(Struct, frozen=True):
+    layout: Layout
+    distribution: Distribution
+    cluster_id: str
+    ports: Ports
+
+
+class Sandbox:
+    """`Sandbox(folder)` is the sandbox already there; `Sandbox.up` makes one. Leaving a `with` block takes it down."""
+
+    def __init__(self, folder: FilePath) -> None:
+        self.folder = Path(folder).absolute()
+        self._tether: Tether | None = None
+        self._record = self._read_record()
+        self._jvm = Jvm(self._record.distribution)
+
+    @classmethod
+    def up(
+        cls,
+        folder: FilePath,
+        layout: Layout,
+        *,
+        outlive: bool = False,
+        progress: Callable[[str], None] = lambda line: None,
+    ) -> Self:
+        """Start a cluster in a new or empty folder. It ends with this process, unless it is to `outlive` it."""
+        layout.check()
+        folder = Path(folder).absolute()
+        _check_unused(folder)
+        distribution = find_distribution(layout.version, layout.zookeeper, progress)
+        Jvm(distribution).build_archive(progress)
+        _claim(folder, _Record(layout, distribution, new_id(), _with_ports(layout, {})))
+        sandbox = cls(folder)
+        try:
+            sandbox._tether = Tether(folder)
+            progress(f"Starting {words.count(len(layout.racks), 'broker')} of Kafka {distribution.version}.")
+            for node in layout.processes:
+                sandbox._create(node)
+            sandbox.start()
+        except BaseException:
+            sandbox._remove()
+            raise
+        if outlive:
+            sandbox._untether()
+        return sandbox
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.down()
+
+    @property
+    def layout(self) -> Layout:
+        return self._record.layout
+
+    @property
+    def version(self) -> str:
+        return self._record.distribution.version
+
+    @property
+    def brokers(self) -> tuple[int, ...]:
+        return self.layout.brokers
+
+    @property
+    def controllers(self) -> tuple[int, ...]:
+        return self.layout.voters
+
+    @property
+    def nodes(self) -> tuple[int, ...]:
+        return tuple(sorted({*self.brokers, *self.controllers}))
+
+    @property
+    def bootstrap(self) -> str:
+        return ",".join(map(self.address, self.brokers))
+
+    @property
+    def zookeeper(self) -> str | None:
+        return self.address(ZOOKEEPER) if self.layout.zookeeper else None
+
+    def address(self, node: int, listener: str | None = None) -> str:
+        """Where clients reach a broker, or where a dedicated controller listens."""
+        return f"{HOST}:{self._record.ports[node][listener or self.layout.listeners_of(node)[0]]}"
+
+    def pid(self, node: int) -> int | None:
+        return self._process(node).pid()
+
+    def log_file(self, node: int) -> Path:
+        return self._process(node).log
+
+    def settings_file(self, node: int) -> Path:
+        """Written once, and read by the node each time that it starts."""
+        return self._process(node).folder / "server.properties"
+
+    def log_dirs(self, node: int) -> list[Path]:
+        return [Path(path) for path in read_properties(self.settings_file(node))["log.dirs"].split(",")]
+
+    def configure(self, node: int, changes: Mapping[str, str | None]) -> None:
+        """Edit a node's settings for its next start. None takes a setting out."""
+        merged = {**read_properties(self.settings_file(node)), **changes}
+        kept = {key: value for key, value in merged.items() if value is not None}
+        write_whole(self.settings_file(node), as_properties(kept).encode())
+
+    def serves(self, node: int) -> bool:
+        ports = self._record.ports[node]
+        if self.pid(node) is None:
+            return False
+        if node == ZOOKEEPER:
+            return "Mode:" in network.ask_zookeeper(ports[CLIENT], "srvr")
+        if node in self.brokers:
+            return node in (network.brokers_seen_by(ports[CLIENT]) or ())
+        return network.controller_answers(ports[CONTROLLER])
+
+    def has_quorum(self) -> bool:
+        """Whether enough controllers run, or ZooKeeper does, for a broker to join."""
+        deciding = self.controllers or (ZOOKEEPER,)
+        return 2 * sum(self.pid(node) is not None for node in deciding) > len(deciding)
+
+    def start(self, *nodes: int, wait: bool = True) -> None:
+        """Start these nodes, or all, and wait until every broker knows them. Brokers cannot join without a quorum."""
+        chosen = self._chosen(nodes)
+        if ZOOKEEPER in chosen:
+            self._launch(ZOOKEEPER)
+            self._await([ZOOKEEPER])
+        for node in sorted(chosen, key=lambda node: node not in self.controllers):
+            self._launch(node)
+        if wait:
+            self._await(chosen if self.has_quorum() else [node for node in chosen if node not in self.brokers])
+
+    def stop(self, *nodes: int) -> None:
+        """Shut these nodes down, or all, in an orderly way: first the brokers, which need the controllers for that."""
+        chosen = self._chosen(nodes)
+        brokers = [node for node in chosen if node in self.brokers and node not in self.controllers]
+        for group in (brokers, [node for node in chosen if node not in brokers]):
+            if not self._end(group, signal.SIGTERM):
+                self.kill(*group)
+
+    def kill(self, *nodes: int) -> None:
+        """Crash these nodes, or all. The cluster notices when their sessions run out."""
+        chosen = self._chosen(nodes)
+        if not self._end(chosen, signal.SIGKILL):
+            raise Unfinished(f"SIGKILL did not end {words.named('node', filter(self.pid, chosen))} of the sandbox.")
+
+    def restart(self, *nodes: int, wait: bool = True) -> None:
+        self.stop(*nodes)
+        self.start(*nodes, wait=wait)
+
+    def add_brokers(self, *racks: str) -> tuple[int, ...]:
+        """Start one more broker for each rack named, and return their ids."""
+        with self._locked():
+            known = len(self.brokers)
+            layout = replace(self.layout, racks=(*self.layout.racks, *racks))
+            layout.check()
+            self._record = replace(self._record, layout=layout, ports=_with_ports(layout, self._record.ports))
+            added = self.brokers[known:]
+            for node in added:
+                self._create(node)
+            write_whole(self.folder / _RECORD, msgspec.json.encode(self._record))
+        if added:
+            self.start(*added)
+        return added
+
+    def down(self) -> None:
+        """End every node and delete the sandbox with its data."""
+        with suppress(OSError, Unfinished, BadInput):  # a quicker next start is not worth a failure here
+            self._jvm.learn(self.folder.glob("*/classes.txt"))
+        self._remove()
+
+    def tool_command(self, tool: str, *arguments: str) -> list[str]:
+        """The command line of one of Kafka's own tools, given as `kafka-topics` or as a class name."""
+        return self._jvm.command(main_class_of(tool, self._record.distribution), *arguments)
+
+    def tool(self, tool: str, *arguments: FilePath) -> subprocess.CompletedProcess[str]:
+        command = self.tool_command(tool, *map(os.fspath, arguments))
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+
+    def _read_record(self) -> _Record:
+        file = self.folder / _RECORD
+        try:
+            return msgspec.json.decode(file.read_bytes(), type=_Record)
+        except (FileNotFoundError, NotADirectoryError):
+            raise BadInput(f"There is no sandbox in {self.folder}. Start one with `rackwise sandbox up`.") from None
+        except (OSError, ValueError) as error:
+            raise BadInput(f"{file} does not read as a sandbox's record. Check --dir.") from error
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Keep other processes from starting, adding or removing nodes, and see what they have done so far."""
+        self._read_record()
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            self._record = self._read_record()
+            yield
+        finally:
+            os.close(folder)
+
+    def _chosen(self, nodes: Sequence[int]) -> Sequence[int]:
+        if unknown := set(nodes) - set(self.layout.processes):
+            known = words.ids(self.layout.processes)
+            raise BadInput(f"The sandbox has no {words.named('node', unknown)}. Its nodes are {known}.")
+        return nodes or self.layout.processes
+
+    def _process(self, node: int) -> Process:
+        self._chosen([node])
+        return Process(self.folder / str(node))
+
+    def _create(self, node: int) -> None:
+        folder = self._process(node).folder
+        folder.mkdir(exist_ok=True)
+        settings = settings_of(self.layout, self._record.ports, node, folder)
+        self.settings_file(node).write_text(as_properties(settings))
+        if not self.layout.zookeeper:
+            paths = [*settings.get("metadata.log.dir", "").split(","), *settings["log.dirs"].split(",")]
+            log_dirs = [folder / path for path in paths if path]
+            format_node(self._jvm, self._record.cluster_id, node, log_dirs, voter=node in self.controllers)
+
+    def _launch(self, node: int) -> None:
+        process = self._process(node)
+        if process.pid() is None and self.layout.zookeeper and node != ZOOKEEPER:
+            # A broker exits if it finds the registration that it held before a crash.
+            port = self._record.ports[ZOOKEEPER][CLIENT]
+            _wait(lambda: f"/brokers/ids/{node}" not in network.ask_zookeeper(port, "dump").split(), STOP_SECONDS)
+        flags = [fill(flag, node, process.folder) for flag in self.layout.jvm_flags if node != ZOOKEEPER]
+        command = self._jvm.command(
+            "org.apache.zookeeper.server.ZooKeeperServerMain" if node == ZOOKEEPER else "kafka.Kafka",
+            str(self.settings_file(node)),
+            log_level="info",
+            flags=[*self._jvm.noting_flags(process.folder / "classes.txt"), *flags],
+            classpath=self.layout.classpath,
+        )
+        with self._locked():
+            if process.pid() is None:
+                process.launch(command)
+
+    def _await(self, nodes: Collection[int]) -> None:
+        waiting = set(nodes)
+        joining = waiting.intersection(self.brokers)
+
+        def ready() -> bool:
+            for node in nodes:
+                if self.pid(node) is None:
+                    raise Unfinished(
+                        f"Node {node} of the sandbox ended as it started: {self._process(node).last_words()}"
+                    )
+            while waiting and self.serves(min(waiting)):
+                waiting.remove(min(waiting))
+            views = (network.brokers_seen_by(self._record.ports[b][CLIENT]) for b in self.brokers if self.pid(b))
+            return not waiting and (not joining or all(view is None or joining <= view for view in views))
+
+        if not _wait(ready, START_SECONDS):
+            late = min(waiting or joining)
+            raise Unfinished(
+                f"Node {late} of the sandbox did not join within {words.duration(START_SECONDS)}. "
+                f"The last that it said: {self._process(late).last_words()}"
+            )
+
+    def _end(self, nodes: Collection[int], number: int) -> bool:
+        for node in nodes:
+            self._process(node).signal(number)
+            self._process(node).signal(signal.SIGCONT)  # a paused node cannot shut down
+        return _wait(lambda: not any(map(self.pid, nodes)), STOP_SECONDS)
+
+    def _remove(self) -> None:
+        if (self.folder / _RECORD).exists():
+            with self._locked():
+                self.kill()
+                for node in self.layout.processes:
+                    shutil.rmtree(self._process(node).folder, ignore_errors=True)
+                (self.folder / _RECORD).unlink()
+            with suppress(OSError):  # what somebody else has put there stays
+                self.folder.rmdir()
+        self._untether()
+
+    def _untether(self) -> None:
+        if self._tether:
+            self._tether.cut()
+            self._tether = None
+
+
+def _check_unused(folder: Path) -> None:
+    if (folder / _RECORD).exists():
+        raise Refused(
+            f"There is a sandbox in {folder} already. Use `rackwise sandbox start` or `down`, or another --dir."
+        )
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is in use. Give a new or empty folder as --dir.")
+    if "," in str(folder):
+        raise BadInput(f"Kafka cannot keep logs in {folder}, because of the comma. Choose another --dir.")
+
+
+def _claim(folder: Path, record: _Record) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / _RECORD).open("xb") as file:
+            file.write(msgspec.json.encode(record))
+    except OSError as error:
+        raise BadInput(f"Cannot make a sandbox in {folder}: {error.strerror}. Choose another --dir.") from error
+
+
+def _with_ports(layout: Layout, known: Ports) -> Ports:
+    """A port for every listener of every node, keeping those already given out."""
+    ports = {node: dict(known.get(node, {})) for node in layout.processes}
+    for broker in layout.brokers:
+        if layout.port is not None and broker not in known:
+            ports[broker][CLIENT] = port = layout.port + broker - 1
+            if not network.is_free(port):
+                raise BadInput(f"Port {port}, which broker {broker} would take, is in use. Choose another --port.")
+    for node, own in ports.items():
+        for listener in layout.listeners_of(node):
+            if listener not in own:
+                own[listener] = network.free_port([port for others in ports.values() for port in others.values()])
+    return ports
+
+
+def _wait(done: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not done():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.1)
+    return True
