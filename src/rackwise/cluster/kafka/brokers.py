@@ -1,0 +1,91 @@
+"""Which broker a request goes to, and what to do when that broker has gone."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from kafka.protocol.metadata import MetadataRequest
+
+from rackwise.cluster.kafka.codes import PASSING, describe
+from rackwise.cluster.kafka.wire import Wire, address
+from rackwise.model.connection import Connection
+from rackwise.model.errors import RackwiseError, Unreachable
+
+RACERS = 8  # addresses tried at once
+RETRY_SECONDS = 8.0  # long enough for an election
+
+
+class Brokers:
+    def __init__(self, connection: Connection) -> None:
+        self.wire = Wire(connection)
+        self.addresses: dict[int, str] = {}  # of the brokers that the last Metadata listed
+        self.controller = -1  # under KRaft, just some broker, which forwards
+        self._bootstrap = connection.bootstrap
+        self._last: list[str] = []
+
+    def metadata(self, topics: Collection[str] | None, rights: bool = False) -> Any:
+        """Also refreshes `addresses`. Asking for a topic never creates it."""
+        named = None if topics is None else [MetadataRequest.MetadataRequestTopic(name=name) for name in sorted(topics)]
+        response = self.ask_any(
+            lambda: MetadataRequest(
+                topics=named, allow_auto_topic_creation=False, include_topic_authorized_operations=rights
+            )
+        )
+        if not response.brokers:
+            raise Unreachable(f"{self._last[0]} lists no live broker.")
+        self.addresses = {broker.node_id: address(broker.host, broker.port) for broker in response.brokers}
+        self.controller = response.controller_id
+        return response
+
+    def ask_any(self, request: Callable[[], Any]) -> Any:
+        """A read that any broker can answer. One that dies under it is replaced, twice at most."""
+        failed: list[str] = []
+        while True:
+            try:
+                to = self._any(failed)
+            except Unreachable:
+                self._last = []
+                raise
+            try:
+                return self.wire.send(to, request())
+            except Unreachable as error:
+                failed.append(to)
+                if len(failed) > 2 or "in time" in str(error):
+                    self._last = []
+                    raise Unreachable(f"Cannot reach the cluster: {error}.") from None
+
+    def ask_controller(self, request: Callable[[], Any], *, again: bool) -> Any:
+        """With `again`, the request does no harm if it arrives twice, and is repeated through an election."""
+        deadline = time.monotonic() + RETRY_SECONDS
+        if not self.addresses:
+            self.metadata(())
+        while True:
+            listed = list(self.addresses.values())
+            near = [self.addresses[self.controller]] if self.controller in self.addresses else listed[:RACERS]
+            sent = False
+            try:
+                to = self.wire.first_to_answer(near, "the address that the cluster advertises")
+                sent = True
+                response = self.wire.send(to, request())
+                if (code := getattr(response, "error_code", 0)) not in PASSING:
+                    return response
+                raise Unreachable(f"The controller does not answer: {describe(code)}.")
+            except Unreachable as error:
+                if time.monotonic() + 2.5 > deadline or (sent and not again):
+                    self.addresses = {}
+                    raise Unreachable(str(error).removesuffix(".") + ".") from None
+            time.sleep(0.25)
+            self.metadata(())
+
+    def ask_each(self, requests: Mapping[int, Any]) -> dict[int, Any]:
+        """Each broker's own answer, or an error. One that is not listed is not asked."""
+        sent = {b: (self.addresses[b], request) for b, request in requests.items() if b in self.addresses}
+        down: dict[int, RackwiseError] = {b: Unreachable(f"broker {b} is down") for b in requests if b not in sent}
+        return down | self.wire.send_each(sent)
+
+    def _any(self, failed: Collection[str]) -> str:
+        """Staying with one broker keeps what we read from going back in time."""
+        known = dict.fromkeys([*self._last, *self._bootstrap[:RACERS], *list(self.addresses.values())[:RACERS]])
+        candidates = [each for each in known if each not in failed] or list(known)
+        self._last = [self.wire.first_to_answer(candidates, "the cluster")]
+        return self._last[0]

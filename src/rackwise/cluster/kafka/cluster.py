@@ -1,0 +1,180 @@
+"""Each call of the cluster interface as Kafka's requests."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from kafka.protocol import admin
+
+from rackwise.cluster.clock import WallClock
+from rackwise.cluster.interface import EVERYTHING
+from rackwise.cluster.kafka import codes, configs
+from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.cluster.kafka.lease import GroupLease
+from rackwise.cluster.kafka.observe import observe
+from rackwise.cluster.kafka.quorum import QuorumReader
+from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
+from rackwise.model.connection import Connection
+from rackwise.model.errors import RackwiseError, Unreachable, Unsupported
+from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
+
+Value = TypeVar("Value")
+_OPERATIONS = dict(
+    enumerate(
+        "Read Write Create Delete Alter Describe ClusterAction DescribeConfigs AlterConfigs IdempotentWrite".split(), 3
+    )
+)
+_PREFERRED = 0
+
+
+class KafkaCluster:
+    """Implements `Cluster`. It connects at the first call, and again whenever it has to."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.clock = WallClock()
+        self._connection = connection
+        self._brokers = Brokers(connection)
+        self._quorum = QuorumReader(self._brokers)
+        self._lease: GroupLease | None = None
+        self._timeout_ms = int(self._brokers.wire.request_seconds * 900)  # so that the broker gives up before we do
+
+    def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
+        return observe(self._brokers, self._quorum, scope)
+
+    def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
+        self._brokers.metadata(())
+        return configs.read_configs(self._brokers, resources, keys)
+
+    def rights(self, topics: Collection[str]) -> Rights:
+        described = self._brokers.metadata(topics, rights=True).topics
+        try:
+            listing = self._brokers.ask_any(
+                lambda: admin.DescribeClusterRequest(include_cluster_authorized_operations=True)
+            )
+            on_cluster = _operations(listing.authorized_operations)
+        except Unsupported:
+            on_cluster = None
+        return Rights(
+            on_cluster,
+            {
+                topic.name: frozenset() if topic.error_code else _operations(topic.authorized_operations)
+                for topic in described
+                if topic.error_code in (0, codes.TOPIC_DENIED)
+            },
+        )
+
+    def reassign(self, targets: Mapping[PartitionId, Replicas | None]) -> dict[PartitionId, Rejection]:
+        topics = _by_topic((p.topic, (p.partition, None if to is None else list(to))) for p, to in targets.items())
+        response = self._brokers.ask_controller(
+            lambda: admin.AlterPartitionReassignmentsRequest(timeout_ms=self._timeout_ms, topics=topics, max_version=0),
+            again=False,
+        )
+        codes.require_success(response.error_code, "Alter", "move replicas")
+        return {
+            PartitionId(topic.name, p.partition_index): codes.rejection(p.error_code, p.error_message, "Alter")
+            for topic in response.responses
+            for p in topic.partitions
+            if p.error_code
+        }
+
+    def elect(self, partitions: Collection[PartitionId]) -> dict[PartitionId, Rejection]:
+        if not partitions:
+            return {}
+        response = self._brokers.ask_controller(
+            lambda: admin.ElectLeadersRequest(
+                election_type=_PREFERRED, topic_partitions=_by_topic(partitions), timeout_ms=self._timeout_ms
+            ),
+            again=True,
+        )
+        codes.require_success(response.error_code, "Alter", "elect leaders")
+        return {
+            PartitionId(topic.topic, p.partition_id): codes.rejection(p.error_code, p.error_message, "Alter")
+            for topic in response.replica_election_results
+            for p in topic.partition_result
+            if p.error_code not in (0, codes.ELECTION_NOT_NEEDED)
+        }
+
+    def move_log_dirs(self, dirs: Mapping[tuple[PartitionId, int], str]) -> dict[tuple[PartitionId, int], Rejection]:
+        wanted: dict[int, dict[str, list[PartitionId]]] = {}
+        for (partition, b), path in dirs.items():
+            wanted.setdefault(b, {}).setdefault(path, []).append(partition)
+        self._brokers.metadata(())
+        requests = {
+            b: admin.AlterReplicaLogDirsRequest(dirs=[(path, _by_topic(moved)) for path, moved in own.items()])
+            for b, own in wanted.items()
+        }
+        rejected = {}
+        for b, response in self._brokers.ask_each(requests).items():
+            if isinstance(response, Unreachable):
+                rejected |= {key: Rejection(Cause.UNAVAILABLE, str(response)) for key in dirs if key[1] == b}
+                continue
+            if isinstance(response, RackwiseError):
+                raise response
+            for topic in response.results:
+                for p in topic.partitions:
+                    if p.error_code == codes.CLUSTER_DENIED:
+                        codes.require_success(p.error_code, "Alter", "move replicas between log dirs")
+                    if code := p.error_code:
+                        absent = code == 6  # NOT_LEADER_OR_FOLLOWER: the broker has no such replica yet
+                        rejected[PartitionId(topic.topic_name, p.partition_index), b] = codes.rejection(
+                            codes.UNKNOWN_TOPIC if absent else code, None, "Alter"
+                        )
+        return rejected
+
+    def alter_configs(self, changes: ConfigChanges, validate_only: bool = False) -> dict[Resource, Rejection]:
+        self._brokers.metadata(())
+        return configs.alter_configs(self._brokers, changes, validate_only)
+
+    def create_topic(
+        self, name: str, assignment: Sequence[Replicas], configs: Mapping[str, str], validate_only: bool = False
+    ) -> Rejection | None:
+        topic = (name, -1, -1, [(n, list(replicas)) for n, replicas in enumerate(assignment)], list(configs.items()))
+        response = self._brokers.ask_controller(
+            lambda: admin.CreateTopicsRequest(topics=[topic], timeout_ms=self._timeout_ms, validate_only=validate_only),
+            again=False,
+        )
+        return _rejection(response.topics[0], "Create", name)
+
+    def add_partitions(self, name: str, existing: int, assignment: Sequence[Replicas]) -> Rejection | None:
+        topic = (name, existing + len(assignment), [(list(replicas),) for replicas in assignment])
+        response = self._brokers.ask_controller(
+            lambda: admin.CreatePartitionsRequest(topics=[topic], timeout_ms=self._timeout_ms, validate_only=False),
+            again=False,
+        )
+        return _rejection(response.results[0], "Alter", name)
+
+    def delete_topic(self, name: str) -> Rejection | None:
+        response = self._brokers.ask_controller(
+            lambda: admin.DeleteTopicsRequest(topic_names=[name], timeout_ms=self._timeout_ms, max_version=5),
+            again=False,
+        )
+        return _rejection(response.responses[0], "Delete", name)
+
+    def take_lease(self) -> None:
+        self._lease = self._lease or GroupLease(self._connection)
+
+    def drop_lease(self) -> None:
+        if self._lease:
+            self._lease.drop()
+        self._lease = None
+
+    def lease(self) -> Lease:
+        return self._lease.standing() if self._lease else Lease()
+
+    def close(self) -> None:
+        self.drop_lease()
+        self._brokers.wire.close()
+
+
+def _by_topic(pairs: Iterable[tuple[str, Value]]) -> list[tuple[str, list[Value]]]:
+    grouped: dict[str, list[Value]] = {}
+    for topic, value in pairs:
+        grouped.setdefault(topic, []).append(value)
+    return list(grouped.items())
+
+
+def _operations(bits: Collection[int] | None) -> frozenset[str] | None:
+    return None if bits is None else frozenset(_OPERATIONS[bit] for bit in bits if bit in _OPERATIONS)
+
+
+def _rejection(result: Any, operation: str, topic: str) -> Rejection | None:
+    return codes.rejection(result.error_code, result.error_message, operation, topic) if result.error_code else None

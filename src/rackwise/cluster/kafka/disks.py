@@ -1,0 +1,46 @@
+"""Log dirs: what each replica weighs, and how much room each broker has."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kafka.protocol.admin import DescribeLogDirsRequest
+
+from rackwise.cluster.kafka import codes
+from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.model.errors import RackwiseError, Unreachable, Unsupported
+from rackwise.model.snapshot import LogDir
+
+
+@dataclass
+class Disks:
+    dirs: dict[int, tuple[LogDir, ...]] = field(default_factory=dict)  # of the brokers that answered
+    replicas: dict[tuple[str, int], dict[int, tuple[int, str]]] = field(default_factory=dict)  # broker: size, log dir
+    unknown: list[str] = field(default_factory=list)
+
+
+def read_disks(brokers: Brokers, partitions: Mapping[str, Sequence[int]] | None) -> Disks:
+    # An empty list of topics means all of them to some brokers, and a topic that cannot exist means none to all.
+    topics = None if partitions is None else list(partitions.items()) or [(".", [0])]
+    disks = Disks()
+    answers = brokers.ask_each({b: DescribeLogDirsRequest(topics=topics) for b in brokers.addresses})
+    for b, response in sorted(answers.items()):
+        if isinstance(response, Unsupported):
+            return Disks(unknown=["Partition sizes and disks are unknown: this cluster does not describe log dirs."])
+        if isinstance(response, Unreachable):
+            disks.unknown.append(f"The disks of broker {b} are unknown: {response}.")
+            continue
+        if isinstance(response, RackwiseError):
+            raise response
+        code = response.error_code if response.results else response.error_code or codes.CLUSTER_DENIED
+        codes.require_success(code, "Describe", "read log dirs")
+        dirs = []
+        for result in sorted(response.results, key=lambda result: str(result.log_dir)):
+            total, free = (n if n is not None and n >= 0 else None for n in (result.total_bytes, result.usable_bytes))
+            dirs.append(LogDir(result.log_dir, total, free, bool(result.error_code), bool(result.is_cordoned)))
+            for topic in result.topics:
+                for partition in topic.partitions:
+                    if not partition.is_future_key:
+                        copies = disks.replicas.setdefault((topic.name, partition.partition_index), {})
+                        copies[b] = partition.partition_size, result.log_dir
+        disks.dirs[b] = tuple(dirs)
+    return disks

@@ -1,0 +1,138 @@
+"""One snapshot from several answers, which differ by version and were not given at the same moment."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from kafka.protocol.admin import DescribeClusterRequest, ListPartitionReassignmentsRequest
+from msgspec import UNSET
+
+from rackwise.cluster.acls import lacking
+from rackwise.cluster.kafka import codes
+from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.cluster.kafka.configs import read_configs
+from rackwise.cluster.kafka.disks import Disks, read_disks
+from rackwise.cluster.kafka.quorum import Control, QuorumReader
+from rackwise.model.admin import Resource, Scope
+from rackwise.model.capacity import capacities
+from rackwise.model.errors import Denied, Unreachable, Unsupported
+from rackwise.model.snapshot import Broker, Partition, Snapshot, Topic
+
+Moves = Mapping[tuple[str, int], Any]
+_MIN_ISR, _TIERED = "min.insync.replicas", "remote.storage.enable"
+
+
+def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope) -> Snapshot:
+    # Metadata shows a moving partition as one with more replicas. Listing moves on both sides of it catches a move
+    # that starts or ends in between.
+    before, unknown = _moves(brokers)
+    metadata = brokers.metadata(scope.topics)
+    after, _ = _moves(brokers)
+    described = _described(metadata)
+    topics = _topics(brokers, described)
+    described = [topic for topic in described if topic.name in topics]
+    disks = Disks()
+    if scope.sizes:
+        numbers = {topic.name: [p.partition_index for p in topic.partitions] for topic in described}
+        disks = read_disks(brokers, None if scope.topics is None else numbers)
+        if strangers := {name for name, _ in disks.replicas} - topics.keys():
+            _described(brokers.metadata(strangers))  # Metadata leaves out what we may not describe, unless it is named
+    live = {broker.node_id for broker in metadata.brokers}
+    partitions = tuple(
+        _partition(topic.name, partition, before, after, live, disks)
+        for topic in described
+        for partition in sorted(topic.partitions, key=lambda partition: int(partition.partition_index))
+    )
+    control = quorum.read() if scope.quorum else Control()
+    return Snapshot(
+        cluster_id=metadata.cluster_id,
+        brokers=_brokers(brokers, metadata, {b for partition in partitions for b in partition.replicas}, disks),
+        topics=tuple(topics.values()),
+        partitions=partitions,
+        quorum=control.quorum,
+        zookeeper_controller=control.zookeeper_controller,
+        unknown=(*unknown, *disks.unknown, *control.unknown),
+    )
+
+
+def _moves(brokers: Brokers) -> tuple[Moves, tuple[str, ...]]:
+    try:
+        response = brokers.ask_controller(
+            lambda: ListPartitionReassignmentsRequest(timeout_ms=10_000, topics=None), again=True
+        )
+        codes.require_success(response.error_code, "Describe", "list moves in flight")
+    except Unsupported:
+        return {}, ("Moves in flight are unknown: this cluster does not list them.",)
+    return {(topic.name, p.partition_index): p for topic in response.topics for p in topic.partitions}, ()
+
+
+def _described(metadata: Any) -> list[Any]:
+    if hidden := [topic.name for topic in metadata.topics if topic.error_code == codes.TOPIC_DENIED]:
+        raise Denied(f"Cannot see every topic: {lacking('Describe', hidden)}.")
+    for topic in metadata.topics:
+        if topic.error_code not in (0, codes.UNKNOWN_TOPIC, codes.INVALID_TOPIC):
+            raise Unreachable(f"Cannot describe topic {topic.name} just now: {codes.describe(topic.error_code)}.")
+    return sorted((topic for topic in metadata.topics if not topic.error_code), key=lambda topic: str(topic.name))
+
+
+def _topics(brokers: Brokers, described: list[Any]) -> dict[str, Topic]:
+    """A topic that was deleted since Metadata listed it has no configs, and is left out."""
+    configs = read_configs(brokers, [Resource("topic", t.name) for t in described], [_MIN_ISR, _TIERED], False)
+    topics = {}
+    for topic in described:
+        if (settings := configs.get(Resource("topic", topic.name))) is not None:
+            values = {key: setting.value for key, setting in settings.items()}
+            min_isr, topic_id = values.get(_MIN_ISR), str(topic.topic_id) if topic.topic_id else None
+            topics[topic.name] = Topic(
+                topic.name, int(min_isr) if min_isr else None, topic_id, values.get(_TIERED) == "true"
+            )
+    return topics
+
+
+def _partition(topic: str, given: Any, before: Moves, after: Moves, live: Collection[int], disks: Disks) -> Partition:
+    key, replicas = (topic, given.partition_index), tuple(given.replica_nodes)
+    move = after.get(key)
+    if move is None and key in before and tuple(before[key].replicas) == replicas:
+        move = before[key]
+    if move is not None:
+        replicas = tuple(move.replicas)
+    leader = given.leader_id if given.leader_id >= 0 else None
+    copies = {b: copy for b, copy in disks.replicas.get(key, {}).items() if b in replicas}
+    several = any(len(disks.dirs.get(b, ())) > 1 for b in replicas)
+    return Partition(
+        topic,
+        given.partition_index,
+        replicas,
+        tuple(b for b in given.isr_nodes if b in replicas),
+        leader,
+        copies[leader][0] if leader in copies else max((size for size, _ in copies.values()), default=None),
+        tuple(move.adding_replicas) if move else (),
+        tuple(move.removing_replicas) if move else (),
+        tuple(b for b in given.offline_replicas or () if b in live),  # Kafka lists stopped brokers here too
+        tuple(copies[b][1] if b in copies else "any" for b in replicas) if several else None,
+        tuple(copies[b][0] if b in copies else 0 if b in disks.dirs else None for b in replicas)
+        if move and copies
+        else None,
+    )
+
+
+def _brokers(brokers: Brokers, metadata: Any, holders: Collection[int], disks: Disks) -> tuple[Broker, ...]:
+    """Before Kafka 4 a stopped broker is known only from the replicas that name it."""
+    found = {b: Broker(b, UNSET, alive=False) for b in holders}
+    try:
+        listing = brokers.ask_any(
+            lambda: DescribeClusterRequest(include_cluster_authorized_operations=False, include_fenced_brokers=True)
+        )
+        for broker in listing.brokers:
+            found[broker.broker_id] = Broker(broker.broker_id, broker.rack, False, host=broker.host, port=broker.port)
+    except Unsupported:
+        pass
+    room = capacities(disks.dirs)
+    for broker in metadata.brokers:
+        dirs = disks.dirs.get(broker.node_id, ())
+        working = [each for each in dirs if not each.failed]
+        cordoned = bool(working) and all(each.cordoned for each in working)
+        total, free = room.get(broker.node_id, (None, None))
+        found[broker.node_id] = Broker(
+            broker.node_id, broker.rack, True, total, free, broker.host, broker.port, cordoned, dirs
+        )
+    return tuple(found[b] for b in sorted(found))

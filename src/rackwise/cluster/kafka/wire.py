@@ -1,0 +1,157 @@
+"""Requests to brokers by address, each with a bounded wait and the real reason when it fails.
+
+The event loop runs on the calling thread and only during a call, so one `Wire` belongs to one thread.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from kafka import errors
+from kafka.future import Future
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+from rackwise.cluster.kafka.security import client_options
+from rackwise.formats.values import parse_duration
+from rackwise.model.connection import Connection
+from rackwise.model.errors import BadInput, Denied, RackwiseError, Unreachable, Unsupported
+from rackwise.model.words import some
+
+Key = TypeVar("Key")
+CONNECT_SECONDS = 6.0  # twice, for a bootstrap address and an advertised one, is within the 15 s that we promise
+REQUEST_SECONDS = 12.0
+LARGEST_ANSWER = 2**30
+
+log = logging.getLogger(__name__)
+logging.getLogger("kafka").addHandler(logging.NullHandler())
+logging.getLogger("kafka").propagate = False  # its debug lines hold SASL exchanges
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class Wire:
+    def __init__(self, connection: Connection) -> None:
+        self.request_seconds = _request_seconds(connection)
+        self._options = client_options(connection) | {
+            "receive_message_max_bytes": LARGEST_ANSWER,
+            "request_timeout_ms": self.request_seconds * 1000,
+        }
+        self._loop = NetworkSelector()
+        self._links: dict[str, tuple[Any, Any]] = {}  # address: (manager, connection)
+
+    def first_to_answer(self, addresses: Sequence[str], role: str) -> str:
+        """One of these to which a connection is open, or opens first."""
+        self._loop.poll(timeout_ms=0)
+        for known in addresses:
+            if known in self._links and self._links[known][1].connected:
+                return known
+        winner, failures = Future(), {}
+
+        async def attempt(candidate: str) -> None:
+            try:
+                await self._connect(candidate)
+            except Exception as error:
+                failures[candidate] = self._explain(candidate, error)
+            if not winner.is_done and (candidate not in failures or len(failures) == len(set(addresses))):
+                winner.success(candidate)
+
+        async def race() -> Any:
+            for candidate in dict.fromkeys(addresses):
+                self._loop.call_soon_with_future(attempt, candidate)
+            return await winner
+
+        if (chosen := str(self._loop.run(race))) not in failures:
+            return chosen
+        for failure in failures.values():
+            if not isinstance(failure, Unreachable):
+                raise failure
+        raise Unreachable(f"Cannot reach {role}: {some([failures[each] for each in dict.fromkeys(addresses)])}.")
+
+    def send(self, to: str, request: Any, seconds: float | None = None) -> Any:
+        answer = self.send_each({0: (to, request)}, seconds)[0]
+        if isinstance(answer, RackwiseError):
+            raise answer
+        return answer
+
+    def send_each(self, requests: Mapping[Key, tuple[str, Any]], seconds: float | None = None) -> dict[Key, Any]:
+        """All at once. Where there is no response, the value is the error that says why."""
+
+        async def ask(to: str, request: Any) -> Any:
+            log.debug("%s to %s", type(request).__name__, to)
+            try:
+                connection = await self._connect(to)
+                return await connection.send_request(
+                    request, request_timeout_ms=(seconds or self.request_seconds) * 1000
+                )
+            except Exception as error:
+                return self._explain(to, error, request)
+
+        async def gather() -> dict[Key, Any]:
+            asked = {key: self._loop.call_soon_with_future(ask, *sent) for key, sent in requests.items()}
+            return {key: await future for key, future in asked.items()}
+
+        self._loop.poll(timeout_ms=0)  # notice the connections that were closed since the last call
+        answers: dict[Key, Any] = self._loop.run(gather)
+        return answers
+
+    def close(self) -> None:
+        for known in list(self._links):
+            self._forget(known)
+        self._loop.close()
+
+    async def _connect(self, to: str) -> Any:
+        if to in self._links and self._links[to][1].closed:
+            self._forget(to)
+        if to not in self._links:
+            manager = KafkaConnectionManager(self._loop, bootstrap_servers=[to], **self._options)
+            node = manager.cluster.bootstrap_brokers()[0].node_id
+            connection = manager.get_connection(node, CONNECT_SECONDS * 1000, refresh_metadata_on_err=False)
+            self._links[to] = manager, connection
+        manager, connection = self._links[to]
+        await manager.wait_for(connection.init_future, CONNECT_SECONDS * 1000)
+        return connection
+
+    def _forget(self, known: str) -> None:
+        if link := self._links.pop(known, None):
+            link[0].close()
+
+    def _explain(self, to: str, error: Exception, request: Any = None) -> RackwiseError:
+        if isinstance(error, errors.IncompatibleBrokerVersion | errors.UnsupportedVersionError) and request:
+            return Unsupported(f"{to} does not offer {type(request).__name__.removesuffix('Request')}")
+        if not isinstance(error, errors.KafkaError | OSError | RackwiseError):
+            raise error
+        self._forget(to)
+        return error if isinstance(error, RackwiseError) else _failure(to, error, self._options["security_protocol"])
+
+
+def _failure(to: str, error: Exception, protocol: str) -> RackwiseError:
+    text = str(error)
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        return Denied(f"{to} did not accept the credentials. Check the user name, password and sasl.mechanism.")
+    if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
+        return Denied(f"{to} does not take this SASL mechanism. Check security.protocol and sasl.mechanism.")
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        reason = text.partition("verify failed: ")[2].partition(" (_ssl")[0].rstrip(".")
+        return Denied(f"The certificate of {to} is not trusted ({reason}). Check ssl.truststore.location.")
+    if "ALERT" in text and ("CERTIFICATE" in text or "UNKNOWN_CA" in text):
+        return Denied(f"{to} wants a client certificate that it trusts. Check ssl.keystore.location.")
+    if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError) or "timed out" in text.lower():
+        return Unreachable(f"{to} did not answer in time")
+    if "DNS" in text:
+        return Unreachable(f"{to} does not resolve")
+    if "refused" in text.lower() or "111" in text:
+        return Unreachable(f"{to} refused the connection")
+    if "unreachable" in text.lower() or "no route" in text.lower():
+        return Unreachable(f"{to} has no route")
+    return Unreachable(f"{to} closed the connection (is it a Kafka listener for security.protocol={protocol}?)")
+
+
+def _request_seconds(connection: Connection) -> float:
+    try:
+        given = connection.properties.get("request.timeout.ms")
+        return max(1.0, parse_duration(given) / 1000) if given else REQUEST_SECONDS
+    except (ValueError, BadInput):
+        raise BadInput("request.timeout.ms must be a number of milliseconds.") from None
