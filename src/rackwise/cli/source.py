@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from rackwise.cli.options import RACKS, option
+import click
+from click.core import ParameterSource
+from msgspec import structs
+
+from rackwise.cli.options import RACKS, SETTING, option
 from rackwise.cluster.interface import EVERYTHING, Cluster
 from rackwise.formats.snapshot import read_snapshot
 from rackwise.model.admin import Scope
@@ -30,6 +35,7 @@ class Source:
     min_isr: int | None = None
     name: str | None = None  # of the context
     policy_file: str | None = None
+    one_of_several: bool = False
 
     @property
     def rehearsal(self) -> bool:
@@ -74,7 +80,32 @@ class Source:
             return None
         from rackwise.formats.policy import read_policy
 
-        return read_policy(self.policy_file)
+        policy = read_policy(self.policy_file)
+        return structs.replace(policy, cluster=self.name, shared=policy.shared or self.one_of_several)
+
+
+_FLAGS = [
+    option("-b", "--bootstrap-server", metavar="HOST:PORT", help="Brokers to connect to, with commas between."),
+    option("-F", "--command-config", metavar="FILE", help="Client properties, as Kafka's own tools take them."),
+    click.option("-X", "settings", type=SETTING, multiple=True, help="One client property. Repeatable."),
+    option("--context", multiple=True, metavar="NAME", help="A cluster named in the config file."),
+    option(
+        "--snapshot",
+        multiple=True,
+        metavar="FILE",
+        type=click.Path(readable=False),
+        help="Work offline, from these files.",
+    ),
+    option("--racks", type=RACKS, help="Racks that the files lack, as 1-3=a,4-6=b."),
+    option("--min-isr", type=click.IntRange(1, 32_767), metavar="N", help="The min ISR that the files lack."),
+    option("--debug", is_flag=True, help="Log each request to standard error."),
+]
+_POLICY_FLAGS = [
+    option("--policy", metavar="FILE", help="The placement policy; by default, the context's."),
+    option("--no-policy", is_flag=True, help="Ignore the context's policy."),
+    option("--cluster", metavar="NAME", help="What the policy calls this cluster; by default, the context's name."),
+]
+_PLACES = ("bootstrap_server", "context", "snapshot")
 
 
 def with_source(
@@ -84,31 +115,76 @@ def with_source(
 
     def decorate(command: Callable[..., int | None]) -> Callable[..., int | None]:
         @wraps(command)
-        def call(
-            bootstrap_server: str | None,
-            snapshot: tuple[str, ...],
-            racks: Mapping[int, str] | None,
-            min_isr: int | None,
-            policy_file: str | None = None,
-            **rest: Any,
-        ) -> int | None:
-            if bool(bootstrap_server) == bool(snapshot):
-                raise BadInput("Name one source: -b HOST:PORT, --context NAME or --snapshot FILE.")
-            connection = Connection(tuple(bootstrap_server.split(","))) if bootstrap_server else None
-            source = Source(connection, snapshot, racks, min_isr, policy_file=policy_file)
-            return command(sources=[source], **rest) if many else command(source=source, **rest)
+        def call(debug: bool, **given: Any) -> int | None:
+            if debug:
+                _log_requests()
+            _prefer_flags_to_variables(given)
+            names = given.pop("context")
+            if len(names) > 1 and not many:
+                raise BadInput("This command takes one --context.")
+            flags = {key: given.pop(key) for key in inspect.signature(_source).parameters if key in given}
+            sources = [_source(name, len(names) > 1, **flags) for name in names or [None]]
+            return command(sources=sources, **given) if many else command(source=sources[0], **given)
 
-        flags = [
-            option("-b", "--bootstrap-server", metavar="HOST:PORT", help="Brokers to connect to."),
-            option("--snapshot", multiple=True, metavar="FILE", help="Work offline, from these files."),
-            option("--racks", type=RACKS, help="Racks that the files lack, as 1-3=a,4-6=b."),
-            option("--min-isr", type=int, metavar="N", help="The min ISR that the files lack."),
-        ]
-        if policy:
-            flags.append(option("--policy", "policy_file", metavar="FILE", help="The placement policy."))
         decorated: Callable[..., int | None] = call
-        for flag in reversed(flags):
+        for flag in reversed(_FLAGS + _POLICY_FLAGS * policy):
             decorated = flag(decorated)
         return decorated
 
     return decorate
+
+
+def _prefer_flags_to_variables(given: dict[str, Any]) -> None:
+    """A cluster named on the command line is never mixed with one left in the environment."""
+    origin = click.get_current_context().get_parameter_source
+    if any(origin(key) is ParameterSource.COMMANDLINE for key in _PLACES):
+        given.update({key: () for key in _PLACES if origin(key) is ParameterSource.ENVIRONMENT})
+
+
+def _source(
+    name: str | None,
+    one_of_several: bool,
+    *,
+    bootstrap_server: str | None,
+    command_config: str | None,
+    settings: tuple[tuple[str, str], ...],
+    snapshot: tuple[str, ...],
+    racks: Mapping[int, str] | None,
+    min_isr: int | None,
+    policy: str | None = None,
+    no_policy: bool = False,
+    cluster: str | None = None,
+) -> Source:
+    if snapshot and bootstrap_server:
+        raise BadInput("Name one source: -b or --snapshot, not both.")
+    if one_of_several and (snapshot or bootstrap_server or cluster):
+        raise BadInput("With several contexts, leave out -b, --snapshot and --cluster.")
+    if not snapshot and (racks or min_isr):
+        raise BadInput("--racks and --min-isr go with --snapshot. A live cluster reports its own.")
+    if policy and no_policy:
+        raise BadInput("Give --policy or --no-policy, not both.")
+    connection = None
+    if name or not snapshot:
+        from rackwise.formats.contexts import Context, read_context
+
+        context = read_context(name) if name else Context()
+        policy = None if no_policy else policy or context.policy
+        if not snapshot:
+            connection = Context(
+                name,
+                bootstrap_server or context.bootstrap,
+                command_config or context.command_config,
+                {**context.properties, **dict(settings)},
+            ).connection()
+    return Source(connection, snapshot, racks, min_isr, cluster or name, policy, one_of_several)
+
+
+def _log_requests() -> None:
+    import logging
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logger = logging.getLogger("rackwise")
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    click.get_current_context().call_on_close(lambda: logger.removeHandler(handler))

@@ -46,8 +46,8 @@ def strains(snapshot: Snapshot, batches: Sequence[Batch]) -> list[Strain | None]
     found: list[Strain | None] = []
     for gained in gains.reshape(len(batches), count):
         total = np.where(gained > 0, leading + gained, 0)
-        n = int(total.argmax()) if gained.any() else None
-        found.append(None if n is None else Strain(int(table.brokers[n]), int(gained[n]), int(total[n])))
+        top = int(total.argmax())
+        found.append(Strain(int(table.brokers[top]), int(gained[top]), int(total[top])) if gained.any() else None)
     return found
 
 

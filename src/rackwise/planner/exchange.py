@@ -31,7 +31,7 @@ class _Side(NamedTuple):
     slots: Ints
     members: Ints  # bundle by slot: 1 if it is in
     size: Ints
-    count: Ints
+    number: Ints
     gains: Ints  # bytes copied to the taker
     spares: Ints  # bytes no longer copied to the giver
     cost: Ints
@@ -106,7 +106,7 @@ class Exchange:
         out, back = self._side(broker, partner), self._side(partner, broker)
         if len(out.size) + len(back.size) == 2:
             return None
-        size, count = out.size[:, None] - back.size, out.count[:, None] - back.count
+        size, count = out.size[:, None] - back.size, out.number[:, None] - back.number
         ours = self._score(broker, -size, -count, back.gains - out.spares[:, None])
         theirs = self._score(partner, size, count, out.gains[:, None] - back.spares)
         scores = [(a + b).ravel() for a, b in zip(ours, theirs, strict=True)]
@@ -116,7 +116,7 @@ class Exchange:
             best = best[score[best] == score[best].min()]
         if best[0] == 0:
             return None
-        row, column = divmod(int(best[np.add.outer(out.count, back.count).ravel()[best].argmin()]), len(back.size))
+        row, column = divmod(int(best[np.add.outer(out.number, back.number).ravel()[best].argmin()]), len(back.size))
         change = tuple(float(score[best[0]] - score[0]) for score in scores)
         return _Trade(change, partner, out.slots[out.members[row] > 0], back.slots[back.members[column] > 0])
 
@@ -125,7 +125,11 @@ class Exchange:
         layout = self.layout
         load = layout.load[broker] + size
         overflow = np.minimum(np.maximum(load - layout.ceiling[broker], 0), layout.gained[broker] + gained)
-        return [overflow, _penalty(self.counts, broker, layout.count[broker] + count), _penalty(self.disks, broker, load)]
+        return [
+            overflow,
+            _penalty(self.counts, broker, layout.count[broker] + count),
+            _penalty(self.disks, broker, load),
+        ]
 
     def _side(self, giver: int, taker: int) -> _Side:
         layout = self.layout

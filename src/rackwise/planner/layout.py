@@ -81,7 +81,7 @@ class Layout:
         self._history: list[tuple[Ints, int, int]] = []
 
     def rows(self, slots: Ints) -> Ints:
-        return slots // self.width
+        return np.asarray(slots // self.width)
 
     def sizes(self, slots: Ints) -> Ints:
         return self.size[self.rows(slots)]

@@ -96,7 +96,7 @@ class StopRules:
         """Those of the nodes that may not stop alone."""
         table = self.table
         vital = table.in_sync & (self.spare <= 0)[:, None] | self._mending | table.present & self._unknown[:, None]
-        rows = self._gravest_first(vital.any(axis=1))
+        rows = self._gravest_first(np.asarray(vital.any(axis=1)))
         places, slots = np.nonzero(vital[rows])
         holders, firsts, counts = np.unique(table.replicas[rows[places], slots], return_index=True, return_counts=True)
         found = {}

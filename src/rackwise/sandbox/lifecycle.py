@@ -207,7 +207,7 @@ class Sandbox:
         return self._jvm.command(main_class_of(tool, self._record.distribution), *arguments)
 
     def tool(self, tool: str, *arguments: FilePath) -> subprocess.CompletedProcess[str]:
-        command = self.tool_command(tool, *map(os.fspath, arguments))
+        command = self.tool_command(tool, *(os.fspath(each) for each in arguments))
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
     def _read_record(self) -> _Record:

@@ -102,7 +102,7 @@ class KafkaCluster:
             b: admin.AlterReplicaLogDirsRequest(dirs=[(path, _by_topic(moved)) for path, moved in own.items()])
             for b, own in wanted.items()
         }
-        rejected = {}
+        rejected: dict[tuple[PartitionId, int], Rejection] = {}
         for b, response in self._brokers.ask_each(requests).items():
             if isinstance(response, Unreachable):
                 rejected |= {key: Rejection(Cause.UNAVAILABLE, str(response)) for key in dirs if key[1] == b}

@@ -35,7 +35,7 @@ def address(host: str, port: int) -> str:
 class Wire:
     def __init__(self, connection: Connection) -> None:
         self.request_seconds = _request_seconds(connection)
-        self._options = client_options(connection) | {
+        self._options: dict[str, Any] = client_options(connection) | {
             "receive_message_max_bytes": LARGEST_ANSWER,
             "request_timeout_ms": self.request_seconds * 1000,
         }
@@ -153,5 +153,5 @@ def _request_seconds(connection: Connection) -> float:
     try:
         given = connection.properties.get("request.timeout.ms")
         return max(1.0, parse_duration(given) / 1000) if given else REQUEST_SECONDS
-    except (ValueError, BadInput):
+    except ValueError:
         raise BadInput("request.timeout.ms must be a number of milliseconds.") from None

@@ -1,0 +1,73 @@
+"""Named clusters, from one file in the user's configuration, and the connection that properties describe."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rackwise.formats.properties import read_properties
+from rackwise.formats.yaml_tree import Node, read_tree
+from rackwise.model.connection import Connection
+from rackwise.model.errors import BadInput
+from rackwise.model.words import some, suggestion
+
+_ADDRESS = re.compile(r"(?:\w+://)?(\[[0-9A-Fa-f:.%\w]+\]|[\w.-]{1,253})(?::([0-9]{1,5}))?")
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str | None = None
+    bootstrap: str | None = None
+    command_config: str | None = None
+    properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    policy: str | None = None
+
+    def connection(self) -> Connection:
+        """Properties given directly win over those in the file, and an address given directly over both."""
+        properties = {**(read_properties(self.command_config) if self.command_config else {}), **self.properties}
+        listed = self.bootstrap or properties.get("bootstrap.servers") or properties.get("metadata.broker.list") or ""
+        addresses = tuple(_address(each) for each in re.split(r"[,\s]+", listed) if each)
+        if not addresses:
+            raise BadInput("Name a cluster: -b HOST:PORT, --context NAME, or --snapshot FILE.")
+        return Connection(addresses, properties)
+
+
+def config_file() -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(os.environ.get("RACKWISE_CONFIG") or Path(folder) / "rackwise" / "config.yaml")
+
+
+def read_context(name: str) -> Context:
+    path = config_file()
+    if not path.exists():
+        raise BadInput(f"There is no context {name!r}, because {path} does not exist. Create it, or use -b.")
+    top = read_tree(path).fields(["contexts"], ["version"])
+    contexts = {key: _context(key, node, path.parent) for key, node in top["contexts"].mapping().items()}
+    if name not in contexts:
+        advice = suggestion(name, contexts) or f" It has {some(list(contexts), 8) or 'none'}."
+        raise BadInput(f"{path} has no context {name!r}.{advice}")
+    return contexts[name]
+
+
+def _context(name: str, node: Node, folder: Path) -> Context:
+    given = node.fields(optional=["bootstrap-server", "command-config", "properties", "policy"])
+    files = {
+        key: str(folder / os.path.expanduser(given[key].text())) for key in ("command-config", "policy") if key in given
+    }
+    properties = given["properties"].mapping() if "properties" in given else {}
+    return Context(
+        name,
+        ",".join(given["bootstrap-server"].texts()) if "bootstrap-server" in given else None,
+        files.get("command-config"),
+        {key: "" if value.value is None else value.text() for key, value in properties.items()},
+        files.get("policy"),
+    )
+
+
+def _address(text: str) -> str:
+    match = _ADDRESS.fullmatch(text)
+    if not match or not 0 < int(match[2] or 1) < 65536:
+        shown = "An address with a user name" if "@" in text else repr(text[:80])
+        raise BadInput(f"{shown} is not a broker's address. Write HOST:PORT, with commas between several.")
+    return f"{match[1]}:{int(match[2] or 9092)}"

@@ -1,0 +1,129 @@
+"""The policy file. Every error names its line."""
+
+import hashlib
+
+from rackwise.formats.files import FilePath, name_of, read_text
+from rackwise.formats.values import parse_ids
+from rackwise.formats.yaml_tree import LARGEST_SETTINGS, Node, parse_tree
+from rackwise.model.policy import RACK, Counts, Labelling, Mirrors, Policy, Range, Rule, Selector, Spread
+
+VERSION = 1
+MOST_REPLICAS = 32_767
+DEMANDS = ("only", "never", "dedicated", "factor", "min_isr", "replicas", "spread", "leader", "only_clusters")
+
+
+def read_policy(path: FilePath) -> Policy:
+    return parse_policy(read_text(path, LARGEST_SETTINGS), name_of(path))
+
+
+def parse_policy(text: str, file: str = "the policy") -> Policy:
+    root = parse_tree(text, file)
+    top = root.fields(["version"], ["brokers", "rules", "clusters", "mirrors", "$schema"])
+    if top["version"].integer() != VERSION:
+        raise top["version"].error(f"this rackwise reads policies of version {VERSION}. Upgrade it.")
+    rules: dict[str, Rule] = {}
+    for node in top["rules"].items() if "rules" in top else ():
+        rule = _rule(node)
+        if rule.name in rules:
+            raise node.error(f"the rule at line {rules[rule.name].line} is also named {rule.name!r}. Rename one.")
+        rules[rule.name] = rule
+    clusters = top["clusters"].mapping() if "clusters" in top else {}
+    return Policy(
+        rules=tuple(rules.values()),
+        brokers=tuple(map(_labelling, top["brokers"].items() if "brokers" in top else ())),
+        clusters=tuple((name, _cluster_id(node)) for name, node in clusters.items()),
+        mirrors=_mirrors(top["mirrors"]) if "mirrors" in top else Mirrors(),
+        file=file,
+        sha256=hashlib.sha256(text.encode()).hexdigest(),
+        shared=len(clusters) > 1,
+    )
+
+
+def _rule(node: Node) -> Rule:
+    given = node.fields(["name", "topics"], [*DEMANDS, "except", "clusters", "severity"])
+    name = given["name"].text()
+    dedicated = "dedicated" in given and given["dedicated"].boolean()
+    if dedicated and "only" not in given:
+        raise given["dedicated"].error("`dedicated` needs `only`, to say which brokers.")
+    if not given.keys() & set(DEMANDS) - {"dedicated"}:
+        raise node.error(f"rule {name!r} asks for nothing. Give it one of {', '.join(DEMANDS)}.")
+    only, never, leader = (_selector(given[key]) if key in given else None for key in ("only", "never", "leader"))
+    factor, min_isr = (_range(given[key]) if key in given else None for key in ("factor", "min_isr"))
+    return Rule(
+        name=name,
+        topics=_globs(given["topics"]),
+        exclude=given["except"].texts() if "except" in given else (),
+        only=only,
+        never=never,
+        dedicated=dedicated,
+        factor=factor,
+        min_isr=min_isr,
+        replicas=_counts(given["replicas"]) if "replicas" in given else None,
+        spread=_spread(given["spread"]) if "spread" in given else None,
+        leader=leader,
+        clusters=_globs(given["clusters"]) if "clusters" in given else (),
+        only_clusters=_globs(given["only_clusters"]) if "only_clusters" in given else (),
+        severity=given["severity"].choice("error", "warning") if "severity" in given else "error",
+        line=node.line,
+    )
+
+
+def _globs(node: Node) -> tuple[str, ...]:
+    globs = node.texts()
+    if not globs or not all(globs):
+        raise node.error(f"{node.name} is empty. Give a name or a glob, or a list of them.")
+    return globs
+
+
+def _selector(node: Node) -> Selector:
+    if isinstance(node.value, dict):
+        selector = Selector(None, tuple((label, _globs(globs)) for label, globs in node.mapping().items()), node.line)
+    else:
+        selector = Selector(frozenset(b for item in node.one_or_more() for b in item.parsed(parse_ids)), (), node.line)
+    if not selector.ids and not selector.labels:
+        raise node.error(f"{node.name} selects nothing. Give ids, as in [1, 2], or labels, as in {{rack: a}}.")
+    return selector
+
+
+def _range(node: Node) -> Range:
+    if not isinstance(node.value, dict):
+        return Range(*[node.integer(1, MOST_REPLICAS)] * 2)
+    ends = {key: end.integer(1, MOST_REPLICAS) for key, end in node.fields(optional=["min", "max"]).items()}
+    if not ends or ends.get("min", 1) > ends.get("max", MOST_REPLICAS):
+        raise node.error(f"{node.name} needs `min`, `max` or both, with `min` no more than `max`.")
+    return Range(ends.get("min", 1), ends.get("max"))
+
+
+def _counts(node: Node) -> Counts:
+    given = node.fields(["by", "counts"])
+    counts = tuple((value, n.integer(0, MOST_REPLICAS)) for value, n in given["counts"].mapping().items())
+    if not any(n for _, n in counts):
+        raise given["counts"].error("`counts` places no replica. Write it as in {dc1: 2, dc2: 1}.")
+    return Counts(given["by"].text(), counts, node.line)
+
+
+def _spread(node: Node) -> Spread:
+    given = node.fields(["by", "max"])
+    return Spread(given["by"].text(), given["max"].integer(1, MOST_REPLICAS), node.line)
+
+
+def _labelling(node: Node) -> Labelling:
+    given = node.fields(["match", "labels"], ["clusters"])
+    labels = given["labels"].mapping()
+    if RACK in labels:
+        raise labels[RACK].error("`rack` is each broker's own broker.rack. Choose another name for this label.")
+    return Labelling(
+        _selector(given["match"]),
+        tuple((label, value.text()) for label, value in labels.items()),
+        _globs(given["clusters"]) if "clusters" in given else (),
+    )
+
+
+def _cluster_id(node: Node) -> str | None:
+    given = node.fields(optional=["id"])
+    return given["id"].text() if "id" in given else None
+
+
+def _mirrors(node: Node) -> Mirrors:
+    given = node.fields(["aliases"], ["separator"])
+    return Mirrors(_globs(given["aliases"]), given["separator"].text() if "separator" in given else ".")

@@ -1,0 +1,166 @@
+"""What the rest of rackwise may assume of a cluster. Each test runs on Kafka and on the simulation."""
+
+from msgspec import UNSET
+
+from rackwise.model.admin import LONGEST_CONFIG, Cause, Origin, Resource, Scope
+from rackwise.model.snapshot import PartitionId
+
+RATE = "leader.replication.throttled.rate"
+LIST = "leader.replication.throttled.replicas"
+MIN_ISR = "min.insync.replicas"
+
+
+def causes(rejected):
+    return {part: rejection.cause for part, rejection in rejected.items()}
+
+
+def test_a_snapshot_describes_brokers_partitions_and_controllers(stage):
+    pid = stage.topic((2, 3, 1), {MIN_ISR: "2"}, size=200_000)
+    snapshot = stage.cluster.snapshot()
+    partition = snapshot.partition[pid]
+    assert [(b.id, b.rack, b.alive) for b in snapshot.brokers[:4]] == [(n, r, True) for n, r in enumerate("abca", 1)]
+    assert all(0 < b.free_bytes <= b.total_bytes and len(b.log_dirs) == 2 for b in snapshot.brokers)
+    assert (partition.replicas, set(partition.isr), partition.leader) == ((2, 3, 1), {1, 2, 3}, 2)
+    assert 200_000 <= partition.size < 210_000
+    assert snapshot.topic[pid.topic].min_isr == 2
+    assert snapshot.cluster_id and snapshot.unknown == ()
+    if stage.zookeeper:
+        assert snapshot.quorum is None and snapshot.zookeeper_controller in snapshot.broker
+    else:
+        assert (snapshot.quorum.leader, snapshot.quorum.fetch_timeout_ms) == (101, 2000)
+        assert [(v.id, v.last_caught_up_ms is None) for v in snapshot.quorum.voters] == [(101, False)]
+        assert snapshot.zookeeper_controller is None
+
+
+def test_a_scope_narrows_a_snapshot_and_creates_nothing(stage):
+    pid, _ = stage.topic((1, 2)), stage.topic((2, 3))
+    narrow = stage.cluster.snapshot(Scope(frozenset([pid.topic, "absent"]), sizes=False, quorum=False))
+    assert [(p.id, p.size) for p in narrow.partitions] == [(pid, None)]
+    assert narrow.quorum is None
+    assert stage.cluster.snapshot(Scope(frozenset())).partitions == ()
+    assert "absent" not in stage.cluster.snapshot().topic
+
+
+def test_an_inherited_min_isr_is_seen(stage):
+    pid = stage.topic((1, 2, 3))
+    assert stage.cluster.alter_configs({Resource("broker", ""): {MIN_ISR: "2"}}) == {}
+    stage.until(lambda: stage.cluster.snapshot().topic[pid.topic].min_isr == 2)
+    assert stage.setting(Resource("topic", pid.topic), MIN_ISR).origin is Origin.DYNAMIC_DEFAULT
+
+
+def test_a_move_completes_and_a_reorder_needs_an_election(stage):
+    pid = stage.topic((1, 2, 3), size=100_000)
+    assert stage.cluster.reassign({pid: (2, 4, 1)}) == {}
+    moved = stage.partition_when(pid, lambda p: p.replicas == (2, 4, 1) and not p.moving and len(p.isr) == 3)
+    assert moved.leader == 1
+    stage.until(lambda: stage.cluster.elect([pid]) == {})
+    stage.partition_when(pid, lambda p: p.leader == 2)
+    assert stage.cluster.elect([pid]) == {}
+
+
+def test_a_move_in_flight_lists_its_target_first_and_a_cancel_keeps_that_order(stage):
+    pid = stage.topic((1, 2, 3), size=4_000_000)
+    stage.hold_back(pid, 4)
+    assert stage.cluster.reassign({pid: (4, 2, 1)}) == {}
+    moving = stage.partition_when(pid, lambda p: p.moving)
+    assert (moving.replicas, moving.adding, moving.removing) == ((4, 2, 1, 3), (4,), (3,))
+    assert moving.sizes[0] < moving.sizes[1] == moving.size
+    assert causes(stage.cluster.elect([pid])) == {pid: Cause.UNAVAILABLE}
+    assert stage.cluster.reassign({pid: None}) == {}
+    stage.partition_when(pid, lambda p: p.replicas == (2, 1, 3))
+    assert causes(stage.cluster.reassign({pid: None})) == {pid: Cause.NOT_MOVING}
+
+
+def test_the_good_part_of_a_request_goes_ahead(stage):
+    good, bad, absent = stage.topic((1, 2)), stage.topic((1, 2)), PartitionId("absent", 0)
+    rejected = stage.cluster.reassign({good: (2, 1), bad: (1, 99), absent: (1, 2)})
+    assert causes(rejected) == {bad: Cause.INVALID, absent: Cause.MISSING}
+    assert "99" in rejected[bad].message
+    stage.partition_when(good, lambda p: p.replicas == (2, 1))
+
+
+def test_a_stopped_broker(stage):
+    shared, alone, broker = stage.topic((4, 2, 3)), stage.topic((4,)), Resource("broker", "4")
+    logger = Resource("broker_logger", "4")
+    assert stage.cluster.alter_configs({broker: {RATE: "5000000"}, logger: {"kafka.log.LogManager": "FATAL"}}) == {}
+    stage.until(lambda: stage.setting(broker, RATE) and stage.setting(logger, "kafka.log.LogManager").value == "FATAL")
+
+    stage.stop(4)
+    stage.partition_when(shared, lambda p: set(p.isr) == {2, 3} and p.leader in (2, 3))
+    snapshot = stage.cluster.snapshot()
+    assert (snapshot.broker[4].alive, snapshot.broker[4].rack) == (False, "a" if stage.version == "4.4" else UNSET)
+    assert snapshot.partition[shared].offline == ()
+    assert (snapshot.partition[alone].leader, snapshot.live_isr(snapshot.partition[alone])) == (None, ())
+    assert stage.cluster.configs([broker]) == {}
+    assert causes(stage.cluster.alter_configs({broker: {RATE: None}})) == {broker: Cause.UNAVAILABLE}
+    assert stage.cluster.reassign({shared: (1, 2, 3)}) == {}
+    stage.partition_when(shared, lambda p: p.replicas == (1, 2, 3))
+
+    stage.start(4)
+    stage.partition_when(alone, lambda p: p.leader == 4)
+    assert stage.until(lambda: stage.setting(broker, RATE)).value == "5000000"
+    level = stage.setting(logger, "kafka.log.LogManager")
+    assert level is None or level.value != "FATAL"
+
+
+def test_configs_are_set_read_and_deleted(stage):
+    topic, broker = Resource("topic", stage.topic((1, 2)).topic), Resource("broker", "2")
+    assert stage.cluster.alter_configs({topic: {LIST: "0:9"}}, validate_only=True) == {}
+    assert stage.cluster.alter_configs({topic: {LIST: "0:1,0:2"}, broker: {RATE: "1000000"}}) == {}
+    stage.until(lambda: stage.setting(topic, LIST).value == "0:1,0:2")
+    assert stage.setting(topic, LIST).origin is Origin.TOPIC
+    rate = stage.until(lambda: stage.setting(broker, RATE))
+    assert (rate.value, rate.origin) == ("1000000", Origin.DYNAMIC_BROKER)
+    assert stage.cluster.alter_configs({topic: {LIST: None}, broker: {RATE: None}}) == {}
+    stage.until(lambda: stage.setting(topic, LIST).origin is Origin.DEFAULT)
+    stage.until(lambda: (left := stage.setting(broker, RATE)) is None or left.origin is Origin.DEFAULT)
+
+
+def test_bad_configs_are_rejected_one_by_one(stage):
+    mixed, long = (Resource("topic", stage.topic((1,)).topic) for _ in range(2))
+    absent, broker = Resource("topic", "absent"), Resource("broker", "1")
+    changes = {
+        mixed: {LIST: "*,0:1"},
+        long: {LIST: "0:1," * (LONGEST_CONFIG // 4) + "0:10"},
+        absent: {LIST: "0:1"},
+        broker: {"auto.create.topics.enable": "true"},
+    }
+    expected = dict.fromkeys(changes, Cause.INVALID) | {absent: Cause.MISSING}
+    assert causes(stage.cluster.alter_configs(changes)) == expected
+    assert stage.cluster.configs([absent]) == {}
+    assert stage.setting(broker, "auto.create.topics.enable").read_only
+
+
+def test_topics_are_created_grown_and_deleted(stage):
+    name = stage.name()
+    assert stage.cluster.create_topic(name, [(1, 2)], {}, validate_only=True) is None
+    assert stage.cluster.create_topic(name, [(1, 2), (2, 3)], {MIN_ISR: "2"}) is None
+    assert stage.cluster.create_topic(name, [(1, 2)], {}).cause is Cause.EXISTS
+    assert stage.cluster.create_topic("no spaces", [(1,)], {}).cause is Cause.INVALID
+    stage.partition_when(PartitionId(name, 1), lambda p: p.replicas == (2, 3))
+    assert stage.cluster.add_partitions(name, 2, [(3, 4)]) is None
+    stage.partition_when(PartitionId(name, 2), lambda p: p.replicas == (3, 4))
+    assert {"Alter", "AlterConfigs"} <= stage.cluster.rights([name]).topics[name] & stage.cluster.rights([]).cluster
+    assert stage.cluster.delete_topic(name) is None
+    stage.until(lambda: name not in stage.cluster.snapshot().topic)
+    assert stage.cluster.delete_topic("absent").cause is Cause.MISSING
+
+
+def test_a_replica_goes_to_the_log_dir_named_for_it(stage):
+    pid = stage.topic((1, 2))
+    snapshot = stage.cluster.snapshot()
+    other = next(d.path for d in snapshot.broker[1].log_dirs if d.path != snapshot.partition[pid].log_dirs[0])
+    ahead = snapshot.broker[3].log_dirs[1].path
+    rejected = stage.cluster.move_log_dirs({(pid, 1): other, (pid, 2): "/nowhere", (pid, 3): ahead})
+    assert causes(rejected) == {(pid, 2): Cause.INVALID, (pid, 3): Cause.MISSING}
+    stage.partition_when(pid, lambda p: p.log_dirs[0] == other)
+    assert stage.cluster.reassign({pid: (1, 3)}) == {}
+    assert stage.partition_when(pid, lambda p: p.replicas == (1, 3)).log_dirs == (other, ahead)
+
+
+def test_the_lease_is_taken_and_dropped(stage):
+    assert stage.cluster.lease().state == "unasked"
+    stage.cluster.take_lease()
+    stage.until(lambda: stage.cluster.lease().state == "held")
+    stage.cluster.drop_lease()
+    assert stage.cluster.lease().state == "unasked"
