@@ -27,7 +27,7 @@ def test_a_snapshot_describes_brokers_partitions_and_controllers(stage):
     if stage.zookeeper:
         assert snapshot.quorum is None and snapshot.zookeeper_controller in snapshot.broker
     else:
-        assert (snapshot.quorum.leader, snapshot.quorum.fetch_timeout_ms) == (101, 2000)
+        assert (snapshot.quorum.leader, snapshot.quorum.fetch_timeout_ms) == (101, 4000)
         assert [(v.id, v.last_caught_up_ms is None) for v in snapshot.quorum.voters] == [(101, False)]
         assert snapshot.zookeeper_controller is None
 
@@ -82,8 +82,8 @@ def test_the_good_part_of_a_request_goes_ahead(stage):
 def test_a_stopped_broker(stage):
     shared, alone, broker = stage.topic((4, 2, 3)), stage.topic((4,)), Resource("broker", "4")
     logger = Resource("broker_logger", "4")
-    assert stage.cluster.alter_configs({broker: {RATE: "5000000"}, logger: {"kafka.log.LogManager": "FATAL"}}) == {}
-    stage.until(lambda: stage.setting(broker, RATE) and stage.setting(logger, "kafka.log.LogManager").value == "FATAL")
+    assert stage.cluster.alter_configs({broker: {RATE: "5000000"}, logger: {"kafka.Kafka$": "FATAL"}}) == {}
+    stage.until(lambda: stage.setting(broker, RATE) and stage.setting(logger, "kafka.Kafka$").value == "FATAL")
 
     stage.stop(4)
     stage.partition_when(shared, lambda p: set(p.isr) == {2, 3} and p.leader in (2, 3))
@@ -99,7 +99,7 @@ def test_a_stopped_broker(stage):
     stage.start(4)
     stage.partition_when(alone, lambda p: p.leader == 4)
     assert stage.until(lambda: stage.setting(broker, RATE)).value == "5000000"
-    level = stage.setting(logger, "kafka.log.LogManager")
+    level = stage.setting(logger, "kafka.Kafka$")
     assert level is None or level.value != "FATAL"
 
 

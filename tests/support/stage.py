@@ -69,7 +69,7 @@ class SimulatedStage(Stage):
         self.version, self.zookeeper = version, version == "3.9"
         dirs = tuple(LogDir(f"/data/{n}", 10**12, 10**12) for n in (1, 2))
         brokers = [Broker(b, rack, True, 10**12, 10**12, log_dirs=dirs) for b, rack in enumerate("abca", 1)]
-        control = {"zookeeper_controller": 1} if self.zookeeper else {"quorum": Quorum(101, 2000, (Voter(101, 0),))}
+        control = {"zookeeper_controller": 1} if self.zookeeper else {"quorum": Quorum(101, 4000, (Voter(101, 0),))}
         given = Snapshot(cluster_id="simulated", brokers=tuple(brokers), partitions=(), **control)
         self.cluster = SimulatedCluster(given, Physics(version=version))
         self._serial = itertools.count()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import shlex
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,13 +35,32 @@ class Source:
     files: tuple[str, ...] = ()
     racks: Mapping[int, str] | None = None
     min_isr: int | None = None
-    name: str | None = None  # of the context
+    name: str | None = None  # as the policy knows it
     policy_file: str | None = None
     one_of_several: bool = False
+    context: str | None = None
+    command_config: str | None = None
 
     @property
     def rehearsal(self) -> bool:
         return self.connection is None
+
+    @property
+    def flags(self) -> str:
+        """How to name this source in a command that we suggest. Client properties are left out, as they are secret."""
+        if self.connection is None:
+            return " ".join(f"--snapshot {shlex.quote(file)}" for file in self.files)
+        if self.context:
+            return f"--context {shlex.quote(self.context)}"
+        address = f"-b {shlex.quote(self.connection.bootstrap[0])}"
+        return f"{address} -F {shlex.quote(self.command_config)}" if self.command_config else address
+
+    def protect(self, out: str | None) -> None:
+        """Refuse to write over a file that this command reads."""
+        for file in filter(None, (*self.files, self.policy_file, self.command_config)):
+            with suppress(OSError, ValueError):
+                if out and "-" not in (out, file) and Path(out).samefile(file):
+                    raise BadInput(f"--out {out} would replace a file that this command reads. Choose another name.")
 
     def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
         """The cluster now. Files are always read whole."""
@@ -176,7 +197,7 @@ def _source(
                 command_config or context.command_config,
                 {**context.properties, **dict(settings)},
             ).connection()
-    return Source(connection, snapshot, racks, min_isr, cluster or name, policy, one_of_several)
+    return Source(connection, snapshot, racks, min_isr, cluster or name, policy, one_of_several, name, command_config)
 
 
 def _log_requests() -> None:

@@ -53,7 +53,7 @@ def read_context(name: str) -> Context:
 def _context(name: str, node: Node, folder: Path) -> Context:
     given = node.fields(optional=["bootstrap-server", "command-config", "properties", "policy"])
     files = {
-        key: str(folder / os.path.expanduser(given[key].text())) for key in ("command-config", "policy") if key in given
+        key: str(folder / Path(given[key].text()).expanduser()) for key in ("command-config", "policy") if key in given
     }
     properties = given["properties"].mapping() if "properties" in given else {}
     return Context(

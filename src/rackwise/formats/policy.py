@@ -2,9 +2,9 @@
 
 import hashlib
 
-from rackwise.formats.files import FilePath, name_of, read_text
+from rackwise.formats.files import LARGEST_SETTINGS, FilePath, name_of, read_text
 from rackwise.formats.values import parse_ids
-from rackwise.formats.yaml_tree import LARGEST_SETTINGS, Node, parse_tree
+from rackwise.formats.yaml_tree import Node, parse_tree
 from rackwise.model.policy import RACK, Counts, Labelling, Mirrors, Policy, Range, Rule, Selector, Spread
 
 VERSION = 1

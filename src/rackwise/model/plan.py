@@ -4,6 +4,8 @@ from msgspec import Struct, field
 
 from rackwise.model.snapshot import PartitionId, Replicas
 
+FORMAT = 1  # of what is under the key `rackwise`
+
 
 class Change(Struct, frozen=True, omit_defaults=True, gc=False):
     topic: str

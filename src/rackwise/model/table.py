@@ -7,9 +7,9 @@ of the input. Brokers appear as indexes into `brokers`. A column is built when i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import chain
-from operator import attrgetter
+from functools import cached_property, reduce
+from itertools import chain, compress, count
+from operator import attrgetter, ne
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,11 @@ def padded(lists: Sequence[Sequence[int]]) -> Ints:
     return matrix
 
 
+def any_in_row(matrix: Bools) -> Bools:
+    """`matrix.any(axis=1)`, which numpy is slow at when rows are short."""
+    return reduce(np.logical_or, matrix.T)
+
+
 class Table:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -49,7 +54,8 @@ class Table:
         self.number: Ints = number[self._order]
         self._ids = padded(self._field("replicas"))[self._order]
         listed = np.array([broker.id for broker in snapshot.brokers], np.int32)
-        self.brokers: Ints = np.union1d(listed, self._ids[self._ids != NONE])  # listed, or holding a replica
+        unlisted = self._ids[~np.isin(self._ids, np.append(listed, NONE))]
+        self.brokers: Ints = np.array(sorted({*listed.tolist(), *unlisted.tolist()}), np.int32)
         self.broker_index: dict[int, int] = {b: n for n, b in enumerate(self.brokers.tolist())}
         self.replicas: Ints = self.indexes(self._ids)
         self.present: Bools = self.replicas != NONE
@@ -69,7 +75,12 @@ class Table:
 
     def indexes(self, ids: Ints) -> Ints:
         """Broker ids as indexes into `brokers`; NONE stays NONE."""
-        return np.where(ids == NONE, NONE, np.searchsorted(self.brokers, ids)).astype(np.int32)
+        highest = int(max(self.brokers.max(initial=0), ids.max(initial=0)))
+        if highest > ids.size:
+            return np.where(ids == NONE, NONE, np.searchsorted(self.brokers, ids)).astype(np.int32)
+        lookup = np.full(highest + 2, NONE, np.int32)
+        lookup[self.brokers] = np.arange(len(self.brokers))
+        return lookup[ids]
 
     def ids(self, indexes: Ints) -> Replicas:
         """One row of broker indexes as broker ids."""
@@ -110,7 +121,7 @@ class Table:
     @cached_property
     def in_sync(self) -> Bools:
         """For each slot of `replicas`: live and known to be in sync."""
-        return self._slots("isr") & self.live
+        return self._slots("isr", usually=self._field("replicas")) & self.live
 
     @cached_property
     def adding(self) -> Bools:
@@ -126,7 +137,7 @@ class Table:
 
     @cached_property
     def moving(self) -> Bools:
-        return np.asarray((self.adding | self.removing).any(axis=1))
+        return any_in_row(self.adding | self.removing)
 
     @cached_property
     def target(self) -> Ints:
@@ -136,17 +147,36 @@ class Table:
         order = np.argsort(self.removing, axis=1, kind="stable")
         return np.take_along_axis(np.where(self.removing, NONE, self.replicas), order, axis=1)
 
+    def tuples(self, rows: Ints) -> list[Replicas]:
+        """Many rows of broker indexes as broker ids."""
+        lists = list(zip(*self.brokers[rows].T.tolist(), strict=True))
+        for n in np.flatnonzero(rows[:, -1] == NONE).tolist():
+            lists[n] = lists[n][: int((rows[n] != NONE).sum())]
+        return lists
+
     def _field(self, name: str) -> list[Any]:
         return list(map(attrgetter(name), self._snapshot.partitions))
 
     def _numbers(self, name: str) -> Ints:
-        return np.array([n if type(n) is int else NONE for n in self._field(name)], np.int64)[self._order]
+        values = self._field(name)
+        try:
+            return np.fromiter(values, np.int64, len(values))[self._order]
+        except TypeError:
+            return np.array([n if type(n) is int else NONE for n in values], np.int64)[self._order]
 
-    def _slots(self, name: str) -> Bools:
-        """Which slots of `replicas` hold a broker that this field of the partition lists."""
-        found = np.zeros(self._ids.shape, np.bool_)
+    def _slots(self, name: str, usually: list[Replicas] | None = None) -> Bools:
+        """Which slots of `replicas` hold a broker that this field lists. It is usually empty, or else all of them."""
         lists = self._field(name)
-        if any(lists):
-            for column in padded([members or () for members in lists])[self._order].T:
-                found |= self._ids == column[:, None]
+        found = np.full(self._ids.shape, usually is not None)
+        unusual = list(compress(count(), lists if usually is None else map(ne, lists, usually)))
+        if unusual:
+            rows = self._row_of[unusual]
+            members = padded([lists[n] or () for n in unusual])
+            found[rows] = np.logical_or.reduce([self._ids[rows] == column[:, None] for column in members.T])
         return found & self.present
+
+    @cached_property
+    def _row_of(self) -> Ints:
+        rows = np.empty_like(self._order)
+        rows[self._order] = np.arange(len(rows))
+        return rows

@@ -16,7 +16,7 @@ import numpy as np
 
 from rackwise.model.table import Floats, Ints
 from rackwise.planner.layout import Layout, thinned
-from rackwise.planner.transfer import Target
+from rackwise.planner.shares import Target
 
 THRIFTY = 0.02  # a byte copied is worth it if it brings the disks this much nearer their bands
 AT_ANY_PRICE = 1e-6

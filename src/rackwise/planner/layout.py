@@ -1,6 +1,6 @@
 """Replica sets that change one replica at a time, with each broker's count and bytes kept up to date.
 
-Every search that weighs bytes works on a layout. It starts from legal sets and offers only swaps that keep them legal,
+Every search works on a layout. It starts from legal sets and offers only swaps that keep them legal,
 for any shape, so a search may stop wherever it likes. A slot is one place in one replica set, numbered across rows.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rackwise.model.shape import Shape
-from rackwise.model.table import NONE, Bools, Ints
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
 
 NO_EDGE = 2**60
 _CELLS = 20_000  # slots times brokers that are tried, of each kind, to find a broker's edges
@@ -48,18 +48,26 @@ class Rules:
                 layer[n, members] = len(limits)
                 limits.append((quota.least, quota.most))
         self.least, self.most = np.array(limits, np.int64).T
+        # Brokers that no shape tells apart form a cell; without a policy, that is a rack.
+        traits = np.vstack([np.zeros(len(index) + 1, np.int32), self.allowed, *self.layers])[:, :-1]
+        _, self.delegates, self.cell = np.unique(traits, axis=1, return_index=True, return_inverse=True)
 
     def permit(self, shape: Ints, columns: Sequence[Ints], old: Ints | int, new: Ints | int) -> Bools:
         """Whether legal sets stay legal when `new` takes the place of `old`. The arguments broadcast."""
-        legal = self.allowed[shape, new]
+        legal = self.fit(shape, columns, old, new)
         for column in columns:
             legal = legal & (column != new)
+        return legal
+
+    def fit(self, shape: Ints, columns: Sequence[Ints], old: Ints | int, new: Ints | int) -> Bools:
+        """`permit`, if `new` is not in the set already. The answer is the same for all brokers of a cell."""
+        legal = self.allowed[shape, new]
         for layer in self.layers:
             left, joined = layer[shape, old], layer[shape, new]
             quotas = [layer[shape, column] for column in columns]
             can_leave = sum((quota == left).view(np.int8) for quota in quotas) > self.least[left]
             can_join = sum((quota == joined).view(np.int8) for quota in quotas) < self.most[joined]
-            legal &= (left == joined) | (can_leave & can_join)
+            legal = legal & ((left == joined) | (can_leave & can_join))
         return np.asarray(legal)
 
 
@@ -72,6 +80,7 @@ class Layout:
         self.width = sets.shape[1]
         new = absent(sets, origin)
         self.new = new.ravel()
+        self.touched = any_in_row(sets != origin)  # rows that may have left a broker, and could go back
         self.count = per_broker(sets, self.brokers)
         self.load = per_broker(sets, self.brokers, size)
         self.gained = per_broker(np.where(new, sets, NONE), self.brokers, size)  # bytes that are copied in
@@ -90,15 +99,15 @@ class Layout:
         """For each broker, the bytes that it must shed, or not gain, to respect its ceiling."""
         return np.asarray(np.clip(self.load - self.ceiling, 0, self.gained))
 
-    def options(self, giver: int, taker: int) -> tuple[Ints, Ints]:
+    def options(self, giver: int, taker: int, among: Ints | None = None) -> tuple[Ints, Ints]:
         """The giver's slots that the taker could fill, and what each adds to the number of moves: -1, 0 or 1."""
-        slots = self.slots[giver]
+        slots = self.slots[giver] if among is None else among
         slots = slots[self.permits(slots, giver, taker)]
         return slots, self._copied(slots, taker).astype(np.int64) - self.new[slots]
 
     def permits(self, slots: Ints, giver: Ints | int, taker: Ints | int) -> Bools:
         rows = self.rows(slots)
-        return self.rules.permit(self.shape[rows], _columns(self.sets, rows), giver, taker)
+        return self.rules.permit(self.shape[rows], columns_of(self.sets, rows), giver, taker)
 
     def edges(self, giver: int, price: Ints) -> Ints:
         """For each taker, the cheapest swap from this giver, if a copy of row n costs `price[n]`; or NO_EDGE.
@@ -116,13 +125,20 @@ class Layout:
         onward = self.permits(sample, giver, everyone) & self._copied(sample, everyone)
         cheapest = np.where(onward, cost, NO_EDGE).min(axis=0, initial=NO_EDGE)
 
+        back, home = self.homeward(giver)
+        np.minimum.at(cheapest, home, -(price[self.rows(back)] * self.new[back]))
+        return np.asarray(cheapest)
+
+    def homeward(self, giver: int) -> tuple[Ints, Ints]:
+        """Each slot of the giver's that a broker which has left the partition could fill, and that broker."""
+        slots = self.slots[giver]
+        slots = slots[self.touched[self.rows(slots)]]
         rows = self.rows(slots)
         homes = self.origin.take(rows, axis=0)
         which, column = np.nonzero(absent(homes, self.sets.take(rows, axis=0)))
         back, home = slots[which], homes[which, column]
         legal = self.permits(back, giver, home)
-        np.minimum.at(cheapest, home[legal], -(price[self.rows(back)] * self.new[back])[legal])
-        return np.asarray(cheapest)
+        return back[legal], home[legal]
 
     def move(self, slots: Ints, giver: int, taker: int) -> None:
         """Carry out some of `options(giver, taker)`."""
@@ -132,6 +148,7 @@ class Layout:
         self.new[slots] = self._copied(slots, taker)
         self.gained[taker] += sizes[self.new[slots]].sum()
         self.sets.flat[slots] = taker
+        self.touched[self.rows(slots)] = True
         for broker, sign in ((giver, -1), (taker, 1)):
             self.count[broker] += sign * len(slots)
             self.load[broker] += sign * sizes.sum()
@@ -148,7 +165,7 @@ class Layout:
         del self._history[mark:]
 
     def _copied(self, slots: Ints, taker: Ints | int) -> Bools:
-        first, *rest = _columns(self.origin, self.rows(slots))
+        first, *rest = columns_of(self.origin, self.rows(slots))
         copied = first != taker
         for column in rest:
             copied &= column != taker
@@ -160,6 +177,6 @@ def thinned(values: Ints, most: int) -> Ints:
     return values if len(values) <= most else values[np.linspace(0, len(values) - 1, most).astype(np.int64)]
 
 
-def _columns(matrix: Ints, rows: Ints) -> list[Ints]:
+def columns_of(matrix: Ints, rows: Ints) -> list[Ints]:
     chosen = matrix.take(rows, axis=0)
     return [chosen[..., n] for n in range(matrix.shape[1])]

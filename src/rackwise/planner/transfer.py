@@ -16,24 +16,13 @@ import numpy as np
 
 from rackwise.model.table import Bools, Ints
 from rackwise.planner.layout import NO_EDGE, Layout
+from rackwise.planner.shares import Target
 from rackwise.planner.subset import filling, mix
 
 FREE = (0,)
 ANY_COST = (0, 1, 2, 1000)  # copies along one path, allowed in turn
 _STRIKES = 6  # pushes that fail for want of a small enough partition, before a broker is passed over
 _HOP = 1024  # among paths that copy as much, the shortest wins
-
-
-class Target(NamedTuple):
-    """For each broker, its share and its band, both ends included."""
-
-    low: Ints
-    share: Ints
-    high: Ints
-
-    def miss(self, load: Ints) -> Ints:
-        """How far each load is outside its band."""
-        return np.asarray(np.abs(load - np.clip(load, self.low, self.high)))
 
 
 class Push(NamedTuple):

@@ -32,10 +32,7 @@ _WITH_ZOOKEEPER = {"zookeeper.session.timeout.ms": "10000", "zookeeper.connectio
 
 
 def settings_of(layout: Layout, ports: Ports, node: int, folder: Path) -> dict[str, str]:
-    if node == ZOOKEEPER:
-        chosen = _zookeeper(ports)
-    else:
-        chosen = _kafka(layout, ports, node) | dict(layout.settings)
+    chosen = _zookeeper(ports) if node == ZOOKEEPER else _kafka(layout, ports, node) | dict(layout.settings)
     chosen |= layout.node_settings.get(node, {})
     return {key: fill(value, node, folder) for key, value in chosen.items()}
 

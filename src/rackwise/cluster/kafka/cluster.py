@@ -20,7 +20,19 @@ from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
 Value = TypeVar("Value")
 _OPERATIONS = dict(
     enumerate(
-        "Read Write Create Delete Alter Describe ClusterAction DescribeConfigs AlterConfigs IdempotentWrite".split(), 3
+        [
+            "Read",
+            "Write",
+            "Create",
+            "Delete",
+            "Alter",
+            "Describe",
+            "ClusterAction",
+            "DescribeConfigs",
+            "AlterConfigs",
+            "IdempotentWrite",
+        ],
+        3,
     )
 )
 _PREFERRED = 0

@@ -53,14 +53,16 @@ class Wire:
         async def attempt(candidate: str) -> None:
             try:
                 await self._connect(candidate)
-            except Exception as error:
+            except (errors.KafkaError, OSError, RackwiseError) as error:
                 failures[candidate] = self._explain(candidate, error)
             if not winner.is_done and (candidate not in failures or len(failures) == len(set(addresses))):
                 winner.success(candidate)
 
         async def race() -> Any:
             for candidate in dict.fromkeys(addresses):
-                self._loop.call_soon_with_future(attempt, candidate)
+                self._loop.call_soon_with_future(attempt, candidate).add_errback(
+                    lambda bug: winner.is_done or winner.failure(bug)
+                )
             return await winner
 
         if (chosen := str(self._loop.run(race))) not in failures:
@@ -86,7 +88,7 @@ class Wire:
                 return await connection.send_request(
                     request, request_timeout_ms=(seconds or self.request_seconds) * 1000
                 )
-            except Exception as error:
+            except (errors.KafkaError, OSError, RackwiseError) as error:
                 return self._explain(to, error, request)
 
         async def gather() -> dict[Key, Any]:
@@ -121,8 +123,6 @@ class Wire:
     def _explain(self, to: str, error: Exception, request: Any = None) -> RackwiseError:
         if isinstance(error, errors.IncompatibleBrokerVersion | errors.UnsupportedVersionError) and request:
             return Unsupported(f"{to} does not offer {type(request).__name__.removesuffix('Request')}")
-        if not isinstance(error, errors.KafkaError | OSError | RackwiseError):
-            raise error
         self._forget(to)
         return error if isinstance(error, RackwiseError) else _failure(to, error, self._options["security_protocol"])
 

@@ -1,0 +1,65 @@
+"""A plan with its reasons: what `rackwise plan` prints."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from rackwise.model.plan import Plan
+from rackwise.model.snapshot import PartitionId
+
+Hold = Literal["moving", "no_source", "cordoned", "down"]
+Role = Literal["", "down", "removed", "cordoned", "demoted", "added", "unused"]
+Cause = Literal["retired broker", "failed log dir", "factor", "policy", "rack rule", "balance"]
+
+
+class Figure(Struct, frozen=True):
+    before: int
+    after: int
+    band: tuple[int, int] | None = None  # where the goal sets one
+
+    @property
+    def outside(self) -> int:
+        return 0 if self.band is None else max(0, self.band[0] - self.after, self.after - self.band[1])
+
+
+class BrokerOutcome(Struct, frozen=True, kw_only=True):
+    id: int
+    rack: str | None
+    role: Role
+    replicas: Figure
+    leaders: Figure  # preferred
+    bytes: Figure | None  # of Kafka's logs
+    disk_percent: tuple[float, float] | None  # before and after
+    peers: Figure  # the other brokers that it shares a partition with
+
+
+class Held(Struct, frozen=True):
+    """Selected partitions that the plan cannot move."""
+
+    reason: Hold
+    count: int
+    partitions: tuple[PartitionId, ...]
+    brokers: tuple[int, ...]  # those that hold them back
+
+
+class Remainder(Struct, frozen=True):
+    """What a budget left for another time."""
+
+    moves: int
+    bytes: int
+    repairs: int  # partitions that are still not legal
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    plan: Plan
+    goal: str
+    moves: int
+    lower_bound: int  # for any plan that ends as near the goal as this one
+    bytes: int | None
+    bytes_lower_bound: int | None
+    leaders_changed: int
+    causes: dict[Cause, int]
+    brokers: tuple[BrokerOutcome, ...]
+    held: tuple[Held, ...] = ()
+    remainder: Remainder | None = None
+    notes: tuple[str, ...] = ()  # whole sentences

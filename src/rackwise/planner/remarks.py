@@ -1,0 +1,97 @@
+"""What an operator should know about a plan, beyond its figures."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from rackwise.model import words
+from rackwise.model.proposal import BrokerOutcome
+from rackwise.model.table import NONE
+from rackwise.planner.shares import band
+from rackwise.planner.solve import Solution
+
+
+def remarks(found: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
+    problem = found.problem
+    yield from _unequal_shares(found)
+    if not found.remainder:
+        yield from _missed_counts(found, brokers)
+        yield from _missed_disks(found, brokers)
+    if missed := [b.id for b in brokers if b.leaders.outside]:
+        yield f"No reordering brings the leaders of {words.named('broker', missed)} into their band; this is nearest."
+    if kept := [b for b in brokers if b.role == "removed" and b.replicas.after]:
+        yield (
+            f"Do not switch off {words.named('broker', [b.id for b in kept])} after this plan: "
+            f"{words.count(sum(b.replicas.after for b in kept), 'replica')} will still be there."
+        )
+    if stuck := [b for b in brokers if b.id in problem.request.demote and b.leaders.after]:
+        yield (
+            f"{words.count(sum(b.leaders.after for b in stuck), 'partition')} will still be led by demoted "
+            f"{words.named('broker', [b.id for b in stuck])}: they may not change, or no other replica can lead."
+        )
+    if added := [broker.id for broker in problem.request.add_brokers]:
+        yield f"This is a what-if: the plan can be applied only once the cluster has {words.named('broker', added)}."
+    unknown = problem.available & (found.disks.total == NONE)
+    if found.storage and unknown.any():
+        yield "The sizes of the disks are unknown, so they are taken to be equal, and --max-disk was not checked."
+    elif (found.sets != problem.origin).any() and (unknown.any() or (problem.table.size == NONE).any()):
+        yield "Some partition or disk sizes are unknown, so --max-disk was checked only where they are known."
+
+
+def _unequal_shares(found: Solution) -> Iterator[str]:
+    problem, shares = found.problem, found.shares
+    if not shares:
+        return
+    mean = sum(shares.values(), Fraction()) / len(shares)
+    low, high = band(mean, problem.request.tolerance)
+    if min(shares.values()) >= low and max(shares.values()) <= high:
+        return
+    limits = ["the racks"] * (len(set(problem.placement.rulebook.racks.values())) > 1)
+    limits += ["the policy"] * any(problem.placement.kinds.duties)
+    limits += ["the partitions that may not move"] * bool(problem.fixed.any())
+    ends = []
+    for share in (min(shares.values()), max(shares.values())):
+        ends.append(f"{float(share):,.0f} for {words.named('broker', [b for b in shares if shares[b] == share])}")
+    yield (
+        f"The mean of {float(mean):,.0f} replicas is out of reach, given {words.some(limits) or 'the factor'}: "
+        f"fair shares run from {ends[0]} to {ends[1]}."
+    )
+
+
+def _missed_counts(found: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
+    problem = found.problem
+    why = "no plan was found that does better"
+    if (found.disks.ceiling < found.disks.before + problem.size.sum()).any():
+        why += f" within --max-disk {problem.request.max_disk:g}%"
+    if missed := [b for b in brokers if b.replicas.outside]:
+        yield (
+            f"Replica counts miss their band on {words.named('broker', [b.id for b in missed])}, by up to "
+            f"{max(b.replicas.outside for b in missed):,}: {why}."
+        )
+    if found.uneven_topics:
+        yield f"{words.count(found.uneven_topics, 'topic')} will not be even: {why}."
+
+
+def _missed_disks(found: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
+    problem = found.problem
+    gaps = {n: b.bytes.outside for n, b in enumerate(brokers) if b.bytes and b.bytes.outside}
+    if not gaps or found.storage is None:
+        return
+    worst = max(gaps, key=gaps.__getitem__)
+    sentence = (
+        f"This is the best plan found, but disks miss their band on "
+        f"{words.named('broker', [brokers[n].id for n in gaps])}: broker {brokers[worst].id} by "
+        f"{words.size(gaps[worst])}."
+    )
+    if found.disks.ceiling[worst] < found.storage.low[worst]:
+        yield f"{sentence} Its share is above --max-disk {problem.request.max_disk:g}%."
+        return
+    width = int(found.storage.high[worst] - found.storage.low[worst])
+    large = np.flatnonzero(problem.size > width)
+    here = (found.sets[large] == worst).any(axis=1)
+    large = large[np.lexsort((-problem.size[large], ~here))]
+    if len(large):
+        names = [f"{problem.table.row(row).id} ({words.size(int(problem.size[row]))})" for row in large[:3].tolist()]
+        sentence += f" In the way, as larger than the band is wide: {words.some(names, 3, len(large))}."
+    yield sentence + " A higher --tolerance widens the band."

@@ -1,0 +1,169 @@
+"""From a problem to replica sets, by the search that its goal calls for."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+
+from rackwise.model.errors import BadInput
+from rackwise.model.proposal import Remainder
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
+from rackwise.planner import bound
+from rackwise.planner.budget import within_budget
+from rackwise.planner.cheapest import aligned
+from rackwise.planner.disks import Disks, even_disks, fit_disks
+from rackwise.planner.layout import Layout, absent, per_broker
+from rackwise.planner.leaders import order_leaders
+from rackwise.planner.problem import Problem
+from rackwise.planner.repair import repaired
+from rackwise.planner.search import evenest, into_bands
+from rackwise.planner.shares import Target, fair_shares, target
+from rackwise.planner.smallest import copy_least
+from rackwise.planner.spread import Spread
+from rackwise.planner.swaps import Swaps
+from rackwise.planner.topic_program import solve_topics
+from rackwise.planner.topics import KeepingTopicsEven, TopicBands, even_topics
+
+
+@dataclass
+class Solution:
+    problem: Problem
+    disks: Disks
+    sets: Ints
+    forced: Ints  # for each row, the moves that the rules call for
+    postponed: Bools  # the rows that a budget left out
+    shares: dict[int, Fraction] = field(default_factory=dict)  # of replicas, where the goal has them
+    counts: Target | None = None
+    storage: Target | None = None
+    leaders: Target | None = None
+    uneven_topics: int = 0
+    lower_bound: int = 0
+    bytes_lower_bound: int | None = None
+    remainder: Remainder | None = None
+
+
+def solve(problem: Problem) -> Solution:
+    request, start = problem.request, repaired(problem)
+    _require_sizes(problem)
+    forced = np.zeros(len(start), np.int64)
+    forced[problem.illegal] = absent(start[problem.illegal], problem.origin[problem.illegal]).sum(axis=1)
+    found = Solution(problem, Disks(problem), start, forced, np.zeros(len(start), np.bool_))
+    if "count" in request.goal:
+        found.shares = replica_shares(problem)
+        found.counts = target(found.shares, problem.index, request.tolerance)
+    price = np.zeros(len(problem.index), np.int64)
+    if request.goal == "topic":
+        layout = _by_topic(found)
+    elif "storage" in request.goal:
+        layout = _by_storage(found)
+    elif found.counts:
+        layout = _layout(found, start)
+        price = into_bands(Swaps(layout, _spread(problem, layout)), found.counts, choosy=True)
+        if request.smallest_first:
+            reached = found.counts.widened(layout.count)
+            copy_least(layout, reached.low, reached.high)
+    else:
+        layout = _layout(found, start)
+        if problem.illegal.any():
+            evenest(Swaps(layout, _spread(problem, layout)), problem.available, choosy=True)
+    mark = layout.mark()
+    fit_disks(problem, layout, None if request.goal == "topic" else found.counts)
+    found.sets = _in_place(problem, layout.sets)
+    if request.max_moves is not None or request.max_bytes is not None:
+        _cut_short(found)
+    if request.goal == "topic" and (layout.mark() != mark or found.remainder):
+        found.lower_bound, found.uneven_topics = 0, int(TopicBands(problem).uneven(found.sets).sum())
+    _bound(found, start, price)
+    reorderable = problem.free | problem.holds["down"] & ~any_in_row(problem.table.offline)
+    if request.goal == "none":
+        reorderable = problem.free | reorderable & problem.on(problem.demoted)
+    found.leaders = order_leaders(problem, found.sets, ~reorderable | found.postponed & problem.illegal)
+    return found
+
+
+def replica_shares(problem: Problem) -> dict[int, Fraction]:
+    amounts = {shape: len(rows) for shape, rows in zip(problem.shapes, problem.rows_of_shape, strict=True)}
+    return fair_shares(amounts, {b: int(problem.fixed[problem.index[b]]) for b in problem.ids(problem.available)})
+
+
+def _require_sizes(problem: Problem) -> None:
+    request = problem.request
+    flags = {
+        f"--balance {request.goal}": "storage" in request.goal,
+        "--smallest-first": request.smallest_first,
+        "--max-bytes": request.max_bytes is not None,
+    }
+    for flag in (flag for flag, given in flags.items() if given):
+        for row in np.flatnonzero((problem.table.size == NONE) & problem.free)[:1].tolist():
+            raise BadInput(
+                f"{flag} needs the size of every partition, and that of {problem.table.row(row).id} is unknown. "
+                "Use a snapshot from `rackwise snapshot`, or add the output of kafka-log-dirs as another --snapshot."
+            )
+
+
+def _layout(found: Solution, sets: Ints) -> Layout:
+    problem = found.problem
+    return Layout(problem.rules, problem.shape, problem.origin, sets, problem.size, found.disks.ceiling)
+
+
+def _spread(problem: Problem, layout: Layout) -> Spread:
+    each = np.array([*(shape.factor / len(shape.allowed) for shape in problem.shapes), 0])
+    return Spread(layout, problem.table.topic, np.bincount(problem.table.topic, each[problem.shape]))
+
+
+def _by_topic(found: Solution) -> Layout:
+    bands = TopicBands(found.problem)
+    found.counts, found.lower_bound = bands.totals, bands.counting_bound(found.sets)
+    layout = _layout(found, even_topics(bands, found.sets))
+    into_bands(Swaps(layout, KeepingTopicsEven(bands, layout)), bands.totals)
+    missed = bands.totals.miss(layout.count).any() or bands.uneven(layout.sets).any()
+    if missed or layout.new.sum() > found.lower_bound:
+        if solved := solve_topics(bands):
+            layout, found.lower_bound = _layout(found, solved[0]), solved[1]
+        elif missed:
+            found.lower_bound, found.uneven_topics = 0, int(bands.uneven(layout.sets).sum())
+    return layout
+
+
+def _by_storage(found: Solution) -> Layout:
+    problem, layout = found.problem, _layout(found, found.sets)
+    found.storage = found.disks.target()
+    least = bound.least_copied(problem, found.storage, problem.size, found.sets)
+    even_disks(layout, problem.table.topic, found.storage, found.counts, max(least, int(found.forced @ problem.size)))
+    return layout
+
+
+def _in_place(problem: Problem, sets: Ints) -> Ints:
+    """A broker that left a set and came back may have come back to another place."""
+    rows = np.flatnonzero(any_in_row(sets != problem.origin))
+    origin, changed = problem.origin[rows], sets[rows]
+    rows = rows[any_in_row((changed != origin) & ~absent(changed, origin))]
+    sets[rows] = aligned(problem.origin[rows], sets[rows])
+    return sets
+
+
+def _cut_short(found: Solution) -> None:
+    problem = found.problem
+    found.postponed = left = within_budget(problem, found.sets, found.disks.ceiling)
+    if left.any():
+        moves = absent(found.sets[left], problem.origin[left]).sum(axis=1)
+        found.remainder = Remainder(int(moves.sum()), int(moves @ problem.size[left]), int(problem.illegal[left].sum()))
+        found.sets[left], found.forced[left] = problem.origin[left], 0
+
+
+def _bound(found: Solution, start: Ints, price: Ints) -> None:
+    """Bands that the plan misses are widened to where it ends, so that the bound is for plans that do as well."""
+    problem, brokers = found.problem, len(price)
+    bounds = [found.lower_bound, int(found.forced.sum())]
+    all_legal = not (found.postponed & problem.illegal).any()
+    if found.counts and all_legal:
+        reached = found.counts.widened(per_broker(found.sets, brokers))
+        if price.any():
+            bounds.append(bound.fewest_moves(problem, reached, price))
+        if not price.any() or found.remainder or not np.array_equal(reached, found.counts):
+            bounds.append(bound.least_copied(problem, reached, np.ones_like(problem.size), start))
+    found.lower_bound = max(bounds)
+    if found.storage:
+        reached = found.storage.widened(per_broker(found.sets, brokers, problem.size))
+        counted = bound.least_copied(problem, reached, problem.size, start) if all_legal else 0
+        found.bytes_lower_bound = max(counted, int(found.forced @ problem.size))

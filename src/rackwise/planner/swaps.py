@@ -1,0 +1,75 @@
+"""Replica sets as a network for the searches: a swap costs 1 if it starts a copy, and -1 if it spares one."""
+
+from typing import Protocol
+
+import numpy as np
+
+from rackwise.model.table import Bools, Ints
+from rackwise.planner.layout import Layout, columns_of, thinned
+
+_SAMPLE = 128  # slots from which edges are estimated
+_CHOICE = 3  # slots looked at for each one that is wanted, before all are
+
+
+class TieBreak(Protocol):
+    def choose(self, giver: int, taker: int, slots: Ints, wanted: int, choosy: bool) -> Ints:
+        """Up to `wanted` of these slots, which will be moved."""
+
+
+class Swaps:
+    def __init__(self, layout: Layout, tie_break: TieBreak) -> None:
+        self.layout, self.tie_break = layout, tie_break
+        self.load = layout.count
+
+    def edges(self, giver: int, price: Ints, exact: bool) -> Ints:
+        layout, gap = self.layout, price - price[giver]
+        slots = layout.slots[giver]
+        found = np.zeros(layout.brokers, np.int64)
+        new = layout.new[slots]
+        for cost, kind in ((0, new), (1, ~new)):
+            if (gap >= cost).any() and kind.any():
+                found += self._onward(giver, slots[kind], gap >= cost, exact)
+        back, home = layout.homeward(giver)
+        found += np.bincount(home[gap[home] + layout.new[back] >= 0], minlength=layout.brokers)
+        found[giver] = 0
+        return found
+
+    def _onward(self, giver: int, slots: Ints, takers: Bools, exact: bool) -> Ints:
+        """Count by cells, then take off the sets that a broker is in already."""
+        layout, rules = self.layout, self.layout.rules
+        sample = slots if exact else thinned(slots, _SAMPLE)
+        rows = layout.rows(sample)
+        cells = np.flatnonzero(np.bincount(rules.cell[takers], minlength=len(rules.delegates)))
+        members = columns_of(layout.sets, rows)
+        fits = np.zeros((len(rules.delegates), len(rows)), np.bool_)
+        fits[cells] = rules.fit(layout.shape[rows], members, giver, rules.delegates[cells][:, None])
+        found = fits.sum(axis=1)[rules.cell]
+        for member in members:
+            inside = (member >= 0) & fits[rules.cell[member], np.arange(len(rows))]
+            found -= np.bincount(member[inside], minlength=layout.brokers)
+        return np.asarray(found * takers * len(slots) // len(sample))
+
+    def give(self, giver: int, offers: Ints, total: int, price: Ints, choosy: bool) -> Ints:
+        given = np.zeros_like(offers)
+        for taker in np.argsort(-offers, kind="stable")[: np.count_nonzero(offers)].tolist():
+            if not (wanted := min(int(offers[taker]), total - int(given.sum()))):
+                break
+            given[taker] = self._hand_over(giver, taker, wanted, int(price[taker] - price[giver]), choosy)
+        return given
+
+    def _hand_over(self, giver: int, taker: int, wanted: int, gap: int, choosy: bool) -> int:
+        layout, moved = self.layout, 0
+        for whole in (False, True):
+            slots = layout.slots[giver]
+            if gap < 1:
+                slots = slots[layout.touched[layout.rows(slots)]]
+            stride = 1 if whole else max(1, len(slots) // (_CHOICE * wanted + 2 * _SAMPLE))
+            slots, costs = layout.options(giver, taker, slots[(giver + taker) % stride :: stride])
+            for cost in range(-1, min(gap, 1) + 1):
+                if moved < wanted and (costs == cost).any():
+                    chosen = self.tie_break.choose(giver, taker, slots[costs == cost], wanted - moved, choosy)
+                    layout.move(chosen, giver, taker)
+                    moved += len(chosen)
+            if moved == wanted or stride == 1:
+                break
+        return moved
