@@ -82,8 +82,10 @@ def test_the_good_part_of_a_request_goes_ahead(stage):
 def test_a_stopped_broker(stage):
     shared, alone, broker = stage.topic((4, 2, 3)), stage.topic((4,)), Resource("broker", "4")
     logger = Resource("broker_logger", "4")
-    assert stage.cluster.alter_configs({broker: {RATE: "5000000"}, logger: {"kafka.Kafka$": "FATAL"}}) == {}
-    stage.until(lambda: stage.setting(broker, RATE) and stage.setting(logger, "kafka.Kafka$").value == "FATAL")
+    assert stage.cluster.alter_configs({broker: {RATE: "5000000"}, logger: {"kafka.server.KafkaConfig": "FATAL"}}) == {}
+    stage.until(
+        lambda: stage.setting(broker, RATE) and stage.setting(logger, "kafka.server.KafkaConfig").value == "FATAL"
+    )
 
     stage.stop(4)
     stage.partition_when(shared, lambda p: set(p.isr) == {2, 3} and p.leader in (2, 3))
@@ -99,7 +101,7 @@ def test_a_stopped_broker(stage):
     stage.start(4)
     stage.partition_when(alone, lambda p: p.leader == 4)
     assert stage.until(lambda: stage.setting(broker, RATE)).value == "5000000"
-    level = stage.setting(logger, "kafka.Kafka$")
+    level = stage.setting(logger, "kafka.server.KafkaConfig")
     assert level is None or level.value != "FATAL"
 
 

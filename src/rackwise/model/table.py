@@ -38,7 +38,7 @@ def padded(lists: Sequence[Sequence[int]]) -> Ints:
 
 def any_in_row(matrix: Bools) -> Bools:
     """`matrix.any(axis=1)`, which numpy is slow at when rows are short."""
-    return reduce(np.logical_or, matrix.T)
+    return np.asarray(reduce(np.logical_or, matrix.T))
 
 
 class Table:
@@ -173,7 +173,7 @@ class Table:
             rows = self._row_of[unusual]
             members = padded([lists[n] or () for n in unusual])
             found[rows] = np.logical_or.reduce([self._ids[rows] == column[:, None] for column in members.T])
-        return found & self.present
+        return np.asarray(found & self.present)
 
     @cached_property
     def _row_of(self) -> Ints:

@@ -1,8 +1,8 @@
 """The most useful part of a plan that fits a number of moves or bytes.
 
 Partitions are taken whole, so every set that is written is legal. Repairs come first, the least redundant first of all.
-The rest are ranked by how far their brokers would still be from their shares, had the earlier ones been made. The choice
-is greedy, not exact.
+The rest are ranked by how far their brokers would still be from their shares, had the earlier ones been made. The
+choice is greedy, not exact.
 """
 
 import numpy as np

@@ -18,7 +18,7 @@ from rackwise.policy.sets import cheapest
 def cheapest_sets(
     rules: Rules, shapes: Sequence[Shape], index: Mapping[int, int], shape: Ints, origin: Ints, cost: Ints, own: Ints
 ) -> tuple[Ints, Ints]:
-    """The sets and their costs. A broker costs `cost[b]`, or `own[row, n]`, which is less, if it is `origin[row, n]`."""
+    """The sets and their costs. A broker costs `cost[b]`, or the lower `own[row, n]` if it is `origin[row, n]`."""
     plain = dict(zip(index, cost.tolist(), strict=True))
     templates = np.full((len(shapes), origin.shape[1]), NONE, np.int32)
     for n in np.flatnonzero(np.bincount(shape, minlength=len(shapes))).tolist():

@@ -104,7 +104,7 @@ class Problem:
         of_key = np.full(len(example), NONE, np.int32)
         for row in sorted(example[example != NONE].tolist()):
             of_key[example == row] = numbers.setdefault(self._shape_of(row), len(numbers))
-        shape = np.full(len(table), NONE, np.int16 if len(numbers) < 2**15 else np.int32)
+        shape = np.full(len(table), NONE, np.int32)
         shape[rows] = of_key[key]
         lowered = np.array([*(each.factor for each in numbers), table.present.shape[1]])[shape]
         if (lowered < factor).any():

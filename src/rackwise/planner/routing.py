@@ -9,8 +9,8 @@ Load that is sent to a broker on the way, and cannot go on, stays there. That is
 prices want it, and is then that broker's to give.
 """
 
-import itertools
 from enum import IntEnum
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -82,7 +82,7 @@ class Router:
         moved = False
         while layers := self._layers(spare > 0, need > 0):
             wanted = need * layers[-1]
-            for earlier, layer in reversed(list(itertools.pairwise(layers))):
+            for earlier, layer in reversed(list(pairwise(layers[:-1]))):
                 wanted = self._relayed(wanted, layer, earlier)
             taken = self._send(spare, wanted)
             delivered = np.minimum(taken, need)

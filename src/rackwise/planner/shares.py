@@ -7,9 +7,9 @@ above, they and all they can reach keep their load for good, and each side is so
 The cost depends on the number of shapes and brokers, not of partitions. Of quotas that cross, the earlier is kept.
 """
 
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from math import ceil, floor
 from typing import NamedTuple
 
@@ -64,7 +64,8 @@ def fair_shares(
     for shape, amount in shapes.items():
         flow.add(shape, amount, {b: n for n, b in enumerate(brokers)})
     weight = [weights[b] if weights else 1 for b in brokers]
-    shares, pending = {}, [set(range(len(flow.out)))]
+    shares: dict[int, Fraction] = {}
+    pending = [set(range(len(flow.out)))]
     while pending:
         nodes = pending.pop()
         group = [n for n in nodes if n < len(brokers)]
@@ -141,7 +142,7 @@ class _Flow:
         while path and excess[source]:
             node = path[-1]
             if excess.get(node, 0) < 0:
-                arcs = list(itertools.pairwise(path))
+                arcs = list(pairwise(path))
                 amount = min(excess[source], -excess[node], *(self.out[u][v] for u, v in arcs))
                 for u, v in arcs:
                     self.out[u][v] -= amount

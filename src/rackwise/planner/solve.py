@@ -108,7 +108,9 @@ def _layout(found: Solution, sets: Ints) -> Layout:
 
 def _spread(problem: Problem, layout: Layout) -> Spread:
     each = np.array([*(shape.factor / len(shape.allowed) for shape in problem.shapes), 0])
-    return Spread(layout, problem.table.topic, np.bincount(problem.table.topic, each[problem.shape]))
+    return Spread(
+        layout, problem.table.topic, np.asarray(np.bincount(problem.table.topic, each[problem.shape]), np.float64)
+    )
 
 
 def _by_topic(found: Solution) -> Layout:

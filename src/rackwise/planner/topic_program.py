@@ -48,7 +48,7 @@ def solve_topics(bands: TopicBands) -> tuple[Ints, int] | None:
     program.a_matrix_.start_ = np.arange(len(row) + 1) * len(families)
     program.a_matrix_.index_ = np.column_stack(entries).ravel()
     program.a_matrix_.value_ = np.ones(len(row) * len(families))
-    solver = highspy.Highs()
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
     for option, value in (("output_flag", False), ("threads", 1), ("solver", "simplex"), ("presolve", "off")):
         solver.setOptionValue(option, value)
     solver.passModel(program)

@@ -25,8 +25,10 @@ _FLAGS = (
     "-XX:-UsePerfData",
     "-Djava.net.preferIPv4Stack=true",
 )
-# Maven's jars log through slf4j-simple; a release logs through log4j 1 (Kafka 3) or log4j 2 (Kafka 4).
+# Maven's jars log through slf4j-simple; a release logs through log4j 1 (Kafka 3) or log4j 2 (Kafka 4). One
+# logger is named, so that the brokers have a level to set whichever way they log.
 _LOG4J = """log4j.rootLogger=${sandbox.log.level}, out
+log4j.logger.kafka.server.KafkaConfig=${sandbox.log.level}
 log4j.appender.out=org.apache.log4j.ConsoleAppender
 log4j.appender.out.Target=System.err
 log4j.appender.out.layout=org.apache.log4j.PatternLayout
@@ -34,6 +36,8 @@ log4j.appender.out.layout.ConversionPattern=%d{HH:mm:ss.SSS} %p %c - %m%n
 """
 _LOG4J2 = """rootLogger.level=${sys:sandbox.log.level}
 rootLogger.appenderRef.out.ref=out
+logger.config.name=kafka.server.KafkaConfig
+logger.config.level=${sys:sandbox.log.level}
 appender.out.type=Console
 appender.out.name=out
 appender.out.target=SYSTEM_ERR
