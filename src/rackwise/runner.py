@@ -114,8 +114,8 @@ class Runner:
                 return self.cluster.alter_configs(changes, validate_only)
             case NodeAction() if self.driver:
                 return self.driver.perform(action)
-            case TakeLease():
-                self.cluster.take_lease()
+            case TakeLease(create):
+                self.cluster.take_lease(create)
             case DropLease():
                 self.cluster.drop_lease()
             case _:

@@ -162,7 +162,7 @@ def test_a_replica_goes_to_the_log_dir_named_for_it(stage):
 
 def test_the_lease_is_taken_and_dropped(stage):
     assert stage.cluster.lease().state == "unasked"
-    stage.cluster.take_lease()
+    stage.cluster.take_lease(create=True)
     stage.until(lambda: stage.cluster.lease().state == "held")
     stage.cluster.drop_lease()
     assert stage.cluster.lease().state == "unasked"

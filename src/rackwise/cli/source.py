@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -85,15 +85,15 @@ class Source:
             yield cluster
 
     @contextmanager
-    def journal(self, cluster_id: str | None, command: str) -> Iterator[Journal]:
-        """The cluster's journal, locked against this user's other commands."""
+    def journal(self, cluster_id: str | None, command: str | None) -> Iterator[Journal]:
+        """The cluster's journal, locked for `command` against this user's others. Without one it is only read."""
         from rackwise.formats.journal import FileJournal, MemoryJournal
 
         if self.connection is None:
             yield MemoryJournal()
         else:
             journal = FileJournal(cluster_id or ",".join(self.connection.bootstrap))
-            with journal.locked(command):
+            with journal.locked(command) if command else nullcontext():
                 yield journal
 
     def policy(self) -> Policy | None:

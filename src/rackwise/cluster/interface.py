@@ -52,8 +52,11 @@ class Cluster(Protocol):
 
     def delete_topic(self, name: str) -> Rejection | None: ...
 
-    def take_lease(self) -> None:
-        """Start asking for the lease, and keep it once it is ours. This does not wait; see `lease`."""
+    def take_lease(self, create: bool = False) -> None:
+        """Start asking for the lease, and keep it once it is ours. This does not wait; see `lease`.
+
+        A cluster's first consumer group makes Kafka create its offsets topic. Only `create` lets ours be the first.
+        """
 
     def drop_lease(self) -> None: ...
 

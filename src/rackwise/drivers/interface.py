@@ -15,3 +15,5 @@ class Driver(Protocol):
 
     def perform(self, action: NodeAction) -> Mapping[int, Rejection]:
         """Start the action, and return the nodes for which it could not be started."""
+
+    def close(self) -> None: ...

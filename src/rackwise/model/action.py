@@ -44,7 +44,7 @@ class NodeAction(Action, frozen=True):
 
 
 class TakeLease(Action, frozen=True):
-    pass
+    create: bool = False
 
 
 class DropLease(Action, frozen=True):
@@ -60,6 +60,10 @@ class Record(Action, frozen=True):
 
 class Event(Action, frozen=True):
     """Something to tell the operator. Each step function has its own kinds, and `report` words them."""
+
+
+class Notice(Event, frozen=True):
+    text: str
 
 
 class Wait(Action, frozen=True):

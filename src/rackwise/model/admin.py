@@ -83,3 +83,21 @@ class Scope(Struct, frozen=True):
     topics: frozenset[str] | None = None  # None for all; one that does not exist is left out
     sizes: bool = True  # partition sizes, log dirs, disks and cordons
     quorum: bool = True
+
+
+def same_value(setting: Setting | None, wanted: str | None) -> bool:
+    """Whether a config has this value, as Kafka would read it."""
+    if setting is None or setting.value is None or wanted is None:
+        return (setting.value if setting else None) == wanted
+    return _canonical(setting.value, setting.type) == _canonical(wanted, setting.type)
+
+
+def _canonical(value: str, kind: str | None) -> object:
+    try:
+        if kind in ("int", "short", "long", "double"):
+            return float(value) if kind == "double" else int(value)
+    except ValueError:
+        return value
+    if kind == "list":
+        return [entry.strip() for entry in value.split(",") if entry.strip()]
+    return value.strip().lower() if kind == "boolean" else value.strip()

@@ -55,3 +55,23 @@ def note(*lines: str) -> None:
     """Print progress or a warning, a line for each argument."""
     sys.stderr.writelines(printable(line) + "\n" for line in lines)
     sys.stderr.flush()
+
+
+class Results:
+    """A command's sentences and its JSON document. With `--json` the sentences go to standard error."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+
+    def say(self, *sentences: str) -> None:
+        self.lines([line for sentence in sentences for line in wrap(sentence)])
+
+    def lines(self, lines: Iterable[str]) -> None:
+        if self.as_json:
+            note(*lines)
+        else:
+            show(lines)
+
+    def document(self, document: object) -> None:
+        if self.as_json:
+            show_json(document)

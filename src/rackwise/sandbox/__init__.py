@@ -1,6 +1,13 @@
 """A real Kafka cluster on this machine's loopback interface, for trying things and for tests."""
 
+from pathlib import Path
+
+from rackwise.formats.journal import state_home
 from rackwise.sandbox.layout import Layout
 from rackwise.sandbox.lifecycle import Sandbox
 
-__all__ = ["Layout", "Sandbox"]
+__all__ = ["Layout", "Sandbox", "default_folder"]
+
+
+def default_folder() -> Path:
+    return state_home() / "sandbox"

@@ -161,8 +161,8 @@ class KafkaCluster:
         )
         return _rejection(response.responses[0], "Delete", name)
 
-    def take_lease(self) -> None:
-        self._lease = self._lease or GroupLease(self._connection)
+    def take_lease(self, create: bool = False) -> None:
+        self._lease = self._lease or GroupLease(self._connection, create)
 
     def drop_lease(self) -> None:
         if self._lease:

@@ -22,9 +22,9 @@ from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.wire import address
 from rackwise.model.admin import Lease
 from rackwise.model.connection import Connection
-from rackwise.model.errors import Denied, RackwiseError, Unreachable
+from rackwise.model.errors import Denied, RackwiseError, Unreachable, Unsupported
 
-GROUP = "rackwise"
+GROUP, OFFSETS = "rackwise", "__consumer_offsets"
 SESSION_SECONDS = 10
 BEAT_SECONDS = 1.0
 PATIENCE_SECONDS = 15  # without a coordinator, before the lease counts as unavailable
@@ -32,7 +32,8 @@ ILLEGAL_GENERATION, UNKNOWN_MEMBER, REBALANCING, NO_SUCH_GROUP, MEMBER_ID_REQUIR
 
 
 class GroupLease:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, create: bool) -> None:
+        self._create = create
         self._connection = Connection(connection.bootstrap, {**connection.properties, "client.id": _who()})
         self._standing, self._good_until = Lease("pending"), 0.0
         self._coordinator, self._member, self._generation = "", "", -1
@@ -58,8 +59,8 @@ class GroupLease:
                 self._standing = self._renew() if self._generation >= 0 else self._ask()
                 answered = time.monotonic()
             except RackwiseError as error:
-                self._coordinator, pause = "", BEAT_SECONDS if isinstance(error, Denied) else 0.2
-                if isinstance(error, Denied) or time.monotonic() - answered > PATIENCE_SECONDS:
+                self._coordinator, pause = "", BEAT_SECONDS if isinstance(error, Denied | Unsupported) else 0.2
+                if isinstance(error, Denied | Unsupported) or time.monotonic() - answered > PATIENCE_SECONDS:
                     self._standing = Lease("unavailable", str(error).rstrip("."))
             self._dropped.wait(pause)
         with suppress(RackwiseError):
@@ -67,6 +68,8 @@ class GroupLease:
         self._brokers.wire.close()
 
     def _find_coordinator(self) -> str:
+        if not self._create and self._brokers.metadata([OFFSETS]).topics[0].error_code == codes.UNKNOWN_TOPIC:
+            raise Unsupported(f"it is a consumer group, and this cluster has no {OFFSETS} yet")
         response = self._brokers.ask_any(lambda: FindCoordinatorRequest(key=GROUP, key_type=0, max_version=3))
         self._require(response.error_code)
         return address(response.host, response.port)

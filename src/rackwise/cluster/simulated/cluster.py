@@ -153,7 +153,7 @@ class SimulatedCluster:
     def delete_topic(self, name: str) -> Rejection | None:
         return self._change_topic("Delete", name, lambda: self.admin.delete_topic(name))
 
-    def take_lease(self) -> None:
+    def take_lease(self, create: bool = False) -> None:
         self.group.take()
 
     def drop_lease(self) -> None:

@@ -1,0 +1,228 @@
+"""A plan held against the cluster, before anything moves."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from rackwise.control import throttles
+from rackwise.model import words
+from rackwise.model.admin import Rights
+from rackwise.model.errors import BadInput, Denied, Refused
+from rackwise.model.moves import Ledger, Limits, Move
+from rackwise.model.plan import Change, Plan
+from rackwise.model.snapshot import Partition, PartitionId, Snapshot
+from rackwise.safety import moving
+
+
+class Work(Struct, frozen=True, kw_only=True):
+    moves: tuple[Move, ...]  # in the order in which they should go
+    urgency: tuple[int, ...]
+    flying: frozenset[PartitionId] = frozenset()  # on their way already
+    done: tuple[PartitionId, ...] = ()
+    held: Mapping[PartitionId, str] = {}  # as things stand
+    lowered: Mapping[str, tuple[int, int]] = {}  # a topic's min ISR, and what it is while its partitions move
+    bystanders: tuple[Change, ...] = ()  # moves of ours that stay in flight, and so keep their throttles
+
+
+def prepare(plan: Plan, snapshot: Snapshot, limits: Limits, ledger: Ledger) -> Work:
+    """Raises Refused, naming the partitions, unless the whole plan fits the cluster."""
+    _same_cluster(plan, snapshot)
+    absent = moving.silent(snapshot)
+    known = {change.id: change for change in ledger.flying}
+    moves, done, problems = [], [], defaultdict(list)
+    for change in plan.partitions:
+        partition = snapshot.partition.get(change.id)
+        if partition is None or (stale := _stale(change, partition, limits.undo)):
+            problems["stale"].append(f"{change.id} {stale if partition else 'does not exist'}")
+        elif arrived(partition, change.replicas, change.log_dirs) and not needs_election(partition, absent):
+            done.append(change.id)
+        else:
+            move = _move(change, partition, snapshot, known.get(change.id))
+            moves.append(move)
+            if not partition.moving and partition.replicas != move.target and (why := _bad(move, snapshot, absent)):
+                problems[why].append(str(change.id))
+    if changed := problems.pop("stale", None):
+        raise Refused(f"The plan is stale: {words.some(changed)}. Plan again.")
+    for why, names in problems.items():
+        raise Refused(f"Cannot move {words.some(names)}: {why}. Mend that, or plan again.")
+    planned = {change.id for change in plan.partitions}
+    if others := [str(c.id) for c in still_flying(ledger, snapshot) if c.id not in planned]:
+        raise Refused(
+            f"An earlier run is still moving {words.some(others)}. Run it again to finish it, or `rackwise cancel`."
+        )
+    _check_disks(moves, snapshot, limits.max_disk)
+    return _work(moves, snapshot, limits, ledger, done)
+
+
+def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledger, limits: Limits) -> Work:
+    """Each chosen move in flight goes back to where it started, in its old order if the journal knows it."""
+    known = {change.id: change.origin or () for change in ledger.flying}
+    moves = []
+    for partition in chosen:
+        order = known.get(partition.id, ())
+        back = order if set(order) == set(partition.origin) else partition.origin
+        if partition.replicas != back:
+            moves.append(Move(partition.id, back, back))
+    work = _work(moves, snapshot, limits, ledger, [])
+    cancelled = {move.id for move in moves}.difference(work.held)
+    staying = tuple(change for change in still_flying(ledger, snapshot) if change.id not in cancelled)
+    ready = tuple(move for move in work.moves if move.id in cancelled)
+    return Work(moves=ready, urgency=(0,) * len(ready), held=work.held, bystanders=staying)
+
+
+def reversed_plan(plan: Plan, started: Plan | None) -> Plan:
+    """`started` is the same plan as the journal has it, with the origins that another tool's file lacks."""
+    origins = {change.id: change.origin for change in (started or plan).partitions}
+    changes = []
+    for change in plan.partitions:
+        if (origin := change.origin or origins.get(change.id)) is None:
+            raise BadInput(
+                f"The file does not say where {change.id} started, and this machine has no record of applying it. "
+                "Apply the assignment that you saved beforehand instead."
+            )
+        changes.append(Change(change.topic, change.partition, origin, change.replicas))
+    return Plan(version=plan.version, partitions=tuple(changes))
+
+
+def with_origins(plan: Plan, snapshot: Snapshot, started: Plan | None) -> Plan:
+    """An earlier record stands for the partitions that have left, or begun to."""
+    earlier = {change.id: change.origin for change in started.partitions} if started else {}
+
+    def origin(change: Change) -> tuple[int, ...]:
+        partition = snapshot.partition[change.id]
+        left = partition.target == change.replicas
+        return change.origin or (left and earlier.get(change.id)) or partition.origin
+
+    return Plan(
+        version=1, partitions=tuple(Change(c.topic, c.partition, c.replicas, origin(c)) for c in plan.partitions)
+    )
+
+
+def require_rights(work: Work, limits: Limits, rights: Rights) -> None:
+    needed: list[tuple[str, str | None]] = [("Alter", None)] * bool(work.moves)
+    needed += [("AlterConfigs", topic) for topic in work.lowered]
+    for resource, _ in {slot for move in work.moves for slot in throttles.slots(move)} if limits.throttle else ():
+        topic = resource.name if resource.kind == "topic" else None
+        needed += [("AlterConfigs", topic), ("DescribeConfigs", topic)]
+    lacking: dict[str, set[str]] = defaultdict(set)
+    for operation, topic in needed:
+        allowed = rights.cluster if topic is None else rights.topics.get(topic)
+        if allowed is not None and operation not in allowed:
+            lacking[operation].add("the cluster" if topic is None else f"topic {topic}")
+    if lacking:
+        acls = "; ".join(f"{operation} on {words.some(sorted(on))}" for operation, on in sorted(lacking.items()))
+        raise Denied(f"Nothing was changed, as these credentials lack the ACL {acls}. Grant it with kafka-acls.")
+
+
+def still_flying(ledger: Ledger, snapshot: Snapshot) -> list[Change]:
+    found = ((change, snapshot.partition.get(change.id)) for change in ledger.flying)
+    return [change for change, p in found if p and p.moving and p.target == change.replicas]
+
+
+def arrived(partition: Partition, target: Sequence[int], log_dirs: Sequence[str] | None) -> bool:
+    """Log dirs are reported only where a broker has several."""
+    if partition.moving or partition.replicas != target:
+        return False
+    return all(want in ("any", has) for want, has in zip(log_dirs or (), partition.log_dirs or (), strict=False))
+
+
+def needs_election(partition: Partition, absent: frozenset[int]) -> bool:
+    first = partition.replicas[0]
+    return partition.leader != first and first in (partition.isr or ()) and first not in absent
+
+
+def _same_cluster(plan: Plan, snapshot: Snapshot) -> None:
+    planned_for = plan.claims and plan.claims.cluster_id
+    if planned_for and snapshot.cluster_id and planned_for != snapshot.cluster_id:
+        raise Refused(f"The plan is for cluster {planned_for}, and this is {snapshot.cluster_id}. Check the source.")
+
+
+def _stale(change: Change, partition: Partition, undo: bool) -> str | None:
+    if partition.moving:
+        wanted = partition.target == change.replicas or (undo and set(partition.origin) == set(change.replicas))
+        return None if wanted else f"is moving to {list(partition.target)}"
+    if change.origin is None or set(partition.replicas) in (set(change.origin), set(change.replicas)):
+        return None
+    return f"is on {list(partition.replicas)}, not {list(change.origin)}"
+
+
+def _move(change: Change, partition: Partition, snapshot: Snapshot, known: Change | None) -> Move:
+    orders = (known and known.origin, change.origin) if partition.moving else ()
+    origin = next((order for order in orders if order and set(order) == set(partition.origin)), partition.origin)
+    leader = partition.leader if isinstance(partition.leader, int) else None
+    dirs = change.log_dirs if change.log_dirs and set(change.log_dirs) != {"any"} else None
+    topic = snapshot.topic.get(change.topic)
+    return Move(change.id, origin, change.replicas, partition.size or 0, leader, dirs, topic.id if topic else None)
+
+
+def _bad(move: Move, snapshot: Snapshot, absent: frozenset[int]) -> str | None:
+    if why := moving.bad_target(snapshot, move.origin, move.target, absent):
+        return why
+    for b, path in zip(move.target, move.log_dirs or (), strict=False):
+        usable = [each.path for each in snapshot.broker[b].log_dirs if not each.failed and not each.cordoned]
+        if path != "any" and snapshot.broker[b].log_dirs and path not in usable:
+            return f"broker {b} has no usable log dir {path}"
+    return None
+
+
+def _work(moves: list[Move], snapshot: Snapshot, limits: Limits, ledger: Ledger, done: list[PartitionId]) -> Work:
+    absent = moving.silent(snapshot)
+    spare, flying, held = {}, set(), {}
+    lowered: dict[str, tuple[int, int]] = {}
+    for move in moves:
+        partition, topic = snapshot.partition[move.id], snapshot.topic.get(move.id.topic)
+        min_isr = ledger.min_isr.get(move.id.topic) or (topic.min_isr if topic else None)
+        spare[move.id] = len(snapshot.live_isr(partition)) - min(min_isr or 1, len(partition.origin))
+        if partition.moving and partition.target == move.target:
+            flying.add(move.id)
+        elif why := (
+            moving.unsafe_cancel(partition, min_isr, absent)
+            if partition.moving
+            else moving.unsafe_start(partition, move.target, min_isr, absent)
+        ):
+            held[move.id] = why
+        if move.adding and min_isr and min_isr > len(move.origin):
+            lowered[move.id.topic] = min_isr, min(len(move.origin), lowered.get(move.id.topic, (0, min_isr))[1])
+    least: dict[str, int] = {}
+    for pid, n in spare.items():
+        least[pid.topic] = min(n, least.get(pid.topic, n))
+
+    def turn(move: Move) -> tuple[object, ...]:
+        topic = (least[move.id.topic], move.id.topic) if limits.by_topic else ()
+        return topic, spare[move.id], -move.size, move.id
+
+    moves = sorted(moves, key=turn)
+    return Work(
+        moves=tuple(moves),
+        urgency=tuple(spare[move.id] for move in moves),
+        flying=frozenset(flying),
+        done=tuple(done),
+        held=held,
+        lowered=lowered,
+    )
+
+
+def _check_disks(moves: Sequence[Move], snapshot: Snapshot, max_disk: float) -> None:
+    """A disk holds a new replica before it is rid of an old one. Look for an order in which every disk has room."""
+    room = {b.id: left for b in snapshot.brokers if (left := moving.room(b, max_disk)) is not None}
+    waiting: dict[int, list[Move]] = defaultdict(list)
+    ready = sorted((move for move in moves if move.size), key=lambda move: snapshot.partition[move.id].moving)
+    while ready:
+        freed: Counter[int] = Counter()
+        for move in reversed(ready):
+            full = [b for b in move.adding if room.get(b, move.size) < move.size]
+            if full and not snapshot.partition[move.id].moving:
+                waiting[full[0]].append(move)
+                continue
+            for b in room.keys() & {*move.origin, *move.target}:
+                change = move.size * ((b in move.origin) - (b in move.target))
+                room[b] += change
+                freed[b] += max(change, 0)
+        ready = [move for b in +freed for move in waiting.pop(b, ())]
+    for b, stuck in waiting.items():
+        raise Refused(
+            f"The disk of broker {b} would pass --max-disk {max_disk:g}% on the way: it has no room for "
+            f"{words.some([str(move.id) for move in stuck])} ({words.size(sum(move.size for move in stuck))}). "
+            "Free some space, plan again, or raise --max-disk."
+        )

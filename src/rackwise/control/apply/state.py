@@ -1,0 +1,106 @@
+"""What a run of moves knows, and the working copy that one step changes."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rackwise.control import loans, throttles
+from rackwise.control.apply import window
+from rackwise.control.apply.flight import Flight, needed_rate
+from rackwise.model.action import (
+    Action,
+    Look,
+    Notice,
+)
+from rackwise.model.moves import Ledger, Limits, Progress, Status
+from rackwise.model.observation import Observation
+from rackwise.model.plan import Change
+from rackwise.safety import moving
+
+POLL_SECONDS, HURRY_SECONDS = 1.0, 0.2
+SURVEY_SECONDS = 15.0  # between looks at the whole cluster, for a throttle range
+RETRY_SECONDS = 10.0  # before held moves are tried again
+REPEAT_SECONDS = 60.0  # before the same warning is given again
+SETTLE_SECONDS = 30.0  # for an election, for configs to be put back, and of quiet after our throttles were deleted
+ELECTIONS_A_SECOND = 50
+
+
+class Apply(Struct, kw_only=True):
+    """A step works on a copy, and replaces a field rather than changing what it holds."""
+
+    limits: Limits
+    lanes: window.Lanes
+    queue: window.Queue
+    status: bytes  # a Status for each move
+    reasons: Mapping[int, str] = {}  # for those that are held or failed
+    flights: Mapping[int, Flight] = {}
+    accounts: Mapping[loans.Slot, loans.Account] = {}
+    ledger: Ledger  # as it was last recorded
+    bystanders: tuple[Change, ...] = ()
+    governor: throttles.Governor | None = None
+    look: Look
+    total_bytes: int
+    copied: int = 0  # by the moves that are done
+    changed: bool = False  # some move was sent
+    leased: bool = False
+    stopping: str | None = None  # why nothing more is started
+    turned_away: bool = False  # somebody else has the lease
+    leaving: bool = False  # and what is in flight is not waited for
+    began: float
+    progress_at: float
+    closing_at: float | None = None
+    retried_at: float = 0.0
+    elected_at: float = 0.0
+    quiet_until: float = 0.0
+    said: Mapping[str, float] = {}  # when each warning was last given
+
+
+class Turn:
+    def __init__(self, before: Apply, seen: Observation) -> None:
+        self.state, self.seen, self.now, self.limits = replace(before), seen, seen.now, before.limits
+        self.status, self.flights = bytearray(before.status), dict(before.flights)
+        self.min_isr = dict(before.ledger.min_isr)
+        self.absent = moving.silent(seen.snapshot) if seen.snapshot else frozenset()
+        self.actions: list[Action] = []
+        self.cancels: set[int] = set()
+        self.may_start = self.hurry = False
+
+    def rate(self) -> int | None:
+        return self.state.governor.rate if self.state.governor else None
+
+    def needed(self) -> int:
+        return needed_rate([flight for flight in self.flights.values() if flight.copying])
+
+    def land(self, n: int, status: Status, reason: str | None = None) -> None:
+        state, self.status[n] = self.state, status
+        del self.flights[n]
+        if reason:
+            state.reasons = {**state.reasons, n: reason}
+        if status >= Status.DONE:
+            state.queue = window.finished(state.queue, [state.lanes.moves[n]])
+            state.copied += state.lanes.moves[n].bytes
+            state.progress_at = self.now
+
+    def stop(self, why: str, leave: bool = False) -> None:
+        self.state.stopping = self.state.stopping or why
+        self.state.leaving |= leave
+
+    def say(self, text: str, key: str | None = None, repeat: bool = True) -> None:
+        last = self.state.said.get(key or text)
+        if last is None or (repeat and self.now - last >= REPEAT_SECONDS):
+            self.state.said = {**self.state.said, key or text: self.now}
+            self.actions.append(Notice(text))
+
+    def progress(self) -> Progress:
+        state, flights = self.state, self.flights.values()
+        return Progress(
+            done=self.status.count(Status.DONE),
+            total=len(self.status),
+            moving=sum(flight.phase != "waiting" for flight in flights),
+            held=self.status.count(Status.HELD),
+            copied=min(state.copied + sum(flight.copied for flight in flights), state.total_bytes),
+            bytes=state.total_bytes,
+            elapsed=self.now - state.began,
+            rate=self.rate(),
+        )

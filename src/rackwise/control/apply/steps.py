@@ -1,0 +1,107 @@
+"""Carrying out moves, as a step function.
+
+A move is taken up when its brokers have room in the window. It is then checked against each fresh look, its throttles
+are set and read back, and only then is it sent. It is done when its replicas are in sync and its preferred leader
+leads. The journal is written before every change, so a run that is killed at any point can be run again.
+
+The run ends when nothing is left to do, or when it has been told or forced to stop and what was moving has landed. The
+configs that it borrowed are put back first, but for those of moves that stay in flight.
+"""
+
+from msgspec.structs import replace
+
+from rackwise.control import loans, throttles
+from rackwise.control.apply import window
+from rackwise.control.apply.flight import Flight
+from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.starting import act, keeps
+from rackwise.control.apply.state import (
+    HURRY_SECONDS,
+    POLL_SECONDS,
+    SETTLE_SECONDS,
+    SURVEY_SECONDS,
+    Apply,
+    Turn,
+)
+from rackwise.control.apply.tracking import follow, heed
+from rackwise.model.action import (
+    Action,
+    Finish,
+    Look,
+    Wait,
+)
+from rackwise.model.admin import Resource, Scope
+from rackwise.model.errors import Unreachable
+from rackwise.model.moves import Ledger, Limits, Status
+from rackwise.model.observation import Observation
+from rackwise.model.snapshot import Snapshot
+
+
+def begin(work: Work, limits: Limits, ledger: Ledger, snapshot: Snapshot, now: float) -> Apply:
+    lanes, queue = window.line_up(work.moves, work.urgency)
+    flights = {n: Flight(m, now, "moving", True) for n, m in enumerate(work.moves) if m.id in work.flying}
+    throttle = limits.throttle
+    state = Apply(
+        limits=limits,
+        lanes=lanes,
+        queue=queue,
+        status=bytes(Status.ACTIVE if n in flights else Status.QUEUED for n in range(len(work.moves))),
+        flights=flights,
+        accounts=loans.reopened(ledger.loans),
+        ledger=ledger,
+        bystanders=work.bystanders,
+        governor=throttles.Governor(throttle.least, throttles.lagging_replicas(snapshot), now) if throttle else None,
+        look=Look(),
+        total_bytes=sum(move.bytes for move in work.moves),
+        began=now,
+        progress_at=now,
+    )
+    return replace(state, look=_next_look(state, now))
+
+
+def step(before: Apply, seen: Observation) -> tuple[Apply, list[Action]]:
+    turn = Turn(before, seen)
+    heed(turn)
+    if seen.snapshot is not None and len(seen.signals) < 2:
+        follow(turn, seen.snapshot)
+        act(turn, seen.snapshot)
+    return _end(turn)
+
+
+def _next_look(state: Apply, now: float) -> Look:
+    moves, throttle = [flight.move for flight in state.flights.values()], state.limits.throttle
+    topics = frozenset(move.id.topic for move in moves)
+    resources = {resource for resource, _ in state.accounts} | {Resource("topic", topic) for topic in topics}
+    resources |= {resource for move in moves for resource, _ in throttles.slots(move) if throttle}
+    ranged = throttle is not None and throttle.least < throttle.most
+    survey = ranged and state.governor is not None and now - (state.governor.surveyed_at or 0) >= SURVEY_SECONDS
+    keys = (*throttles.THROTTLES, throttles.MIN_ISR)
+    return Look(Scope(None if survey else topics, quorum=False), tuple(sorted(resources)), keys)
+
+
+def _end(turn: Turn) -> tuple[Apply, list[Action]]:
+    state, seen = turn.state, turn.seen
+    if seen.error and turn.now - state.progress_at >= turn.limits.patience:
+        turn.stop(str(seen.error), leave=True)
+    state.status, state.flights = bytes(turn.status), turn.flights
+    state.look = _next_look(state, turn.now)
+    waiting = Status.QUEUED in turn.status or Status.HELD in turn.status
+    if state.leaving or not (turn.flights or (waiting and not state.stopping)):
+        state.closing_at = state.closing_at or turn.now
+    turn.actions.append(turn.progress())
+    if len(seen.signals) > 1 or (state.closing_at is not None and _closed(turn, state.closing_at)):
+        return state, [*turn.actions, Finish()]
+    hurry = turn.hurry or state.closing_at is not None
+    return state, [*turn.actions, Wait(HURRY_SECONDS if hurry and not seen.error else POLL_SECONDS, state.look)]
+
+
+def _closed(turn: Turn, since: float) -> bool:
+    """Whether every config is as it should be left, or there is no use in waiting for that."""
+    if turn.seen.error:
+        return not isinstance(turn.seen.error, Unreachable) or turn.now - since >= SETTLE_SECONDS
+    owed = [
+        slot
+        for slot, account in turn.state.accounts.items()
+        if not account.confirmed and slot[0] in turn.seen.configs and not keeps(turn, slot, {})
+    ]
+    return not owed or turn.now - since >= SETTLE_SECONDS

@@ -1,0 +1,106 @@
+"""Configs that we change for a while, and put back exactly.
+
+Each step says which values it wants. Whatever is wanted is written and then read back, since reads lag writes; whatever
+is no longer wanted is restored the same way. A value that somebody else sets meanwhile becomes the one to restore.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rackwise.model.action import AlterConfigs
+from rackwise.model.admin import Origin, Resource, Setting
+from rackwise.model.moves import Loan
+from rackwise.model.observation import Observation
+
+Slot = tuple[Resource, str]
+Wish = Callable[[str | None], str | None]  # from the original value to the one that is wanted
+REWRITE_SECONDS = 2.0
+REMEMBERED = 6
+
+
+class Account(Struct, frozen=True):
+    loan: Loan
+    written_at: float | None = None  # when `loan.ours[-1]` was last sent, in this run
+    accepted: bool = False
+    confirmed: bool = False
+
+
+class Settlement(NamedTuple):
+    accounts: dict[Slot, Account]
+    changes: dict[Resource, dict[str, str | None]]
+    vanished: list[Slot]  # ours, and confirmed, until somebody deleted them
+
+
+def reopened(loans: Iterable[Loan]) -> dict[Slot, Account]:
+    return {(loan.resource, loan.key): Account(loan) for loan in loans}
+
+
+def exactly(value: str) -> Wish:
+    return lambda _: value
+
+
+def override(settings: Mapping[str, Setting], key: str) -> str | None:
+    """The value that is set on the resource itself."""
+    setting = settings.get(key)
+    return setting.value if setting and setting.origin in (Origin.TOPIC, Origin.DYNAMIC_BROKER) else None
+
+
+def settle(
+    accounts: Mapping[Slot, Account], wishes: Mapping[Slot, Wish], seen: Observation, looked: Collection[Resource]
+) -> Settlement:
+    result = Settlement({}, {}, [])
+    accepted = {
+        (resource, key)
+        for done in seen.results
+        if isinstance(done.action, AlterConfigs) and done.error is None
+        for resource, values in done.action.changes.items()
+        if resource not in done.rejected
+        for key in values
+    }
+    for slot in {**accounts, **wishes}:
+        resource, key = slot
+        account = accounts.get(slot)
+        if account and slot in accepted:
+            account = replace(account, accepted=True)
+        if resource in seen.configs:
+            current = override(seen.configs[resource], key)
+            account = _settle(account or Account(Loan(resource, key, current)), wishes.get(slot), current, seen, result)
+        elif resource.kind == "topic" and resource in looked:
+            account = None  # deleted, and its configs with it
+        if account:
+            result.accounts[slot] = account
+    return result
+
+
+def _settle(
+    account: Account, wish: Wish | None, current: str | None, seen: Observation, result: Settlement
+) -> Account | None:
+    loan = account.loan
+    if current is not None and current != loan.original and current not in loan.ours:
+        loan = replace(loan, original=_without_ours(current, loan))
+    goal = wish(loan.original) if wish else loan.original
+    if goal == current and (not loan.ours or (account.accepted and loan.ours[-1] == goal)):
+        return replace(account, loan=loan, confirmed=True) if wish else None
+    same = account.written_at is not None and loan.ours[-1] == goal
+    if same and not account.confirmed and seen.now - (account.written_at or 0) < REWRITE_SECONDS:
+        return replace(account, loan=loan)
+    if account.confirmed and loan.ours and wish and not current:
+        result.vanished.append((loan.resource, loan.key))
+    result.changes.setdefault(loan.resource, {})[loan.key] = goal
+    ours = (*(value for value in loan.ours if value != goal), goal)[-REMEMBERED:]
+    return Account(replace(loan, ours=ours), seen.now)
+
+
+def _without_ours(current: str, loan: Loan) -> str | None:
+    """Somebody who adds to a list of ours leaves our entries in it."""
+    if not loan.key.endswith(".replicas"):
+        return current
+    ours = {entry for value in loan.ours for entry in entries(value)} - set(entries(loan.original))
+    return ",".join(entry for entry in entries(current) if entry not in ours) or None
+
+
+def entries(value: str | None) -> list[str]:
+    return [entry.strip() for entry in (value or "").split(",") if entry.strip()]

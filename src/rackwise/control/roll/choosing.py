@@ -1,0 +1,130 @@
+"""Between batches: wait for the cluster to be well, choose the next batch, prepare it, and restart it."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from rackwise.control.roll import proof
+from rackwise.control.roll.health import Health, logger_of
+from rackwise.control.roll.state import Attempt, Holding, Restarting
+from rackwise.control.roll.turn import Turn
+from rackwise.model import words
+from rackwise.model.action import AlterConfigs
+from rackwise.model.nodes import Follow, Restart, RunHook
+from rackwise.model.snapshot import Snapshot
+from rackwise.planner.batches import Batch, fewest_batches
+from rackwise.safety.quorum import active_controller
+from rackwise.safety.stopping import StopRules
+
+MARKING_SECONDS = 10.0  # after which a broker that does not show our marker goes without
+
+
+def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> None:
+    turn.thorough = True
+    _finish_preparing(turn)
+    if turn.state.halted or turn.at("preparing") or not turn.may_start or not turn.state.fresh:
+        return
+    rules = StopRules(snapshot, turn.options.force_nodes, turn.options.accept_unavailable)
+    if not (batch := _choose(turn, rules, health)):
+        return
+    if new := [node for node in batch if node not in turn.attempts]:
+        _prepare(turn, new, batch)
+    elif unread := [node for node in batch if turn.report(node).identity_failure]:
+        turn.halt(f"The identity of node {unread[0]} cannot be read: {turn.report(unread[0]).identity_failure}.")
+    else:
+        for node in batch:
+            attempt = turn.attempts[node]
+            marker = attempt.marker if proof.marked(attempt, turn.seen) else None
+            turn.attempts[node] = Attempt(node, "asked", turn.report(node).identity, marker)
+        turn.state.settled, turn.thorough = 0, False
+        if turn.state.asked != batch:  # asking again is no progress
+            turn.state.asked = batch
+            turn.progressed()
+        turn.say(f"restarting {batch}", Restarting(batch, max(len(turn.state.planned) - 1, 0)))
+        turn.actions.append(Restart(batch))
+
+
+def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch:
+    """Nothing, while it is better to wait."""
+    state, options, pending = turn.state, turn.options, turn.pending
+    unwell = {node: each for node, each in health.items() if each.state != "serving"}
+    stuck = [node for node, each in unwell.items() if each.state == "stuck" and node not in options.force_nodes]
+    if hopeless := [node for node in stuck if node not in pending or not turn.report(node).outdated]:
+        node = hopeless[0]
+        turn.halt(f"Node {node} is {unwell[node]}, and this roll would not change it. Mend it first.", refused=True)
+        return ()
+    forced = [node for node in pending if node in options.force_nodes and node in unwell]
+    for node in stuck + forced:
+        idle = (
+            node in stuck and node not in rules.caught_up and (node in rules.snapshot.down or node not in rules.brokers)
+        )
+        if unwell[node].state != "recovering logs" and (idle or rules.allows([node])):
+            return (node,)
+    if awaited := {node: each for node, each in unwell.items() if node not in options.force_nodes or node in pending}:
+        turn.wait_for(awaited)
+        return ()
+
+    canary = options.canary and not turn.done
+    found = fewest_batches(rules, pending, _cap(turn), options.condition, canary, state.planned)
+    state.planned = found.batches
+    if not found.batches or (found.blocked and active_controller(rules.snapshot) in found.batches[0]):
+        turn.say("blocked", Holding(found.blocked))
+        if turn.overdue:
+            nodes = words.named("node", [blocked.node for blocked in found.blocked])
+            turn.halt(f"It has not become safe to stop {nodes}. `rackwise ok-to-stop` says why.", refused=True)
+        return ()
+    batch = _within_budgets(turn, found.batches[0], active_controller(rules.snapshot))
+    return batch if rules.allows(batch) else ()
+
+
+def _cap(turn: Turn) -> int:
+    budgets = {budget for node in turn.pending if (budget := turn.report(node).budget)}
+    if len(budgets) == 1 and 0 < (only := budgets.pop()).allowed < min(turn.options.cap, len(turn.pending)):
+        turn.say(only.name, f"Batches shrink to {only.allowed}, as disruption budget {only.name} allows.", False)
+        return only.allowed
+    return turn.options.cap
+
+
+def _within_budgets(turn: Turn, batch: Batch, controller: int | None) -> Batch:
+    spent: Counter[str] = Counter()
+    kept, limit = [], None
+    for node in sorted(batch, key=lambda node: node == controller):
+        budget = turn.report(node).budget
+        if budget and spent[budget.name] >= budget.allowed:
+            limit = budget
+        elif node != controller or limit is None:
+            kept.append(node)
+            spent.update([budget.name] if budget else [])
+    if limit and kept:
+        turn.say(limit.name, f"Batches shrink to what disruption budget {limit.name} allows.", repeat=False)
+    elif limit:
+        turn.say(limit.name + " spent", f"Waiting: disruption budget {limit.name} allows no eviction.")
+        if turn.overdue:
+            turn.halt(f"Disruption budget {limit.name} allows no eviction. Look at it with kubectl get pdb.", True)
+    return tuple(sorted(kept))
+
+
+def _prepare(turn: Turn, nodes: list[int], batch: Batch) -> None:
+    markers = {node: proof.new_marker(node, turn.seen) for node in nodes}
+    turn.attempts |= {node: Attempt(node, marker=marker) for node, marker in markers.items()}
+    turn.progressed()
+    turn.actions += [Follow(tuple(sorted({*batch, *turn.attempts}))), RunHook("before", tuple(nodes))]
+    if changes := {logger_of(node): {m.logger: m.level} for node, m in markers.items() if m}:
+        turn.actions.append(AlterConfigs(changes))
+
+
+def _finish_preparing(turn: Turn) -> None:
+    rejected = {part for result in turn.seen.results for part in result.rejected}
+    for node in turn.at("preparing"):
+        attempt, job = turn.attempts[node], turn.report(node).job
+        if job and job.failure:
+            turn.halt(f"The --before command failed for node {node}: {job.failure}.")
+        elif job and job.running:
+            if turn.overdue:
+                turn.halt(f"The --before command for node {node} is still running. Raise --timeout.")
+        elif (
+            attempt.marker is None
+            or proof.marked(attempt, turn.seen)
+            or logger_of(node) in rejected
+            or turn.now - turn.state.progress_at >= MARKING_SECONDS
+        ):
+            turn.advance([node], "prepared")

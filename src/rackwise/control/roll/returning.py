@@ -1,0 +1,129 @@
+"""During a batch: wait for proof of each restart, then for its replicas, then hand leadership back."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rackwise.control.roll import proof
+from rackwise.control.roll.health import Health
+from rackwise.control.roll.state import Restarted
+from rackwise.control.roll.turn import Turn
+from rackwise.model import words
+from rackwise.model.action import Elect
+from rackwise.model.admin import Resource, same_value
+from rackwise.model.nodes import RunHook
+from rackwise.model.snapshot import PartitionId, Snapshot
+
+SETTLED_LOOKS = 2  # one broker's view may be a moment old
+STUCK_SECONDS = 60.0  # a new pod may be unschedulable, or slow to pull, for a moment
+INHERITED_SECONDS = 60.0  # for the command of an earlier run to act
+ELECTING_SECONDS = 60.0
+ELECTIONS_AT_ONCE = 500
+
+
+def gather_proof(turn: Turn) -> None:
+    """This comes last in a step, so that a node's health is judged only from looks that follow its proof."""
+    for node in turn.at("asked"):
+        turn.attempts[node] = attempt = proof.weighed(turn.attempts[node], turn.seen)
+        job = turn.report(node).job
+        if attempt.stage == "proved":
+            turn.progressed()
+        elif job and job.failure:
+            turn.halt(f"The restart of node {node} failed: {job.failure}.")
+        elif node in turn.state.inherited and not attempt.seen_gone and turn.seen.snapshot is not None:
+            _reconsider(turn, node)
+
+
+def _reconsider(turn: Turn, node: int) -> None:
+    if turn.now - turn.state.progress_at < min(INHERITED_SECONDS, turn.options.patience / 2):
+        return
+    if proof.unchanged(turn.attempts[node], turn.seen):
+        turn.say(f"again {node}", f"The earlier run did not restart node {node}, so it is still to do.")
+        turn.advance([node], "prepared")
+        turn.state.inherited -= {node}
+        turn.progressed()
+    elif turn.attempts[node].marker is None and turn.attempts[node].identity is None:
+        del turn.attempts[node]
+        turn.halt(f"Nothing shows whether the earlier run restarted node {node}. The next run will restart it.")
+
+
+def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> None:
+    state = turn.state
+    if closing := turn.at("closing"):
+        _close(turn, snapshot, closing)
+        return
+    unwell = {}
+    for node in turn.at("asked", "proved"):
+        attempt = turn.attempts[node]
+        if attempt.stage == "proved":
+            turn.attempts[node] = attempt = proof.stamped(attempt, snapshot)
+        job = turn.report(node).job
+        if health[node].state != "serving":
+            unwell[node] = health[node]
+        elif attempt.stage == "asked":
+            unwell[node] = Health("serving", "but not seen to restart; --identity can prove one")
+        elif not proof.voting_again(attempt, snapshot):
+            unwell[node] = Health("catching up", "behind the quorum's leader")
+        elif job and job.running:
+            unwell[node] = Health("serving", "but its restart command is still running")
+    stuck = [node for node in turn.at("proved") if health[node].state == "stuck"]
+    state.stuck_at = (state.stuck_at or turn.now) if stuck else None
+    if state.stuck_at is not None and turn.now - state.stuck_at >= min(STUCK_SECONDS, turn.options.patience / 2):
+        turn.halt(f"Node {stuck[0]} is {health[stuck[0]]} after its restart. Mend it before the roll goes on.")
+    state.settled = 0 if unwell else state.settled + 1
+    if unwell:
+        turn.wait_for(unwell)
+    elif state.settled >= SETTLED_LOOKS and _configured(turn, nodes := turn.at("proved")):
+        turn.advance(nodes, "closing")
+        turn.progressed()
+        turn.actions.append(RunHook("after", tuple(nodes)))
+        _close(turn, snapshot, [])
+
+
+def _configured(turn: Turn, nodes: list[int]) -> bool:
+    for node in nodes:
+        settings = turn.seen.configs.get(Resource("broker", str(node)), {})
+        for key, wanted in turn.options.expected.get(node, {}).items():
+            if not same_value(settings.get(key), wanted):
+                for each in nodes:
+                    del turn.attempts[each]
+                turn.halt(f"Node {node} came back without the new {key}. Put it in the node's own properties file.")
+                return False
+    return True
+
+
+def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
+    """Called with no nodes, it only starts the elections."""
+    jobs = {node: job for node in closing if (job := turn.report(node).job) and job.task == "after"}
+    if due := _not_leading(snapshot, turn.at("closing")):
+        turn.actions.append(Elect(tuple(due[:ELECTIONS_AT_ONCE])))
+        if len(due) < turn.state.least.get("elections", len(due) + 1):
+            turn.state.least, turn.state.progress_at = {"elections": len(due)}, turn.now
+    if not closing or (due and turn.now - turn.state.progress_at < ELECTING_SECONDS):
+        return
+    if running := [node for node, job in jobs.items() if job.running]:
+        if turn.overdue:
+            turn.halt(f"The --after command for node {running[0]} is still running. Raise --timeout.")
+        return
+    for node, job in jobs.items():
+        if job.failure:
+            turn.halt(f"The --after command failed for node {node}: {job.failure}.")
+            return
+    if due:
+        turn.say("elections", f"The preferred leaders of {words.some(due)} did not take over. Going on.")
+    for node in closing:
+        del turn.attempts[node]
+    turn.done.update(closing)
+    turn.state.batches += (tuple(closing),)
+    turn.state.planned = tuple(rest for b in turn.state.planned if (rest := tuple(n for n in b if n not in closing)))
+    turn.state.resume_at = turn.now + turn.options.pause
+    turn.progressed()
+    turn.state.progress_at = turn.state.resume_at
+    turn.actions.append(Restarted(tuple(closing), len(turn.done), len(turn.state.record.nodes)))
+
+
+def _not_leading(snapshot: Snapshot, nodes: list[int]) -> list[PartitionId]:
+    table = snapshot.table
+    preferred = table.replicas[:, 0]
+    due = np.isin(table.brokers[preferred], nodes) & table.in_sync[:, 0] & (table.leader != preferred) & ~table.moving
+    return [table.row(n).id for n in np.flatnonzero(due).tolist()]

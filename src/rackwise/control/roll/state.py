@@ -1,0 +1,89 @@
+"""What a roll knows, and the part of it that the journal keeps."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from rackwise.model.action import Event, Look
+from rackwise.model.obstacle import Blocked
+from rackwise.planner.batches import Batch, Condition
+
+ROLL = "roll"  # the name of the RollRecord in the journal
+Stage = Literal["preparing", "prepared", "asked", "proved", "closing"]
+
+
+class RollOptions(Struct, frozen=True, kw_only=True):
+    cap: int
+    condition: Condition = "disjoint"
+    canary: bool = True
+    force_nodes: frozenset[int] = frozenset()
+    accept_unavailable: tuple[str, ...] = ()
+    pause: float = 0
+    patience: float = 600  # seconds without progress, after which the roll halts
+    expected: Mapping[int, Mapping[str, str | None]] = {}  # the configs that a node must come back with
+
+
+class Marker(Struct, frozen=True):
+    """A logger's level, which we change and a restart changes back."""
+
+    logger: str
+    level: str
+    original: str
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True):
+    node: int
+    stage: Stage = "preparing"
+    identity: str | None = None  # from before the restart
+    marker: Marker | None = None
+    seen_gone: bool = False
+    proved_ms: int | None = None  # on the quorum leader's clock; a voter is back once it has fetched since
+
+
+class RollRecord(Struct, frozen=True):
+    nodes: tuple[int, ...]
+    began: float
+    done: tuple[int, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+
+
+class Roll(Struct, kw_only=True):
+    """A step works on a copy, and replaces a field rather than changing what it holds."""
+
+    options: RollOptions
+    record: RollRecord
+    recorded: RollRecord | None = None
+    look: Look
+    planned: tuple[Batch, ...] = ()
+    asked: Batch = ()  # most recently
+    batches: tuple[Batch, ...] = ()  # those that this run restarted
+    inherited: frozenset[int] = frozenset()  # asked to restart by an earlier run, or in a request that may be lost
+    fresh: bool = False  # the look is the thorough one that a restart needs
+    settled: int = 0  # looks in a row at which the whole batch was well
+    abandoned: Batch = ()  # prepared, hooks and all, but not restarted
+    following: bool = False  # the driver has been told of the inherited nodes
+    began: float
+    progress_at: float
+    least: Mapping[str, int] = {}  # the least work that each wait has had left
+    stuck_at: float | None = None
+    resume_at: float = 0.0
+    leased: bool = False
+    halted: str | None = None
+    refused: bool = False  # the halt is a no, if nothing was restarted
+    said: Mapping[str, float] = {}
+
+
+class Restarting(Event, frozen=True):
+    nodes: Batch
+    batches_left: int
+
+
+class Restarted(Event, frozen=True):
+    nodes: Batch
+    done: int
+    total: int
+
+
+class Holding(Event, frozen=True):
+    blocked: tuple[Blocked, ...]

@@ -1,0 +1,104 @@
+"""Which throttles moves need, and at what rate.
+
+Kafka throttles a replica that is on its topic's list, at its broker's rate. Senders go on the leader list, all of them
+since leadership can change, and new replicas on the follower list.
+
+An unattended run may be succeeded by one on another machine, without its journal. So what it sets can be told from the
+cluster alone: its list entries follow a mark, its rates end in known digits, and it leaves an operator's rate as it is.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from rackwise.control.loans import Slot, Wish, entries, override
+from rackwise.model.admin import Configs, Resource
+from rackwise.model.moves import Loan, Move, Throttle
+from rackwise.model.snapshot import Snapshot
+
+LEADER_RATE, FOLLOWER_RATE = "leader.replication.throttled.rate", "follower.replication.throttled.rate"
+LEADER_LIST, FOLLOWER_LIST = "leader.replication.throttled.replicas", "follower.replication.throttled.replicas"
+DISK_RATE, MIN_ISR = "replica.alter.log.dirs.io.max.bytes.per.second", "min.insync.replicas"
+THROTTLES = (LEADER_RATE, FOLLOWER_RATE, LEADER_LIST, FOLLOWER_LIST, DISK_RATE)
+MARK, DIGITS = "2147483647:0", "0719"  # no topic has that partition
+LONGEST_LIST = 20_000  # characters that we add to a list, of the 32,767 that Kafka takes
+
+
+def slots(move: Move) -> list[Slot]:
+    """What must be in force before the move starts."""
+    found = [(_broker(b), DISK_RATE) for b in _between_dirs(move)]
+    if move.adding:
+        topic = Resource("topic", move.id.topic)
+        found += [(topic, LEADER_LIST), (topic, FOLLOWER_LIST)]
+        found += [(_broker(b), LEADER_RATE) for b in move.origin] + [(_broker(b), FOLLOWER_RATE) for b in move.adding]
+    return found
+
+
+def wishes(moves: Sequence[Move], rate: int, marked: bool) -> dict[Slot, Wish]:
+    lists: dict[Slot, list[str]] = {}
+    wanted: dict[Slot, Wish] = {}
+    for move in sorted(moves, key=lambda move: move.id):
+        for resource, key in slots(move):
+            if resource.kind == "topic":
+                lists.setdefault((resource, key), []).extend(_entries(move, key))
+            else:
+                wanted[resource, key] = partial(_rate, rate, marked)
+    return wanted | {slot: partial(_extended, [MARK] * marked + ours) for slot, ours in lists.items()}
+
+
+def list_length(move: Move) -> int:
+    return max(sum(len(entry) + 1 for entry in _entries(move, key)) for key in (LEADER_LIST, FOLLOWER_LIST))
+
+
+def marked_loans(configs: Configs) -> list[Loan]:
+    """What an unattended run has left behind."""
+    found = []
+    for resource, settings in configs.items():
+        for key in THROTTLES:
+            value = override(settings, key)
+            if MARK in (listed := entries(value)):
+                found.append(Loan(resource, key, ",".join(listed[: listed.index(MARK)]) or None, (value,)))
+            elif value and resource.kind == "broker" and value.endswith(DIGITS):
+                found.append(Loan(resource, key, None, (value,)))
+    return found
+
+
+def _broker(b: int) -> Resource:
+    return Resource("broker", str(b))
+
+
+def _between_dirs(move: Move) -> Iterable[int]:
+    return (b for b, path in zip(move.target, move.log_dirs or (), strict=False) if path != "any" and b in move.origin)
+
+
+def _entries(move: Move, key: str) -> list[str]:
+    return [f"{move.id.partition}:{b}" for b in (move.origin if key == LEADER_LIST else move.adding)]
+
+
+def _rate(rate: int, marked: bool, original: str | None) -> str:
+    return original or f"{rate // 10 ** len(DIGITS)}{DIGITS}".lstrip("0") if marked else str(rate)
+
+
+def _extended(ours: list[str], original: str | None) -> str | None:
+    theirs = entries(original)
+    return original if theirs == ["*"] else ",".join(dict.fromkeys([*theirs, *ours]))
+
+
+class Governor(Struct, frozen=True):
+    """A rate within a range: half when replicas that we are not moving fall out of sync, else half as much again."""
+
+    rate: int
+    calm: int  # the fewest such replicas that were seen
+    surveyed_at: float | None = None
+
+    def adjusted(self, throttle: Throttle, snapshot: Snapshot, needed: int, now: float) -> "Governor":
+        """`needed` is the rate below which some move would stop gaining on its producers."""
+        lagging = lagging_replicas(snapshot)
+        rate = self.rate // 2 if lagging > self.calm else self.rate * 3 // 2
+        return Governor(min(max(rate, needed, throttle.least), throttle.most), min(lagging, self.calm), now)
+
+
+def lagging_replicas(snapshot: Snapshot) -> int:
+    table = snapshot.table
+    return int((table.live & ~table.in_sync & ~table.adding).sum())

@@ -1,0 +1,96 @@
+"""An operator's command line, with `{id}`, `{host}` and `{rack}` as data.
+
+The command runs in `sh`. Each placeholder becomes a quoted variable, so that shell never parses a value. A second shell
+would, as with ssh or `sh -c '...'`, so there a value that is not plain is refused.
+"""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import PurePath
+
+from rackwise.drivers.places import Places
+from rackwise.model.errors import BadInput, Unfinished
+
+NAMES = ("id", "host", "rack")
+_TOKEN = re.compile(r"""(?<!\$)\{(id|host|rack)\}|\\.|['"]""", re.DOTALL)
+_PLAIN = re.compile(r"(?!-)[\w.:/@+=,-]*")
+_SECOND_SHELLS = {"ssh", "eval", "su", "ansible", "pdsh", "watch", "xargs", "gcloud", "tsh"}
+
+
+class ShellCommand:
+    def __init__(self, flag: str, template: str, places: Places) -> None:
+        try:
+            words = shlex.split(template)
+        except ValueError as error:
+            raise BadInput(f"{flag}: {str(error).lower()}. Check its quotes.") from None
+        if not words:
+            raise BadInput(f"{flag} is empty. Give a command.")
+        self._flag, self._places = flag, places
+        self._script = _with_variables(template)
+        self._used = {match[1] for match in _TOKEN.finditer(template) if match[1]}
+        inside_text = any(re.search(r"[\s;|&]", word) and re.search(r"\{(host|rack)\}", word) for word in words)
+        after_c = any(re.fullmatch(r"-\w*c", a) and "{" in b for a, b in pairwise(words))
+        self._parsed_again = inside_text or after_c or any(PurePath(word).name in _SECOND_SHELLS for word in words)
+
+    def check(self, nodes: Iterable[int]) -> None:
+        for node in nodes:
+            self._variables(node)
+
+    def run(self, node: int, seconds: float | None = None) -> str:
+        """Its standard output. It has a session of its own, so that Ctrl-C does not cut a restart in half."""
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            process = subprocess.Popen(
+                ["/bin/sh", "-c", self._script],
+                env=os.environ | self._variables(node),
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+            try:
+                status = process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                raise Unfinished(f"it gave no answer in {seconds:g} s") from None
+            if status:
+                err.seek(max(0, err.seek(0, os.SEEK_END) - 300))
+                last = err.read().decode(errors="replace").strip().splitlines()[-1:]
+                raise Unfinished(": ".join([f"exit status {status}", *last]))
+            out.seek(0)
+            return out.read(65_536).decode(errors="replace").strip()
+
+    def _variables(self, node: int) -> dict[str, str]:
+        place = self._places.of(node)
+        values = {"id": str(node), "host": place.host or "", "rack": place.rack or ""}
+        for name in sorted(self._used):
+            value = self._places.value(node, name)
+            if value.startswith("-") or (self._parsed_again and not _PLAIN.fullmatch(value)):
+                raise BadInput(
+                    f"{self._flag}: the {name} of node {node}, {value!r}, could be read as syntax there. "
+                    f"Use a script that reads $RACKWISE_NODE_{name.upper()}."
+                )
+        return {f"RACKWISE_NODE_{name.upper()}": value.replace("\0", "") for name, value in values.items()}
+
+
+def _with_variables(template: str) -> str:
+    quote = ""
+
+    def replaced(match: re.Match[str]) -> str:
+        nonlocal quote
+        if match[1]:
+            variable = f"${{RACKWISE_NODE_{match[1].upper()}}}"
+            return {"": f'"{variable}"', '"': variable, "'": f"'\"{variable}\"'"}[quote]
+        if quote == "'":
+            quote = "" if match[0].endswith("'") else quote  # a backslash escapes nothing here
+        elif match[0] in ("'", '"') and quote in ("", match[0]):
+            quote = "" if quote else match[0]
+        return match[0]
+
+    return _TOKEN.sub(replaced, template)

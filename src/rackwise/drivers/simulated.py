@@ -1,0 +1,30 @@
+"""The driver of a rehearsal: it restarts nodes of the simulated cluster, and runs no outside command."""
+
+from collections.abc import Mapping
+
+from rackwise.cluster.simulated import SimulatedCluster
+from rackwise.model.action import NodeAction
+from rackwise.model.admin import Rejection
+from rackwise.model.nodes import Follow, NodeReport, Restart
+from rackwise.model.snapshot import Snapshot
+
+
+class SimulatedDriver:
+    def __init__(self, cluster: SimulatedCluster, files: Mapping[int, Mapping[str, str | None]] | None = None) -> None:
+        """`files` is what each node's properties gain before it restarts."""
+        self._nodes, self._files, self._followed = cluster.nodes, files or {}, tuple[int, ...]()
+
+    def observe(self, snapshot: Snapshot | None) -> Mapping[int, NodeReport]:
+        return {node: NodeReport(identity=str(self._nodes.starts(node))) for node in self._followed}
+
+    def perform(self, action: NodeAction) -> Mapping[int, Rejection]:
+        if isinstance(action, Follow):
+            self._followed = action.nodes
+        for node in action.nodes if isinstance(action, Restart) else ():
+            if edits := self._files.get(node):
+                self._nodes.edit_properties(node, {key: value for key, value in edits.items() if value is not None})
+            self._nodes.restart(node)
+        return {}
+
+    def close(self) -> None:
+        pass

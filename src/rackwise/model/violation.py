@@ -1,0 +1,63 @@
+"""What `check` finds."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from rackwise.model.policy import Severity
+from rackwise.model.snapshot import PartitionId
+
+RESTART_RULE, EMPTY_RULE = "restart", "empty"  # built in, beside the rack rule
+Kind = Literal[
+    "only", "dedicated", "factor", "min_isr", "replicas", "leader", "cluster", "rack", "restart", "empty", "unknown"
+]
+
+
+class Violation(Struct, frozen=True, gc=False):
+    rule: str
+    severity: Severity
+    kind: Kind
+    topic: str
+    number: int | None  # of the partition; None where the whole topic is at fault
+    brokers: tuple[int, ...]
+    reason: str
+    remedy: str
+
+    @property
+    def partition(self) -> PartitionId | None:
+        return None if self.number is None else PartitionId(self.topic, self.number)
+
+
+class Group(Struct, frozen=True):
+    """The violations of one rule that have one reason. A check lists only so many of them."""
+
+    rule: str
+    severity: Severity
+    kind: Kind
+    reason: str
+    remedy: str
+    count: int
+    violations: tuple[Violation, ...]
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    groups: tuple[Group, ...]
+    covered: dict[str, int]  # topics, by rule
+    topics: tuple[str, ...]  # that some rule covers
+    notes: tuple[str, ...] = ()
+
+    @property
+    def violations(self) -> list[Violation]:
+        return [violation for group in self.groups for violation in group.violations]
+
+    @property
+    def errors(self) -> int:
+        return sum(group.count for group in self.groups if group.severity == "error")
+
+    @property
+    def warnings(self) -> int:
+        return sum(group.count for group in self.groups if group.severity == "warning")
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors

@@ -1,0 +1,245 @@
+"""Hold a cluster against a policy, the rack rule, and the need to survive a restart.
+
+A replica in mid-move counts wherever a rule forbids brokers, since the data is there. Rules that count replicas go by
+the target. What is unknown is a violation, never a pass. Each rule costs one pass over the partitions that it covers.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from rackwise.model import words
+from rackwise.model.errors import BadInput
+from rackwise.model.plan import Plan
+from rackwise.model.policy import Policy, Rule, Selector, Severity
+from rackwise.model.shape import RACK_RULE, Obstacle
+from rackwise.model.snapshot import Snapshot
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
+from rackwise.model.violation import EMPTY_RULE, RESTART_RULE, Group, Kind, Verdict, Violation
+from rackwise.policy.placement import Placement, asked
+from rackwise.policy.rulebook import Demand
+from rackwise.policy.sets import admitted, among, held
+
+REPAIR = "Repair it with `rackwise plan --balance none`, under the same policy."
+
+
+class Finding(NamedTuple):
+    rule: str
+    severity: Severity
+    kind: Kind
+    rows: Ints
+    reason: str
+    remedy: str = REPAIR
+    culprits: Collection[int] | None = None  # the brokers at fault, where not all of a partition's are
+    whole_topic: bool = False
+
+
+def check(
+    snapshot: Snapshot,
+    policy: Policy | None = None,
+    *,
+    empty: Collection[int] = (),
+    ignore_racks: bool = False,
+    listed: int | None = None,
+) -> Verdict:
+    """`listed` limits the violations that are spelt out in each group; all are counted."""
+    audit = Audit(snapshot, policy, ignore_racks)
+    found = [*audit.of_policy(), *audit.of_emptiness(empty)]
+    found += audit.built_in("warning" if policy or empty else "error")
+    groups = [audit.group(finding, listed) for finding in found if len(finding.rows)]
+    coverage, demands, table = audit.rulebook.coverage, audit.rulebook.demands, snapshot.table
+    covered = {demand.rule.name: int(n) for demand, n in zip(demands, coverage.sum(axis=0), strict=True)}
+    topics = [table.topics[n] for n in np.flatnonzero(coverage.any(axis=1)).tolist()] if policy else table.topics
+    notes = [f"Rule {name!r} matches no topic." for name, n in covered.items() if not n]
+    if tiered := sorted({topic.name for topic in snapshot.topics if topic.tiered}.intersection(topics)):
+        notes.append(f"Tiered storage is on for {words.some(tiered)}. Where it keeps data cannot be seen from here.")
+    notes += map(audit.rulebook.explain_unmatched, audit.rulebook.unmatched)
+    return Verdict(
+        groups=tuple(sorted(groups, key=lambda group: group.severity)),
+        covered=covered,
+        topics=tuple(topics),
+        notes=tuple(notes),
+    )
+
+
+def after(plan: Plan, snapshot: Snapshot) -> Snapshot:
+    """The cluster once the plan is done."""
+    targets = {change.id: change.replicas for change in plan.partitions}
+    if missing := [pid for pid in targets if snapshot.table.find(pid) is None]:
+        raise BadInput(f"The plan names {words.some(missing)}, which the cluster does not have. Plan again.")
+    touched = {pid.topic for pid in targets}
+    partitions = tuple(
+        structs.replace(
+            p, replicas=to, isr=to, leader=to[0], adding=(), removing=(), offline=(), log_dirs=None, sizes=None
+        )
+        if p.topic in touched and (to := targets.get(p.id))
+        else p
+        for p in snapshot.partitions
+    )
+    return structs.replace(snapshot, partitions=partitions)
+
+
+def added_by(plan: Plan, snapshot: Snapshot, policy: Policy) -> list[Violation]:
+    """The policy's errors that the plan brings about, or takes to another broker."""
+    touched = {change.topic for change in plan.partitions}
+    now = structs.replace(snapshot, partitions=tuple(p for p in snapshot.partitions if p.topic in touched))
+    errors = []
+    for state in (now, after(plan, now)):
+        audit = Audit(state, structs.replace(policy, shared=True), False)
+        found = (finding for finding in audit.of_policy() if finding.severity == "error")
+        errors.append([violation for finding in found for violation in audit.group(finding, None).violations])
+
+    def marks(violation: Violation) -> set[object]:
+        brokers = violation.brokers if violation.kind in ("only", "dedicated") else [None]
+        return {(violation.rule, violation.reason, violation.topic, violation.number, b) for b in brokers}
+
+    before = set().union(*map(marks, errors[0]))
+    return [violation for violation in errors[1] if not marks(violation) <= before]
+
+
+class Audit:
+    def __init__(self, snapshot: Snapshot, policy: Policy | None, ignore_racks: bool) -> None:
+        self.snapshot, self.table, self.ignore_racks = snapshot, snapshot.table, ignore_racks
+        self.placement = Placement(snapshot, policy, ignore_racks=ignore_racks)
+        self.rulebook = self.placement.rulebook
+        self.factor: Ints = (self.table.target != NONE).sum(axis=1)
+        self._starts = np.searchsorted(self.table.topic, np.arange(len(self.table.topics) + 1))
+
+    def group(self, finding: Finding, listed: int | None) -> Group:
+        table, (rule, severity, kind, rows, reason, remedy, culprits, whole_topic) = self.table, finding
+        violations = []
+        for row in rows[:listed].tolist():
+            partition = table.row(row)
+            brokers = partition.replicas[:1] if kind == "leader" else partition.replicas
+            brokers = () if whole_topic else tuple(b for b in brokers if culprits is None or b in culprits)
+            number = None if whole_topic else partition.partition
+            violations.append(Violation(rule, severity, kind, partition.topic, number, brokers, reason, remedy))
+        return Group(rule, severity, kind, reason, remedy, len(rows), tuple(violations))
+
+    def of_policy(self) -> Iterator[Finding]:
+        for demand, covered in zip(self.rulebook.demands, self.rulebook.coverage.T, strict=True):
+            rule = demand.rule
+            if rule.dedicated:
+                rows = np.flatnonzero(self._on(demand.allowed, slice(None)) & ~covered[self.table.topic])
+                reason = f"on {words.named('broker', demand.allowed)}, kept for {words.some(rule.topics)}"
+                yield Finding(rule.name, rule.severity, "dedicated", rows, reason, culprits=demand.allowed)
+            if covered.any():
+                yield from self._of_topics(demand, self._starts[:-1][covered])
+                yield from self._of_partitions(demand, self._rows(covered))
+
+    def _of_topics(self, demand: Demand, firsts: Ints) -> Iterator[Finding]:
+        rule = demand.rule
+
+        def finding(kind: Kind, rows: Ints, reason: str, remedy: str) -> Finding:
+            return Finding(rule.name, rule.severity, kind, rows, reason, remedy, whole_topic=True)
+
+        if demand.banned:
+            reason = f"may exist only on {words.some(rule.only_clusters)}"
+            yield finding("cluster", firsts, reason, "Stop whatever mirrors or writes to it here, and delete it.")
+        if wanted := rule.min_isr:
+            min_isr = self.table.min_isr[firsts]
+            wrong = (min_isr != NONE) & ((min_isr < wanted.least) | (min_isr > (wanted.most or min_isr)))
+            yield finding("min_isr", firsts[wrong], f"min ISR must be {wanted}", "Set its min.insync.replicas.")
+            yield finding("unknown", firsts[min_isr == NONE], "min ISR is unknown", "Pass --min-isr N.")
+
+    def _of_partitions(self, demand: Demand, rows: Ints) -> Iterator[Finding]:
+        rule, table = demand.rule, self.table
+
+        def finding(kind: Kind, wrong: Bools, reason: str, culprits: Collection[int] | None = None) -> Finding:
+            return Finding(rule.name, rule.severity, kind, rows[wrong], reason, REPAIR, culprits)
+
+        if barred := self.rulebook.brokers - demand.allowed - demand.unlabelled:
+            allowed = words.named("broker", demand.allowed) if demand.allowed else "no broker of this cluster"
+            yield finding("only", self._on(barred, rows), f"may be only on {allowed}", barred)
+        if unlabelled := demand.unlabelled:
+            reason = f"on a broker whose {' or '.join(demand.labels)} is unknown"
+            found = finding("only", self._on(unlabelled, rows), reason, unlabelled)
+            yield found._replace(remedy=f"Label {words.named('broker', unlabelled)} under `brokers`, or move it.")
+        if wanted := rule.factor:
+            factor = self.factor[rows]
+            wrong = (factor < wanted.least) | (factor > (wanted.most or factor))
+            yield finding("factor", wrong, f"the replication factor must be {wanted}")
+        target = table.target[rows] if demand.limits or demand.leaders is not None else table.target[:0]
+        for limit in demand.limits:
+            quota = limit.quota
+            count = held(quota.brokers, target, table.brokers)
+            amount = f"{'exactly' if quota.least else 'at most'} {words.count(quota.most, 'replica')}"
+            wrong = (count < quota.least) | (count > quota.most)
+            yield finding("replicas", wrong, f"{limit.where} must have {amount}", quota.brokers)
+        if demand.leaders is not None:
+            wrong = ~among(demand.leaders, table.brokers)[target[:, 0]]
+            yield finding("leader", wrong, f"the preferred leader must match {rule.leader}")
+
+    def of_emptiness(self, brokers: Collection[int]) -> Iterator[Finding]:
+        if strangers := set(brokers) - self.rulebook.brokers:
+            raise BadInput(
+                f"--empty: the cluster has no {words.named('broker', strangers)}, so there is nothing to confirm. "
+                f"It has {words.ids(self.rulebook.brokers)}."
+            )
+        if brokers:
+            rows, flag = np.flatnonzero(self._on(brokers, slice(None))), f"--remove {words.ids(brokers)}"
+            reason = f"{words.named('broker', brokers)} must hold nothing"
+            yield Finding(EMPTY_RULE, "error", "empty", rows, reason, f"Run `rackwise plan {flag}`.", brokers)
+
+    def built_in(self, severity: Severity) -> Iterator[Finding]:
+        if not self.ignore_racks:
+            yield from self.of_racks(severity)
+        min_isr = self.table.min_isr
+        yield Finding(
+            RESTART_RULE,
+            severity,
+            "restart",
+            np.flatnonzero((min_isr != NONE) & (self.factor <= min_isr)),
+            "has no more replicas than its min ISR, so any restart stops its writes",
+            "Raise its factor with `rackwise plan --replication-factor`, or lower min.insync.replicas.",
+        )
+        unknown = self._starts[:-1][min_isr[self._starts[:-1]] == NONE]
+        reason = "min ISR is unknown"
+        yield Finding(RESTART_RULE, severity, "unknown", unknown, reason, "Pass --min-isr N.", whole_topic=True)
+
+    def of_racks(self, severity: Severity) -> Iterator[Finding]:
+        """The rack rule, over the brokers that are up or hold something. A stopped broker's rack may be unknown."""
+        table, racks, kinds = self.table, self.rulebook.racks, self.placement.kinds
+        holds = np.bincount(table.target[table.target != NONE], minlength=len(table.brokers)) > 0
+        present = frozenset(table.brokers[table.alive | holds].tolist())
+        unplaced = frozenset(b for b in present if racks[b] is None and self._rack_unknown(b))
+        unsure = self._on(unplaced, slice(None))
+        reason, remedy = "on a broker whose rack is unknown", "Start the broker, or with a snapshot pass --racks."
+        yield Finding(RACK_RULE, severity, "unknown", np.flatnonzero(unsure), reason, remedy, unplaced)
+        if obstacle := self.placement.rackless(present - unplaced):
+            rackless = {b for b in present if racks[b] is None}
+            rows = np.flatnonzero(self._on(rackless, slice(None)))
+            yield Finding(RACK_RULE, severity, "unknown", rows, "on a broker with no rack", obstacle.reason, rackless)
+            return
+        key = np.where(unsure, NONE, kinds.of_topic[table.topic] * (table.target.shape[1] + 1) + self.factor)
+        order = np.argsort(key, kind="stable")
+        broken = [order[:0]]
+        for rows in np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(order) else ():
+            kind, factor = divmod(int(key[rows[0]]), table.target.shape[1] + 1)
+            shape = None if kind < 0 else self.placement.shape_under(kinds.duties[kind], factor, present - unplaced)
+            if shape and not isinstance(shape, Obstacle):
+                rows = rows[~admitted(shape, table.target[rows], table.brokers)]
+                lawful = asked(kinds.duties[kind], factor, present - unplaced)
+                broken.append(rows[admitted(lawful, table.target[rows], table.brokers)] if lawful else rows[:0])
+        reason = "is not as even over racks as its brokers allow"
+        yield Finding(RACK_RULE, severity, "rack", np.sort(np.concatenate(broken)), reason)
+
+    def _rack_unknown(self, broker: int) -> bool:
+        listed = self.snapshot.broker.get(broker)
+        return listed is None or listed.rack is not None
+
+    def _on(self, brokers: Collection[int], rows: Ints | slice) -> Bools:
+        return any_in_row(among(brokers, self.table.brokers)[self.table.replicas[rows]])
+
+    def _rows(self, topics: Bools) -> Ints:
+        firsts, lengths = self._starts[:-1][topics], np.diff(self._starts)[topics]
+        return np.asarray(np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths))
+
+
+def only_rule(brokers: Sequence[int], topics: Sequence[str], policy: Policy | None) -> Policy:
+    """The policy with one more rule, as `--only` and `--topics` give it."""
+    rule = Rule("--only", tuple(topics) or ("*",), only=Selector(frozenset(brokers)))
+    policy = policy or Policy(file="--only")
+    return structs.replace(policy, rules=(*policy.rules, rule))

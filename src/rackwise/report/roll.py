@@ -1,0 +1,66 @@
+"""What `roll` says: its batches, and how they go."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rackwise.control.roll.state import Holding, Restarted, Restarting
+from rackwise.model import words
+from rackwise.model.action import Event, Notice
+from rackwise.model.obstacle import Blocked
+from rackwise.model.snapshot import Snapshot
+from rackwise.planner.batch_costs import Strain, Strays
+from rackwise.planner.batches import Batches
+from rackwise.report.stopping import blocked_reason, quorum_warnings
+from rackwise.report.terminal import columns, note, wrap
+from rackwise.safety.quorum import active_controller
+
+
+def batch_lines(snapshot: Snapshot, found: Batches, strains: Sequence[Strain | None]) -> Iterator[str]:
+    rows = [["batch", "nodes", "strain"]]
+    for number, (batch, strain) in enumerate(zip(found.batches, strains, strict=True), 1):
+        remarks = (
+            [f"broker {strain.broker} gains {words.count(strain.gained, 'leader')}, to {strain.leaders:,}"]
+            if strain
+            else []
+        )
+        remarks += ["active controller"] * (active_controller(snapshot) in batch)
+        rows.append([str(number), words.ids(batch), "; ".join(remarks)])
+    if found.batches:
+        long = max(len(row[1]) for row in rows) > 30
+        yield from (f"{a}: {b}" + f" ({c})" * bool(c) for a, b, c in rows[1:]) if long else columns(rows, "><<")
+        count, least = len(found.batches), found.lower_bound
+        proof = "No safe roll is shorter" if count == least else "The search stopped early, so a shorter one may exist"
+        nodes = words.count(sum(map(len, found.batches)), "node")
+        yield from wrap(f"{nodes} in {words.count(count, 'batch', 'batches')}. {proof}: the lower bound is {least}.")
+    for warning in quorum_warnings(snapshot, [node for batch in found.batches for node in batch]):
+        yield from wrap(warning)
+    yield from blocked_lines(found.blocked)
+
+
+def blocked_lines(blocked: Sequence[Blocked]) -> Iterator[str]:
+    for each in blocked[:10]:
+        yield from wrap(f"Node {each.node} is blocked: {blocked_reason(each)}", hang="  ")
+    if blocked[10:]:
+        yield from wrap(f"Also blocked: {words.named('node', [each.node for each in blocked[10:]])}.")
+
+
+def stray_lines(strays: Strays, source: str) -> Iterator[str]:
+    topics = sorted({partition.topic for partition in strays.partitions})
+    yield from wrap(
+        f"The racks would allow {words.count(strays.batches, 'batch', 'batches')}, but for two replicas in one rack "
+        f"in {words.some(strays.partitions)}. To mend that:"
+    )
+    chosen = f" --topics {shlex.quote(','.join(topics))}" if len(topics) <= 5 else ""
+    yield f"  rackwise plan {source} --balance none{chosen} --out plan.json"
+
+
+def narrate(event: Event) -> None:
+    match event:
+        case Notice(text):
+            note(*wrap(text))
+        case Restarting(nodes, left):
+            note(*wrap(f"Restarting {words.named('node', nodes)}; {words.count(left, 'batch', 'batches')} after this."))
+        case Restarted(nodes, done, total):
+            note(*wrap(f"Restarted {words.named('node', nodes)}, and in sync: {done} of {total} done."))
+        case Holding(blocked):
+            note(*blocked_lines(blocked))

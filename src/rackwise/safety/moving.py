@@ -1,0 +1,89 @@
+"""May this move start, or be cancelled? Each answer is the reason why not, or None.
+
+Kafka ends a move as soon as the new replicas are in sync, and some versions do so however few of the others are. So the
+only replicas that a move is sure to end with are the new ones, and those in sync now that stay.
+"""
+
+from collections.abc import Collection, Mapping
+from math import floor
+
+from msgspec.structs import replace
+
+from rackwise.model import words
+from rackwise.model.snapshot import Broker, Partition, Replicas, Snapshot
+
+
+def silent(snapshot: Snapshot) -> frozenset[int]:
+    """The brokers that are down, or that are still listed but did not describe their log dirs as the others did."""
+    if not any(broker.log_dirs for broker in snapshot.brokers):
+        return snapshot.down
+    return snapshot.down | {broker.id for broker in snapshot.brokers if not broker.log_dirs}
+
+
+def with_down(snapshot: Snapshot, brokers: Collection[int]) -> Snapshot:
+    """A killed broker stays listed, and in sync, for a session's length. This takes it for what it is."""
+    if snapshot.down.issuperset(brokers):
+        return snapshot
+    return replace(snapshot, brokers=tuple(replace(b, alive=False) if b.id in brokers else b for b in snapshot.brokers))
+
+
+def bad_target(snapshot: Snapshot, origin: Replicas, target: Replicas, absent: Collection[int]) -> str | None:
+    """A reorder needs no broker to be up. Any other move could wait for ever on one that is down."""
+    for b in target:
+        if b not in snapshot.broker:
+            return f"the cluster has no broker {b}"
+        if snapshot.broker[b].cordoned:
+            return f"broker {b} is cordoned, so Kafka refuses any target that names it"
+        if b in absent and b not in origin:
+            return f"broker {b} is down"
+    return None
+
+
+def unsafe_start(partition: Partition, target: Replicas, min_isr: int | None, absent: Collection[int]) -> str | None:
+    if set(target) == set(partition.replicas):
+        return None
+    if min_isr is None or partition.isr is None:
+        return "its min ISR or its in-sync replicas are unknown"
+    in_sync = _in_sync(partition, absent)
+    if not in_sync:
+        return "it has no live in-sync replica to copy from"
+    sure = [b for b in target if b in in_sync or b not in partition.replicas]
+    if len(sure) < (need := min(min_isr, len(target))):
+        return f"it could finish with {len(sure)} in sync, and needs {need}"
+    if len(target) < min(min_isr, len(partition.replicas)):
+        return f"it would end with {words.count(len(target), 'replica')}, fewer than its min ISR of {min_isr}"
+    if stuck := [b for b in target if b in absent or b in partition.offline]:
+        return f"it would wait for its replica on {words.named('broker', stuck)}, which is down"
+    return None
+
+
+def unsafe_cancel(partition: Partition, min_isr: int | None, absent: Collection[int]) -> str | None:
+    if min_isr is None or partition.isr is None:
+        return "its min ISR or its in-sync replicas are unknown"
+    in_sync = _in_sync(partition, absent)
+    left, need = len(in_sync.difference(partition.adding)), min(min_isr, len(partition.origin))
+    if not left or left < min(need, len(in_sync)):
+        return f"cancelling would leave it {left} in sync, and it needs {need}"
+    return None
+
+
+def room(broker: Broker, max_disk: float) -> int | None:
+    """The bytes that the broker may still gain, if that is known."""
+    if broker.total_bytes is None or broker.free_bytes is None:
+        return None
+    return floor(broker.total_bytes * max_disk / 100) - (broker.total_bytes - broker.free_bytes)
+
+
+def no_room(
+    snapshot: Snapshot, adding: Replicas, size: int, promised: Mapping[int, int], max_disk: float
+) -> str | None:
+    """`promised` is what the moves in flight have yet to write to each broker."""
+    for b in adding:
+        left = room(snapshot.broker[b], max_disk)
+        if size and left is not None and size + promised.get(b, 0) > left:
+            return f"its {words.size(size)} would take the disk of broker {b} past --max-disk {max_disk:g}%"
+    return None
+
+
+def _in_sync(partition: Partition, absent: Collection[int]) -> set[int]:
+    return set(partition.isr or ()).difference(absent, partition.offline)
