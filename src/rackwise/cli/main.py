@@ -1,5 +1,6 @@
 """The `rackwise` command, and the one place where errors become exit statuses."""
 
+import gc
 import os
 import signal
 import sys
@@ -111,6 +112,7 @@ def _terminated(number: int, _: object) -> NoReturn:
 
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's thread pool only slows our start
+    gc.set_threshold(200_000)  # a large snapshot is millions of objects, and none of them is in a cycle
     signal.signal(signal.SIGTERM, _terminated)
     alias = ["topicmappr"] if Path(sys.argv[0]).name == "topicmappr" else []
     sys.exit(run([*alias, *sys.argv[1:]]))

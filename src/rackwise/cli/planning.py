@@ -8,7 +8,7 @@ import click
 from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, option, parsed
 from rackwise.formats.values import parse_ids, parse_size
 from rackwise.model.request import Balance, Request
-from rackwise.model.snapshot import Broker
+from rackwise.model.snapshot import MOST_REPLICAS, Broker
 
 
 def _new_brokers(text: str) -> tuple[Broker, ...]:
@@ -39,7 +39,9 @@ _FLAGS = [
     ),
     globs("--topics", "Change only these topics."),
     globs("--exclude", "Leave these topics alone."),
-    option("--replication-factor", type=click.IntRange(1, 32_767), metavar="N", help="The new factor of --topics."),
+    option(
+        "--replication-factor", type=click.IntRange(1, MOST_REPLICAS), metavar="N", help="The new factor of --topics."
+    ),
     option("--ignore-racks", is_flag=True, help="Plan as if there were no racks."),
     option("--allow-fewer-racks", is_flag=True, help="Let a partition end in fewer racks than now."),
     option("--max-disk", type=PERCENT, default="90", show_default=True, help="Fill no disk beyond this."),

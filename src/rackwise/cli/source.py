@@ -55,12 +55,12 @@ class Source:
         address = f"-b {shlex.quote(self.connection.bootstrap[0])}"
         return f"{address} -F {shlex.quote(self.command_config)}" if self.command_config else address
 
-    def protect(self, out: str | None) -> None:
+    def protect(self, out: str | None, *others: str | None) -> None:
         """Refuse to write over a file that this command reads."""
-        for file in filter(None, (*self.files, self.policy_file, self.command_config)):
+        for file in filter(None, (*self.files, self.policy_file, self.command_config, *others)):
             with suppress(OSError, ValueError):
                 if out and "-" not in (out, file) and Path(out).samefile(file):
-                    raise BadInput(f"--out {out} would replace a file that this command reads. Choose another name.")
+                    raise BadInput(f"Writing {out} would replace a file that this command reads. Choose another name.")
 
     def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
         """The cluster now. Files are always read whole."""
@@ -70,13 +70,14 @@ class Source:
             return cluster.snapshot(scope)
 
     @contextmanager
-    def cluster(self) -> Iterator[Cluster]:
+    def cluster(self, quiet: bool = False) -> Iterator[Cluster]:
         cluster: Cluster
         if self.connection is None:
             from rackwise.cluster.simulated import SimulatedCluster
 
             cluster = SimulatedCluster(self.snapshot())
-            note("This is a rehearsal on a simulated cluster. Nothing real is changed.")
+            if not quiet:
+                note("This is a rehearsal on a simulated cluster. Nothing real is changed.")
         else:
             from rackwise.cluster.kafka import KafkaCluster
 

@@ -6,9 +6,9 @@ from rackwise.formats.files import LARGEST_SETTINGS, FilePath, name_of, read_tex
 from rackwise.formats.values import parse_ids
 from rackwise.formats.yaml_tree import Node, parse_tree
 from rackwise.model.policy import RACK, Counts, Labelling, Mirrors, Policy, Range, Rule, Selector, Spread
+from rackwise.model.snapshot import MOST_REPLICAS
 
 VERSION = 1
-MOST_REPLICAS = 32_767
 DEMANDS = ("only", "never", "dedicated", "factor", "min_isr", "replicas", "spread", "leader", "only_clusters")
 
 

@@ -1,21 +1,161 @@
 """Snapshots, read from whatever an operator has and written as one JSON file."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import UNSET, structs
 
-from rackwise.formats.files import FilePath, name_of, read_bytes
+from rackwise.formats.files import FilePath, as_text, name_of, read_bytes
 from rackwise.model.errors import BadInput
-from rackwise.model.snapshot import Snapshot
+from rackwise.model.snapshot import MOST_BROKERS, Broker, Partition, Snapshot, Topic
+
+if TYPE_CHECKING:
+    from rackwise.formats.fragments import Fragment
+
+VERSION = 1
+MOST_BYTES = 2**60  # of all partitions together
+
+
+class _File(Snapshot, frozen=True, kw_only=True):
+    version: int = VERSION
 
 
 def read_snapshot(*paths: FilePath, racks: Mapping[int, str] | None = None, min_isr: int | None = None) -> Snapshot:
-    """Read and merge the files. `racks` and `min_isr` supply what they lack."""
-    try:
-        return msgspec.json.decode(read_bytes(paths[0]), type=Snapshot)
-    except msgspec.DecodeError as error:
-        raise BadInput(f"{name_of(paths[0])}: {error}") from error
+    """Read and merge the files, each recognised by its content. `racks` and `min_isr` supply what they lack."""
+    if not paths:
+        raise BadInput("Name at least one file to read.")
+    contents = [(name_of(path), read_bytes(path)) for path in dict.fromkeys(paths)]
+    if len(contents) == 1 and not racks and not min_isr and (whole := _whole(*contents[0])):
+        return _completed(whole)
+    from rackwise.formats.fragments import merged
+
+    fragments = [fragment for name, content in contents for fragment in _fragments(name, content)]
+    snapshot = _checked(merged(fragments, racks or {}, min_isr), ", ".join(name for name, _ in contents))
+    if not snapshot.partitions and not any(_whole(*each) for each in contents):
+        raise BadInput(
+            f"{contents[0][0]} does not say where replicas are. Add the output of kafka-topics --describe as "
+            "another --snapshot."
+        )
+    return snapshot
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
-    return b'{"version":1,' + msgspec.json.encode(snapshot)[1:] + b"\n"
+    return b'{"version":%d,' % VERSION + msgspec.json.encode(snapshot)[1:] + b"\n"
+
+
+def _whole(name: str, content: bytes) -> Snapshot | None:
+    """The quick way, for a file that is a well-formed snapshot and nothing else."""
+    try:
+        return _opened(msgspec.json.decode(content, type=_File), name)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def _opened(file: _File, name: str) -> Snapshot:
+    if file.version != VERSION:
+        raise BadInput(f"{name} is of version {file.version}, and this rackwise reads version {VERSION}. Upgrade it.")
+    return _checked(Snapshot(**{field: getattr(file, field) for field in Snapshot.__struct_fields__}), name)
+
+
+def _fragments(name: str, content: bytes) -> Iterator["Fragment"]:
+    from rackwise.formats.documents import converted, documents
+    from rackwise.formats.fragments import Fragment
+    from rackwise.formats.tool_json import from_json
+    from rackwise.formats.tool_text import from_text
+
+    if whole := _whole(name, content):
+        yield Fragment(name, whole)
+        return
+    text = as_text(content)
+    found = list(from_text(text, name))
+    for document in documents(text, name):
+        if "Proposed partition reassignment" in document.before:
+            continue
+        if fragment := from_json(document, name):
+            found.append(fragment)
+        elif "partitions" in document.value:
+            found.append(Fragment(name, _opened(converted(document.value, _File, name), name)))
+    if not found:
+        what = (
+            "is empty" if not text.strip() else "is not a snapshot, a reassignment file or the output of a Kafka tool"
+        )
+        raise BadInput(f"{name} {what}. Make one with `rackwise snapshot` or `kafka-topics --describe`.")
+    for fragment in found:
+        fragment.snapshot = _checked(fragment.snapshot, name)
+    yield from found
+
+
+def _completed(snapshot: Snapshot) -> Snapshot:
+    """Every broker and topic that a partition names is listed."""
+    table = snapshot.table
+    brokers = tuple(Broker(b) for b in table.broker_index if b not in snapshot.broker)
+    topics = tuple(Topic(name) for name in table.topics if name not in snapshot.topic)
+    if not brokers and not topics:
+        return snapshot
+    fuller = structs.replace(snapshot, brokers=snapshot.brokers + brokers, topics=snapshot.topics + topics)
+    vars(fuller)["table"] = table  # the same for both, and slow to build
+    return fuller
+
+
+def _checked(snapshot: Snapshot, name: str) -> Snapshot:
+    unusual = [
+        p
+        for p in snapshot.partitions
+        if p.isr != p.replicas
+        or p.leader != p.replicas[0]
+        or p.adding
+        or p.removing
+        or p.offline
+        or p.log_dirs
+        or p.sizes
+    ]
+    for partition in unusual:
+        if fault := _fault(partition):
+            raise BadInput(f"{name}: in partition {partition.id}, {fault}. Correct it.")
+    if any(partition.leader == -1 for partition in unusual):
+        led = (structs.replace(p, leader=None) if p.leader == -1 else p for p in snapshot.partitions)
+        snapshot = structs.replace(snapshot, partitions=tuple(led))
+    if fault := _repeat(snapshot):
+        raise BadInput(f"{name}: {fault}. Keep one.")
+    table = snapshot.table
+    if len(table.brokers) > MOST_BROKERS or table.size.sum(dtype=float) * table.replicas.shape[1] > MOST_BYTES:
+        raise BadInput(f"{name} is past the limits of {MOST_BROKERS:,} brokers and an exbibyte. Check its numbers.")
+    for broker in snapshot.brokers:
+        if broker.total_bytes is not None and (broker.free_bytes or 0) > broker.total_bytes:
+            raise BadInput(f"{name}: broker {broker.id} has more free_bytes than total_bytes. Correct it.")
+    return snapshot
+
+
+def _fault(partition: Partition) -> str | None:
+    replicas = set(partition.replicas)
+    if partition.leader not in (UNSET, None, -1) and partition.leader not in replicas:
+        return f"the leader, {partition.leader}, is not among the replicas"
+    for field in ("isr", "adding", "removing", "offline"):
+        if (listed := getattr(partition, field)) and len(replicas.intersection(listed)) < len(listed):
+            return f"{field} names a broker twice, or one that is not among the replicas"
+    for field in ("log_dirs", "sizes"):
+        if (listed := getattr(partition, field)) and len(listed) != len(partition.replicas):
+            return f"{field} does not have one entry for each replica"
+    if partition.moving and not (partition.target and partition.origin):
+        return "every replica is being added, or every one removed"
+    return None
+
+
+def _repeat(snapshot: Snapshot) -> str | None:
+    import numpy as np
+
+    table = snapshot.table
+    voters = snapshot.quorum.voters if snapshot.quorum else ()
+    named = {"broker": [b.id for b in snapshot.brokers], "voter": [v.id for v in voters]}
+    for noun, names in [*named.items(), ("topic", [topic.name for topic in snapshot.topics])]:
+        if len(set(names)) < len(names):
+            return f"{noun} {Counter(names).most_common(1)[0][0]} is listed twice"
+    for row in np.flatnonzero((np.diff(table.topic) == 0) & (np.diff(table.number) == 0))[:1].tolist():
+        return f"partition {table.row(row).id} is listed twice"
+    for n, column in enumerate(table.replicas.T):
+        for earlier in table.replicas.T[:n]:
+            for row in np.flatnonzero((column == earlier) & table.present[:, n])[:1].tolist():
+                return f"partition {table.row(row).id} names a broker twice"
+    return None

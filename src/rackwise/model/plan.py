@@ -2,16 +2,16 @@
 
 from msgspec import Struct, field
 
-from rackwise.model.snapshot import PartitionId, Replicas
+from rackwise.model.snapshot import Id, Name, PartitionId, ReplicaSet
 
 FORMAT = 1  # of what is under the key `rackwise`
 
 
 class Change(Struct, frozen=True, omit_defaults=True, gc=False):
-    topic: str
-    partition: int
-    replicas: Replicas
-    origin: Replicas | None = field(default=None, name="from")  # other tools' files do not say
+    topic: Name
+    partition: Id
+    replicas: ReplicaSet
+    origin: ReplicaSet | None = field(default=None, name="from")  # other tools' files do not say
     log_dirs: tuple[str, ...] | None = None  # one for each replica, or "any"
 
     @property

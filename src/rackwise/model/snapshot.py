@@ -7,14 +7,21 @@ exist, which is `None`, so there unknown is `UNSET`.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 if TYPE_CHECKING:
     from rackwise.model.table import Table
 
-Replicas = tuple[int, ...]
+LARGEST_ID, LARGEST_SIZE, MOST_REPLICAS, MOST_BROKERS = 2**31 - 1, 2**55, 64, 5000
+
+Id = Annotated[int, Meta(ge=0, le=LARGEST_ID)]
+Size = Annotated[int, Meta(ge=0, le=LARGEST_SIZE)]
+Room = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # some network file systems report no limit
+Name = Annotated[str, Meta(min_length=1, max_length=249)]
+Replicas = tuple[Id, ...]
+ReplicaSet = Annotated[Replicas, Meta(min_length=1, max_length=MOST_REPLICAS)]
 
 
 class PartitionId(NamedTuple):
@@ -34,11 +41,11 @@ class LogDir(Struct, frozen=True, omit_defaults=True):
 
 
 class Broker(Struct, frozen=True, omit_defaults=True):
-    id: int
+    id: Id
     rack: str | UnsetType | None = UNSET
     alive: bool | None = None
-    total_bytes: int | None = None  # over all working log dirs, each file system counted once
-    free_bytes: int | None = None
+    total_bytes: Room | None = None  # over all working log dirs, each file system counted once
+    free_bytes: Room | None = None
     host: str | None = None
     port: int | None = None
     cordoned: bool = False  # every log dir is cordoned, so Kafka refuses any target that names this broker
@@ -46,19 +53,19 @@ class Broker(Struct, frozen=True, omit_defaults=True):
 
 
 class Topic(Struct, frozen=True, omit_defaults=True):
-    name: str
-    min_isr: int | None = None  # configured or inherited
+    name: Name
+    min_isr: Annotated[int, Meta(ge=1, le=LARGEST_ID)] | None = None  # configured or inherited
     id: str | None = None  # changes when the topic is deleted and created again
     tiered: bool = False
 
 
 class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
-    topic: str
-    partition: int
-    replicas: Replicas  # while it moves: the target, then those leaving
+    topic: Name
+    partition: Id
+    replicas: ReplicaSet  # while it moves: the target, then those leaving
     isr: Replicas | None = None  # as Kafka reports it, which may include a dead broker
     leader: int | UnsetType | None = UNSET
-    size: int | None = None  # the leader's, or else the largest replica's
+    size: Size | None = None  # the leader's, or else the largest replica's
     adding: Replicas = ()
     removing: Replicas = ()
     offline: Replicas = ()  # on a failed log dir
@@ -85,7 +92,7 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Voter(Struct, frozen=True, omit_defaults=True):
-    id: int
+    id: Id
     last_caught_up_ms: int | None = None
     host: str | None = None
     port: int | None = None

@@ -11,6 +11,7 @@ import numpy as np
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput, Refused
+from rackwise.model.snapshot import LARGEST_SIZE
 from rackwise.model.table import NONE, Ints
 from rackwise.planner.exchange import AT_ANY_PRICE, THRIFTY, Exchange
 from rackwise.planner.layout import Layout, absent, per_broker
@@ -27,8 +28,12 @@ class Disks:
     def __init__(self, problem: Problem) -> None:
         self.problem, table = problem, problem.table
         listed = [problem.snapshot.broker.get(b) for b in problem.index]
-        self.total = np.array([b.total_bytes if b and b.total_bytes else NONE for b in listed], np.int64)
-        free = np.array([NONE if b is None or b.free_bytes is None else b.free_bytes for b in listed], np.int64)
+        self.total = np.array(
+            [min(b.total_bytes, LARGEST_SIZE) if b and b.total_bytes else NONE for b in listed], np.int64
+        )
+        free = np.array(
+            [NONE if b is None or b.free_bytes is None else min(b.free_bytes, LARGEST_SIZE) for b in listed], np.int64
+        )
         self.before = per_broker(problem.origin, len(listed), problem.size)
         now = self.before
         if table.moving.any():

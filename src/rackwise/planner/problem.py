@@ -5,6 +5,7 @@ Everything that makes a request wrong or impossible is found here, before any se
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +14,7 @@ from rackwise.model import words
 from rackwise.model.errors import BadInput, Refused
 from rackwise.model.policy import Policy
 from rackwise.model.proposal import Hold
-from rackwise.model.request import Request
+from rackwise.model.request import Balance, Request
 from rackwise.model.shape import Obstacle, Shape
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
@@ -191,6 +192,8 @@ def _check(snapshot: Snapshot, request: Request) -> None:
         raise BadInput("--replication-factor needs --topics. For every topic, pass --topics '*'.")
     if request.smallest_first and request.goal != "count":
         raise BadInput("--smallest-first goes with --balance count.")
+    if request.goal not in get_args(Balance):
+        raise BadInput(f"There is no goal {request.goal!r}. Use one of {' '.join(get_args(Balance))}.")
     if not 0 <= request.tolerance <= 100 or not 0 <= request.max_disk <= 100:
         raise BadInput("--tolerance and --max-disk are percentages, from 0 to 100.")
 

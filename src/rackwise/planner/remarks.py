@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
+from msgspec import UNSET
 
 from rackwise.model import words
 from rackwise.model.proposal import BrokerOutcome
@@ -30,6 +31,8 @@ def remarks(found: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
             f"{words.count(sum(b.leaders.after for b in stuck), 'partition')} will still be led by demoted "
             f"{words.named('broker', [b.id for b in stuck])}: they may not change, or no other replica can lead."
         )
+    if not problem.request.ignore_racks and all(b.rack is UNSET for b in problem.snapshot.brokers):
+        yield "The racks are unknown, so this plan takes no account of them. Supply them with --racks 1-3=a,4-6=b."
     if added := [broker.id for broker in problem.request.add_brokers]:
         yield f"This is a what-if: the plan can be applied only once the cluster has {words.named('broker', added)}."
     unknown = problem.available & (found.disks.total == NONE)

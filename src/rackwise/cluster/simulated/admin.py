@@ -7,7 +7,7 @@ from itertools import count
 from rackwise.cluster.simulated import partitions
 from rackwise.cluster.simulated.configs import CLUSTER, ConfigStore
 from rackwise.cluster.simulated.state import Replica, State
-from rackwise.model.admin import Cause, ConfigChanges, Rejection, Resource
+from rackwise.model.admin import TOPIC_NAME, Cause, ConfigChanges, Rejection, Resource
 from rackwise.model.snapshot import Partition, PartitionId, Replicas, Topic
 
 
@@ -58,7 +58,7 @@ class Admin:
     ) -> Rejection | None:
         if name in self._state.topics:
             return Rejection(Cause.EXISTS, f"topic {name} already exists")
-        if name in (".", "..") or not re.fullmatch(r"[a-zA-Z0-9._-]{1,249}", name):
+        if not re.fullmatch(TOPIC_NAME, name):
             return Rejection(Cause.INVALID, f"{name!r} is not a legal topic name")
         rejection = self._illegal(assignment) or self._configs.alter(Resource("topic", name), configs, validate_only)
         if rejection or validate_only:

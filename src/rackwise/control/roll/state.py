@@ -46,6 +46,7 @@ class RollRecord(Struct, frozen=True):
     began: float
     done: tuple[int, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    reconfiguring: bool = False
 
 
 class Roll(Struct, kw_only=True):

@@ -34,7 +34,7 @@ def begin(
     nodes: Collection[int], options: RollOptions, earlier: RollRecord | None, snapshot: Snapshot, now: float
 ) -> Roll:
     """With an earlier record, whatever was not yet asked for is prepared again, and hooks that follow run again."""
-    record = earlier or RollRecord(tuple(sorted(nodes)), now)
+    record = earlier or RollRecord(tuple(sorted(nodes)), now, reconfiguring=bool(options.expected))
     kept = (a for a in record.attempts if a.stage not in ("preparing", "prepared"))
     record = replace(record, attempts=tuple(replace(a, stage="proved") if a.stage == "closing" else a for a in kept))
     return Roll(

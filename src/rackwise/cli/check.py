@@ -1,0 +1,86 @@
+"""`rackwise check`."""
+
+from datetime import UTC, datetime
+
+import click
+
+from rackwise.cli.options import IDS, globs, json_flag, option, verbose_flag
+from rackwise.cli.several import Answer, ask_all, tell_all
+from rackwise.cli.source import Source, with_source
+from rackwise.formats.files import write_whole
+from rackwise.formats.plan import read_plan
+from rackwise.model import words
+from rackwise.model.admin import Scope
+from rackwise.model.errors import BadInput
+from rackwise.policy import checking
+from rackwise.policy.globs import select
+from rackwise.report import violations as report
+
+LISTED = 10_000  # for each reason, in JSON and JUnit; --verbose lists all
+
+
+@click.command("check")
+@option("--plan", "plan_file", metavar="FILE", help="Check the cluster as it would be after this reassignment.")
+@option("--only", type=IDS, help="The topics may be only on these brokers.")
+@globs("--topics", "The topics that --only is about; all by default.")
+@option("--empty", type=IDS, default=(), help="These brokers must hold nothing.")
+@option("--ignore-racks", is_flag=True, help="Leave out the rack rule.")
+@option("--junit", metavar="FILE", help="Also write JUnit XML here.")
+@with_source(policy=True, many=True)
+@json_flag
+@verbose_flag
+def command(
+    sources: list[Source],
+    plan_file: str | None,
+    only: tuple[int, ...] | None,
+    topics: tuple[str, ...],
+    empty: tuple[int, ...],
+    ignore_racks: bool,
+    junit: str | None,
+    as_json: bool,
+    verbose: bool,
+) -> int:
+    """List what breaks the policy. Exit 0 if nothing does, and 1 otherwise.
+
+    With no policy it checks the rack rule, and that every partition can survive a restart.
+
+    \b
+    Examples:
+      rackwise check -b kafka1:9092 --policy policy.yaml
+      rackwise check -b kafka1:9092 --only 1,2,3 --topics 'poc_*'
+    """
+    if topics and not only:
+        raise BadInput("--topics goes with --only. A policy names its own topics.")
+    if len(sources) > 1 and (plan_file or only or empty):
+        raise BadInput("--plan, --only and --empty are about one cluster. Give one --context.")
+    if junit == "-":
+        raise BadInput("--junit needs the name of a file.")
+    plan = read_plan(plan_file) if plan_file else None
+
+    def ask(source: Source) -> Answer:
+        source.protect(junit, plan_file)
+        policy, snapshot = source.policy(), source.snapshot(Scope(quorum=False))
+        if only:
+            for glob in select(snapshot.table.topics, topics).unmatched:
+                raise BadInput(f"--topics: {glob!r} matches no topic.{words.suggestion(glob, snapshot.table.topics)}")
+            if strangers := set(only) - snapshot.table.broker_index.keys():
+                raise BadInput(f"--only: the cluster has no {words.named('broker', strangers)}. Check the ids.")
+            policy = checking.only_rule(only, topics, policy)
+        listed = None if verbose else LISTED if as_json or junit else report.SHOWN
+        state = checking.after(plan, snapshot) if plan else snapshot
+        verdict = checking.check(state, policy, empty=empty, ignore_racks=ignore_racks, listed=listed)
+        audit = {
+            "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "cluster_id": snapshot.cluster_id,
+            "policy_sha256": policy.sha256 if policy else None,
+            "plan": plan_file,
+        }
+        lines = list(report.verdict_lines(verdict, audit, verbose))
+        return Answer(int(not verdict.ok), lines, report.verdict_document(verdict, audit))
+
+    answers = ask_all(sources, ask)
+    if junit:
+        write_whole(
+            junit, report.junit({s.name or "cluster": a.document for s, a in zip(sources, answers, strict=True)})
+        )
+    return tell_all(sources, answers, as_json)

@@ -1,0 +1,157 @@
+"""`rackwise reconfigure`."""
+
+from collections.abc import Mapping, Sequence
+
+import click
+
+from rackwise.cli import rolling
+from rackwise.cli.options import changing, confirm, json_flag, option
+from rackwise.cli.restarting import Restarts, with_restarts
+from rackwise.cli.source import Source, with_source
+from rackwise.cluster.interface import Cluster
+from rackwise.control import reconfigure, roll, settings
+from rackwise.control.loans import override
+from rackwise.control.settings import RECONFIGURE, Earlier, Edit
+from rackwise.control.throttles import MIN_ISR
+from rackwise.formats.journal import Journal
+from rackwise.formats.properties import read_properties
+from rackwise.model import words
+from rackwise.model.admin import Resource, Scope
+from rackwise.model.errors import BadInput, Interrupted, Refused, Unfinished
+from rackwise.model.snapshot import Snapshot
+from rackwise.planner.batches import rollable
+from rackwise.report.roll import narrate
+from rackwise.report.settings import edit_sentences
+from rackwise.report.terminal import Results
+from rackwise.runner import Runner
+
+
+@click.command("reconfigure")
+@click.argument("file", required=False)
+@option("--rollback", is_flag=True, help="Return to the values from before the last change.")
+@with_restarts
+@with_source()
+@changing
+@json_flag
+def command(
+    source: Source, restarts: Restarts, file: str | None, rollback: bool, yes: bool, dry_run: bool, as_json: bool
+) -> None:
+    """Bring brokers to the properties in FILE: live where Kafka allows, and restarting only the brokers that need it.
+
+    A restart must bring the new properties with it. rackwise edits no broker's own file, except in a sandbox.
+
+    \b
+    Example:
+      rackwise reconfigure wanted.properties -b kafka1:9092 \\
+          --restart 'ssh {host} sudo systemctl restart kafka'
+    """
+    if not file and not rollback:
+        raise BadInput("Give a file of broker properties, or --rollback.")
+    wanted, results, pods = read_properties(file) if file else {}, Results(as_json), restarts.pods(source)
+    if not wanted and not rollback:
+        raise BadInput(f"{file} sets nothing. Write a key=value on each line.")
+    with source.cluster() as cluster:
+        cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
+        with source.journal(cluster_id, None if dry_run else "reconfigure") as journal:
+            snapshot, earlier = cluster.snapshot(), journal.read(RECONFIGURE, Earlier)
+            edits = _edits(cluster, snapshot, restarts, wanted, earlier, rollback)
+            results.say(*edit_sentences(edits))
+            settings.require_harmless(edits, snapshot, _inheriting(cluster, snapshot, edits))
+            stages, expected = settings.stages(edits), _expected(edits)
+            record = _unfinished(journal, expected)
+            nodes = frozenset(record.nodes if record else expected)
+            options = rolling.options_for(restarts, snapshot, True, expected)
+            document: dict[str, object] = {"changes": edits, "batches": [], "dry_run": dry_run}
+            if nodes:
+                found, planned = rolling.preview(source, snapshot, nodes, options, results)
+                document |= planned
+            if dry_run or not (stages or nodes):
+                results.say(*["Nothing to do."] * (not stages and not nodes))
+                results.document(document)
+                return
+            if nodes:
+                driver = restarts.driver(cluster, snapshot, nodes, pods, expected)
+                rolling.require_possible(found)
+            confirm("Go ahead?", yes)
+            if not rollback:
+                journal.record(RECONFIGURE, _remembered(earlier, edits))
+            if stages:
+                _tune(cluster, journal, reconfigure.begin(stages, snapshot, cluster.clock.now()))
+            if nodes:
+                state = roll.begin(nodes, options, record, snapshot, cluster.clock.now())
+                state, signals = rolling.run_roll(cluster, journal, driver, state)
+                results.say(rolling.summary(state, cluster.clock.now() - state.began))
+                rolling.require_finished(state, signals, restarts, changed=bool(stages))
+                document["batches"] = state.batches
+            results.say(
+                "Every broker has the wanted values."
+                + " Those set live are overrides, which outrank the files." * bool(stages and not rollback)
+            )
+            results.document(document)
+
+
+def _edits(
+    cluster: Cluster,
+    snapshot: Snapshot,
+    restarts: Restarts,
+    wanted: Mapping[str, str],
+    earlier: Earlier | None,
+    rollback: bool,
+) -> list[Edit]:
+    nodes = restarts.nodes or sorted(rollable(snapshot).intersection(snapshot.broker))
+    if strangers := set(nodes).difference(snapshot.broker):
+        raise BadInput(
+            f"--nodes: the cluster has no {words.named('broker', strangers)}. Only brokers show their settings."
+        )
+    if restarts.nodes and MIN_ISR in wanted:
+        raise BadInput(f"{MIN_ISR} is set for all brokers at once. Leave out --nodes.")
+    configs = cluster.configs([Resource("broker", str(node)) for node in nodes])
+    if not rollback:
+        return settings.compare(dict.fromkeys(nodes, wanted), configs)
+    if earlier is None:
+        raise BadInput("This machine has no record of a change to this cluster, so there is nothing to return to.")
+    return settings.undoing([edit for edit in earlier.edits if edit.node in nodes], configs)
+
+
+def _inheriting(cluster: Cluster, snapshot: Snapshot, edits: Sequence[Edit]) -> frozenset[str]:
+    if not any(edit.key == MIN_ISR and edit.writes for edit in edits):
+        return frozenset()
+    configs = cluster.configs([Resource("topic", name) for name in snapshot.topic], [MIN_ISR])
+    return frozenset(resource.name for resource, found in configs.items() if override(found, MIN_ISR) is None)
+
+
+def _expected(edits: Sequence[Edit]) -> dict[int, dict[str, str | None]]:
+    expected: dict[int, dict[str, str | None]] = {}
+    for edit in (edit for edit in edits if edit.restart):
+        expected.setdefault(edit.node, {})[edit.key] = edit.wanted
+    return expected
+
+
+def _unfinished(journal: Journal, expected: Mapping[int, object]) -> roll.RollRecord | None:
+    """The brokers themselves show who is done, so only a restart that is under way carries over."""
+    record = journal.read(roll.ROLL, roll.RollRecord)
+    if record is None or not (expected or record.reconfiguring):
+        return None
+    if not record.reconfiguring:
+        raise Refused(f"A roll of {words.named('node', record.nodes)} was interrupted. Finish it first.")
+    nodes = tuple(sorted({*expected, *(attempt.node for attempt in record.attempts)}))
+    return roll.RollRecord(nodes, record.began, (), record.attempts, reconfiguring=True) if nodes else None
+
+
+def _remembered(earlier: Earlier | None, edits: Sequence[Edit]) -> Earlier:
+    """A second run of the same file keeps what the first one found."""
+    wanted = {edit.key: edit.wanted or "" for edit in edits if edit.effect != "secret"}
+    kept = {(edit.node, edit.key): edit for edit in edits if edit.writes or edit.restart}
+    if earlier and earlier.wanted == wanted:
+        kept |= {(edit.node, edit.key): edit for edit in earlier.edits}
+    return Earlier(wanted, tuple(kept.values()))
+
+
+def _tune(cluster: Cluster, journal: Journal, state: reconfigure.Tuning) -> None:
+    runner = Runner(cluster, journal.record, narrate)
+    with runner.catching_signals():
+        state = runner.run(reconfigure.step, state, state.look)
+    if runner.signals:
+        raise Interrupted("Interrupted. Run the same command again to carry on.", runner.signals[0])
+    if state.halted:
+        raise Unfinished(state.halted) if state.changed else Refused(f"{state.halted} Nothing was changed.")

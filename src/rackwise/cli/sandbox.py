@@ -1,0 +1,171 @@
+"""`rackwise sandbox`."""
+
+from typing import Any
+
+import click
+
+from rackwise.cli.options import IDS, SETTING, json_flag, option
+from rackwise.model import words
+from rackwise.report.terminal import columns, note, show, show_json
+from rackwise.sandbox import Layout, Sandbox, default_folder
+
+_folder = click.option(
+    "--dir",
+    "folder",
+    envvar="RACKWISE_SANDBOX_DIR",
+    default=lambda: str(default_folder()),
+    metavar="DIR",
+    help="Where the sandbox is kept.",
+)
+_nodes = click.argument("ids", type=IDS, nargs=-1)
+
+
+def _racks(text: str) -> tuple[str, ...]:
+    return tuple("" if rack.strip() == "-" else rack.strip() for rack in text.split(","))
+
+
+def _flat(ids: tuple[tuple[int, ...], ...]) -> list[int]:
+    return sorted({node for group in ids for node in group})
+
+
+def _show(sandbox: Sandbox, as_json: bool = False) -> None:
+    racks = dict(zip(sandbox.brokers, sandbox.layout.racks, strict=True))
+    nodes = [
+        {
+            "id": node,
+            "role": "+".join(["broker"] * (node in racks) + ["controller"] * (node in sandbox.controllers)),
+            "rack": racks.get(node) or None,
+            "address": sandbox.address(node),
+            "state": "stopped" if not sandbox.pid(node) else "running" if sandbox.serves(node) else "starting",
+        }
+        for node in sandbox.nodes
+    ]
+    if as_json:
+        places = {"dir": str(sandbox.folder), "bootstrap": sandbox.bootstrap, "zookeeper": sandbox.zookeeper}
+        show_json({"version": sandbox.version, **places, "nodes": nodes})
+        return
+    show(columns([list(nodes[0]), *([str(cell or "") for cell in node.values()] for node in nodes)], "<<<<<"))
+    show([f"Kafka {sandbox.version}. Connect with -b {sandbox.address(sandbox.brokers[0])}"])
+    show([f"ZooKeeper is at {sandbox.zookeeper}"] if sandbox.zookeeper else [])
+
+
+@click.group("sandbox")
+def command() -> None:
+    """Run a real Kafka cluster on this machine's loopback interface. It needs Java 17, and Maven or KAFKA_HOME.
+
+    \b
+    Example:
+      rackwise sandbox up --racks a,b,c
+    """
+
+
+@command.command("up")
+@click.option(
+    "--racks", default="a,b,c", show_default=True, metavar="RACKS", help="A rack for each broker; - for none."
+)
+@click.option("--kafka", "version", metavar="VERSION", help="Such as 3.9.2; KAFKA_HOME's, or else 4.4.0, by default.")
+@click.option("--controllers", type=int, default=1, metavar="N", help="1, 3 or 5.")
+@click.option("--combined", is_flag=True, help="The first brokers are also the controllers.")
+@click.option("--zookeeper", is_flag=True, help="Kafka 3.9 with ZooKeeper, in place of KRaft.")
+@click.option("--log-dirs", type=int, default=1, metavar="N", help="For each broker.")
+@click.option("--port", type=int, metavar="N", help="Of broker 1, which the others follow; any free ones by default.")
+@click.option("--config", "settings", type=SETTING, multiple=True, help="A setting for every node. Repeatable.")
+@_folder
+@json_flag
+def up(folder: str, racks: str, settings: tuple[tuple[str, str], ...], as_json: bool, **rest: Any) -> None:
+    """Start a new cluster. It runs until `rackwise sandbox down`.
+
+    \b
+    Example:
+      rackwise sandbox up --racks a,b,c --port 9092
+    """
+    layout = Layout(racks=_racks(racks), settings=dict(settings), **rest)
+    _show(Sandbox.up(folder, layout, outlive=True, progress=note), as_json)
+
+
+@command.command("add")
+@click.argument("racks")
+@_folder
+@json_flag
+def add(folder: str, racks: str, as_json: bool) -> None:
+    """Start one more broker for each rack named.
+
+    \b
+    Example:
+      rackwise sandbox add a,b,c
+    """
+    sandbox = Sandbox(folder)
+    note(f"Added {words.named('broker', sandbox.add_brokers(*_racks(racks)))}.")
+    _show(sandbox, as_json)
+
+
+@command.command("status")
+@_folder
+@json_flag
+def status(folder: str, as_json: bool) -> None:
+    """List the nodes and their addresses.
+
+    \b
+    Example:
+      rackwise sandbox status
+    """
+    _show(Sandbox(folder), as_json)
+
+
+@command.command("stop")
+@_nodes
+@option("--kill", is_flag=True, help="Crash them, in place of an orderly shutdown.")
+@_folder
+def stop(folder: str, ids: tuple[tuple[int, ...], ...], kill: bool) -> None:
+    """Stop these nodes, or all. Their data stays.
+
+    \b
+    Example:
+      rackwise sandbox stop 2
+    """
+    sandbox = Sandbox(folder)
+    (sandbox.kill if kill else sandbox.stop)(*_flat(ids))
+    _show(sandbox)
+
+
+@command.command("start")
+@_nodes
+@_folder
+def start(folder: str, ids: tuple[tuple[int, ...], ...]) -> None:
+    """Start these nodes again, or all.
+
+    \b
+    Example:
+      rackwise sandbox start 2
+    """
+    sandbox = Sandbox(folder)
+    sandbox.start(*_flat(ids))
+    _show(sandbox)
+
+
+@command.command("restart")
+@_nodes
+@_folder
+def restart(folder: str, ids: tuple[tuple[int, ...], ...]) -> None:
+    """Stop and start these nodes, or all, together and with no check. `rackwise roll --sandbox` does it safely.
+
+    \b
+    Example:
+      rackwise sandbox restart 2
+    """
+    sandbox = Sandbox(folder)
+    sandbox.restart(*_flat(ids))
+    _show(sandbox)
+
+
+@command.command("down")
+@_folder
+def down(folder: str) -> None:
+    """End every node, and delete the sandbox with its data.
+
+    \b
+    Example:
+      rackwise sandbox down
+    """
+    Sandbox(folder).down()
+    note("The sandbox is gone.")

@@ -1,0 +1,77 @@
+"""A survey, for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rackwise.model import words
+from rackwise.model.snapshot import Snapshot
+from rackwise.planner.survey import BrokerLoad, Load, Survey
+from rackwise.report.terminal import WIDTH, bar, columns, wrap
+from rackwise.safety.quorum import caught_up
+
+
+def status_lines(found: Survey, throttled: Sequence[str], verbose: bool) -> Iterator[str]:
+    yield from wrap(
+        f"Cluster{f' {found.cluster_id}' if found.cluster_id else ''}: {words.count(len(found.brokers), 'broker')}, "
+        f"{words.count(found.topics, 'topic')}, {words.count(found.partitions, 'partition')}."
+    )
+    yield ""
+    yield from _brokers(found.brokers)
+    if len(found.racks) > 1:
+        yield ""
+        rows = [[rack.rack or "?", str(rack.brokers), *_load(rack)] for rack in found.racks]
+        yield from columns([["rack", "brokers", "replicas", "skew", "leaders", "skew", "logs"], *rows], "<>>>>>>")
+    yield ""
+    for sentence in sentences(found, throttled, verbose):
+        yield from wrap(sentence, hang="  ")
+
+
+def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = False) -> Iterator[str]:
+    troubles = {
+        "Down": [b.id for b in found.brokers if not b.alive],
+        "Cordoned": [b.id for b in found.brokers if b.cordoned],
+        "With a failed log dir": [b.id for b in found.brokers if b.failed_log_dirs],
+    }
+    yield from (f"{label}: {words.named('broker', ids)}." for label, ids in troubles.items() if ids)
+    if outside := [b.id for b in found.brokers if b.outside_band]:
+        yield f"Outside the band of replicas: {words.named('broker', outside)}. `rackwise plan` evens them."
+    elif any(b.band for b in found.brokers):
+        yield "Every broker in use is within its band of replicas."
+    ailing = {
+        "Offline": found.offline,
+        "Short of min ISR": found.short,
+        "Under-replicated": found.under_replicated,
+        "Breaking the rack rule": found.rack_breaking,
+    }
+    for label, (count, names) in ((label, (each.count, each.partitions)) for label, each in ailing.items()):
+        if count:
+            yield f"{label}: {words.count(count, 'partition')} ({words.some(names, len(names) if verbose else 3, count)})."
+    if not any(each.count for each in ailing.values()):
+        yield "No partition is known to be offline, short, behind or against the rack rule."
+    yield f"Moves in flight: {found.moving:,}." if found.moving else "No move is in flight."
+    for move in found.moves[: None if verbose else 5]:
+        copied = "" if move.percent is None else f", {move.percent:.0f}% copied"
+        yield f"  {move.partition}: {list(move.origin)} -> {list(move.target)}{copied}"
+    yield from throttled
+    if quorum := found.quorum:
+        voters = {voter.id for voter in quorum.voters}
+        behind = voters - caught_up(Snapshot(partitions=(), quorum=quorum))
+        state = f"not known to be caught up: {words.ids(behind)}" if behind else "all caught up"
+        yield f"Quorum: leader {'none' if quorum.leader is None else quorum.leader}, of {words.named('voter', voters)}; {state}."
+    elif found.zookeeper_controller is not None:
+        yield f"The cluster runs on ZooKeeper, and broker {found.zookeeper_controller} is the controller."
+    yield from found.unknown
+
+
+def _load(load: Load) -> list[str]:
+    logs = "?" if load.bytes is None else words.size(load.bytes)
+    return [f"{load.replicas:,}", f"{round(load.skew):+}%", f"{load.leaders:,}", f"{round(load.leader_skew):+}%", logs]
+
+
+def _brokers(brokers: Sequence[BrokerLoad]) -> list[str]:
+    rows = [["broker", "rack", "replicas", "skew", "leaders", "skew", "logs", "disk"]]
+    for b in brokers:
+        disk = "?" if b.disk_percent is None else f"{b.disk_percent:.0f}%"
+        rows.append([f"{b.id}{'' if b.alive else ' down'}", b.rack or "", *_load(b), disk])
+    head, *lines = columns(rows, "<<>>>>>>")
+    width, most = min(20, WIDTH - len(head) - 2), max((b.replicas for b in brokers), default=0)
+    return [head, *(f"{line}  {bar(b.replicas, most, width)}".rstrip() for line, b in zip(lines, brokers, strict=True))]
