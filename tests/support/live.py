@@ -65,7 +65,8 @@ class Shared:
 
 
 @pytest.fixture
-def kafka(request, tmp_path_factory):
+def kafka(request, tmp_path_factory, own_home, monkeypatch):
+    monkeypatch.setenv("RACKWISE_MAX_DISK", "100")  # the brokers share this machine's disk, however full
     if not request.node.get_closest_marker("live") or layout_of(request.node) is None:
         pytest.fail("a test that uses `kafka` is marked `live`, with a layout", pytrace=False)
     cluster = request.config.stash[SHARED].provide(layout_of(request.node), tmp_path_factory)

@@ -67,8 +67,8 @@ def _on_kafka() -> None:
         lost, retries = traffic.lost(), traffic.errors.total() - traffic.not_enough_replicas
     say(
         f"The producer (acks=all) had {len(traffic.acknowledged):,} records acknowledged, of which {len(lost)} could "
-        f"not be read back. {traffic.not_enough_replicas} writes were refused for want of replicas; {retries} met a "
-        "change of leader, which a client with the usual retries does not notice."
+        f"not be read back. {traffic.not_enough_replicas} writes were refused for want of replicas; {retries} met "
+        "another error, such as a change of leader, which a client retries by default and this one does not."
     )
     if lost or traffic.not_enough_replicas:
         raise Unfinished("The demo lost or failed a write. Please report this.")
@@ -85,7 +85,7 @@ def _on_simulation() -> None:
     spare: list[int] = []
     cluster.on_change(lambda changed: spare.extend(map(cluster.spare, changed)))
     _tour(cluster, lambda: list(map(cluster.nodes.add, brokers[3:])))
-    say(f"A partition had too few in-sync replicas to take writes {sum(n < 0 for n in spare)} times.")
+    say(f"Moments at which a partition had too few in-sync replicas to take writes: {sum(n < 0 for n in spare)}.")
 
 
 def _create_topics(cluster: Cluster) -> None:

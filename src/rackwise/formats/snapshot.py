@@ -148,8 +148,12 @@ def _repeat(snapshot: Snapshot) -> str | None:
 
     table = snapshot.table
     voters = snapshot.quorum.voters if snapshot.quorum else ()
-    named = {"broker": [b.id for b in snapshot.brokers], "voter": [v.id for v in voters]}
-    for noun, names in [*named.items(), ("topic", [topic.name for topic in snapshot.topics])]:
+    named: dict[str, list[int | str]] = {
+        "broker": [broker.id for broker in snapshot.brokers],
+        "voter": [voter.id for voter in voters],
+        "topic": [topic.name for topic in snapshot.topics],
+    }
+    for noun, names in named.items():
         if len(set(names)) < len(names):
             return f"{noun} {Counter(names).most_common(1)[0][0]} is listed twice"
     for row in np.flatnonzero((np.diff(table.topic) == 0) & (np.diff(table.number) == 0))[:1].tolist():

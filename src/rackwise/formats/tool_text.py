@@ -71,7 +71,7 @@ def _described_topics(lines: Lines) -> Facts | None:
             topic, number, leader, replicas, isr, adding, removing = match.groups()
             moves = {"adding": _ids(adding), "removing": _ids(removing)}
             partitions.append(_partition(topic, number, leader, _ids(replicas), _ids(isr)) | moves)
-            first_seen.setdefault(topic, where)
+            first_seen.setdefault(match[1], where)
         elif match := _TOPIC.fullmatch(line):
             configs = dict(re.findall(r"([\w.]+)=([^,\s]*)", match[4]))
             tiered = configs.get("remote.storage.enable") == "true"
@@ -83,7 +83,7 @@ def _described_topics(lines: Lines) -> Facts | None:
             partitions and "Topic:".startswith(line or "-")
         ):
             raise _broken(where, "kafka-topics")
-    found = Counter(partition["topic"] for partition in partitions)
+    found = Counter(str(partition["topic"]) for partition in partitions)
     for topic, (where, count) in promised.items():
         if found[topic] != count:
             raise _short(where, f"topic {topic} has a PartitionCount of", found[topic], count)

@@ -44,7 +44,8 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
     }
     for label, (count, names) in ((label, (each.count, each.partitions)) for label, each in ailing.items()):
         if count:
-            yield f"{label}: {words.count(count, 'partition')} ({words.some(names, len(names) if verbose else 3, count)})."
+            shown = words.some(names, len(names) if verbose else 3, count)
+            yield f"{label}: {words.count(count, 'partition')} ({shown})."
     if not any(each.count for each in ailing.values()):
         yield "No partition is known to be offline, short, behind or against the rack rule."
     yield f"Moves in flight: {found.moving:,}." if found.moving else "No move is in flight."
@@ -56,7 +57,8 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
         voters = {voter.id for voter in quorum.voters}
         behind = voters - caught_up(Snapshot(partitions=(), quorum=quorum))
         state = f"not known to be caught up: {words.ids(behind)}" if behind else "all caught up"
-        yield f"Quorum: leader {'none' if quorum.leader is None else quorum.leader}, of {words.named('voter', voters)}; {state}."
+        leader = "no leader" if quorum.leader is None else f"leader {quorum.leader}"
+        yield f"Quorum: {words.named('voter', voters)}, {leader}; {state}."
     elif found.zookeeper_controller is not None:
         yield f"The cluster runs on ZooKeeper, and broker {found.zookeeper_controller} is the controller."
     yield from found.unknown

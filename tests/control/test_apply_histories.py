@@ -1,0 +1,161 @@
+"""Seeded random histories of `apply`, with faults and kills, held to named invariants after every event."""
+
+from collections import Counter
+from contextlib import suppress
+from random import Random
+
+import pytest
+
+from rackwise.cluster.simulated import Faults, Physics, SimulatedCluster
+from rackwise.control.throttles import FOLLOWER_LIST, LEADER_LIST, LEADER_RATE
+from rackwise.model.action import Reassign
+from rackwise.model.admin import Resource
+from rackwise.model.errors import Refused, Unreachable
+from rackwise.model.moves import Ledger, Status, Throttle
+from rackwise.model.snapshot import Quorum, Voter
+from tests.support.clusters import ring, snapshot
+from tests.support.runs import Killed, Operator, plan_of
+
+BROKERS = range(1, 7)
+THEIRS = {Resource("broker", "1"): {LEADER_RATE: "123456789"}, Resource("topic", "a"): {LEADER_LIST: "7:1"}}
+QUORUM = Quorum(101, 2000, tuple(Voter(n, 0) for n in (101, 102, 103)))
+
+
+class History:
+    def __init__(self, seed, faulty=True):
+        self.random = rng = Random(seed)
+        topics = {
+            name: [tuple(rng.sample(BROKERS, factor)) for _ in range(rng.randint(1, 3))]
+            for name, factor in (("a", 3), ("b", 3), ("c", rng.randint(1, 2)))
+        }
+        start = snapshot("abcabc", topics, size=rng.choice([0, 10**7, 2 * 10**8]), quorum=QUORUM)
+        chance = rng.choice([0, 0.03, 0.1]) * faulty
+        faults = Faults(seed, chance / 2, chance, 2 * chance, rng.choice([0, 0.5, 2]) * faulty, timeout=3)
+        self.cluster = SimulatedCluster(start, Physics(version=rng.choice(["3.7", "3.9", "4.4"])), faults)
+        self.cluster.admin.alter_configs(THEIRS)
+        self.configs = self.cluster.overrides()
+        self.targets = {p.id: tuple(rng.sample(BROKERS, rng.choice([len(p.replicas), 2, 3]))) for p in start.partitions}
+        self.plan = plan_of({pid: (start.partition[pid].replicas, target) for pid, target in self.targets.items()})
+        self.limits = {
+            "per_broker": rng.randint(1, 3),
+            "at_once": rng.randint(1, 5),
+            "by_topic": rng.random() < 0.2,
+            "throttle": rng.choice([None, Throttle(5 * 10**7, 5 * 10**7), Throttle(2 * 10**7, 10**8)]),
+            "patience": 90,
+        }
+        self.operator = Operator(self.cluster)
+        self.operator.before_action = self.before_action
+        self.hurt, self.meddled, self.actions, self.kill_at = set(), set(), 0, set()
+        self.cluster.on_change(self.writes_stay_available)
+        for _ in range(rng.randint(0, 3) * faulty):
+            self.cluster.clock.after(rng.uniform(0, 15), rng.choice([self.crash, self.crash, self.meddle]))
+
+    def crash(self):
+        nodes, node = self.cluster.nodes, self.random.choice([*BROKERS, 101])
+        self.hurt.add(node)
+        self.random.choice([nodes.kill, nodes.stop])(node)
+        self.cluster.clock.after(self.random.uniform(1, 30), lambda: nodes.start(node))
+
+    def meddle(self):
+        admin, pid = self.cluster.admin, self.random.choice(list(self.targets))
+        match self.random.choice(["delete", "grow", "move", "strip"]):
+            case "delete" if pid.topic == "b":
+                admin.delete_topic("b")
+            case "grow":
+                admin.add_partitions("a", sum(p.topic == "a" for p in self.targets), ring(BROKERS, 1))
+            case "move" if pid.topic != "c":
+                self.meddled.add(pid)
+                admin.reassign({pid: tuple(self.random.sample(BROKERS, 3))})
+            case "strip":
+                admin.alter_configs({Resource("topic", pid.topic): {FOLLOWER_LIST: None}})
+
+    def writes_stay_available(self, changed):
+        """Unless one of the partition's own brokers has failed, or somebody else moved it."""
+        for pid in changed - self.meddled:
+            involved = {*self.cluster.partition(pid).replicas, *self.targets.get(pid, ())}
+            assert self.cluster.spare(pid) >= 0 or involved & self.hurt, f"{pid} is below its need"
+
+    def before_action(self, action):
+        self.actions += 1
+        if self.actions in self.kill_at:
+            raise Killed
+        if isinstance(action, Reassign):
+            self.limits_hold(action.targets)
+            self.moves_start_safely(action.targets)
+
+    def limits_hold(self, starting):
+        flying = {p.id: p.adding for p in self.cluster.truth().partitions if p.moving and p.id not in self.meddled}
+        for pid, target in starting.items():
+            if (partition := self.cluster.partition(pid)) and pid not in self.meddled:
+                flying[pid] = tuple(set(target) - set(partition.origin))
+        assert len(flying) <= self.limits["at_once"]
+        takers = Counter(b for adding in flying.values() for b in adding)
+        assert max(takers.values(), default=0) <= self.limits["per_broker"]
+        assert not self.limits["by_topic"] or len({pid.topic for pid in starting}) == 1
+
+    def moves_start_safely(self, starting):
+        """Even among failures: as the cluster is now, the move cannot end below the partition's need."""
+        for pid, target in starting.items() if not self.cluster.faults.lag else ():
+            if (
+                (partition := self.cluster.partition(pid))
+                and set(target) != set(partition.replicas)
+                and pid not in self.meddled
+            ):
+                up = {b for b in partition.isr if self.cluster.nodes.phase(b) == "up"}
+                assert up and len(set(target) - (set(partition.origin) - up)) >= 2 - (len(target) == 1)
+
+    def run_to_the_end(self):
+        for _ in range(40):
+            with suppress(Killed, Unreachable):
+                try:
+                    state = self.operator.apply(self.plan, **self.limits)
+                except Refused:
+                    if self.cluster.truth().down or self.cluster.clock.now() - self.began < 60:
+                        self.cluster.clock.sleep(20)
+                        continue
+                    return False
+                if state.status.count(Status.DONE) == len(state.status) and state.ledger == Ledger():
+                    return True
+            self.cluster.clock.sleep(self.random.uniform(2, 10))
+        pytest.fail(f"no run finished: {self.operator.said}")
+
+    def check(self):
+        self.began = self.cluster.clock.now()
+        if self.run_to_the_end():
+            for pid, target in self.targets.items():
+                assert pid in self.meddled or not (now := self.cluster.partition(pid)) or now.replicas == target
+        else:
+            assert self.meddled or "b" not in self.cluster.truth().topic, "only meddling makes a plan stale"
+            self.cluster.faults = Faults()
+            self.cluster.clock.sleep(120)
+            self.operator.before_action = None
+            self.operator.cancel()
+        self.throttles_are_restored()
+
+    def throttles_are_restored(self):
+        topics = self.cluster.truth().topic
+        expected = {r: values for r, values in self.configs.items() if r.kind != "topic" or r.name in topics}
+        assert self.cluster.overrides() == expected
+        assert self.operator.ledger == Ledger()
+
+
+@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 1000, 100))])
+def test_histories_with_faults_and_kills(first):
+    for seed in range(first, first + 100):
+        history = History(seed)
+        history.kill_at = {history.random.randint(1, 80) for _ in range(history.random.randint(0, 3))}
+        try:
+            history.check()
+        except BaseException as error:
+            error.add_note(f"seed {seed}")
+            raise
+
+
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(5, marks=pytest.mark.slow)])
+def test_a_kill_before_every_action(seed):
+    whole = History(seed, faulty=False)
+    whole.check()
+    for action in range(1, whole.actions + 1):
+        history = History(seed, faulty=False)
+        history.kill_at = {action}
+        history.check()
