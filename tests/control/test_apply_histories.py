@@ -18,7 +18,7 @@ from tests.support.runs import Killed, Operator, plan_of
 
 BROKERS = range(1, 7)
 THEIRS = {Resource("broker", "1"): {LEADER_RATE: "123456789"}, Resource("topic", "a"): {LEADER_LIST: "7:1"}}
-QUORUM = Quorum(101, 2000, tuple(Voter(n, 0) for n in (101, 102, 103)))
+QUORUM = Quorum(101, 2000, tuple(Voter(n, 10**6) for n in (101, 102, 103)))
 
 
 class History:

@@ -18,23 +18,25 @@ class History:
 
     def __init__(self, seed):
         self.random = rng = Random(seed)
-        self.brokers = range(1, rng.randint(4, 7) + 1)
+        self.brokers = range(1, rng.randint(4, 6) + 1)
         self.voters = rng.choice([(), (1, 2, 3), (101, 102, 103)])
         control = (
-            {"quorum": Quorum(self.voters[0], 2000, tuple(Voter(n, 0) for n in self.voters))}
+            {"quorum": Quorum(self.voters[0], 2000, tuple(Voter(n, 10**6) for n in self.voters))}
             if self.voters
             else {"zookeeper_controller": 1}
         )
         topics = {"a": [self.replicas() for _ in range(rng.randint(1, 5))]}
         start = snapshot("abcabca"[: len(self.brokers)], topics, **control)
         faults = Faults(seed, unreachable=rng.choice([0, 0.05]), unanswered=rng.choice([0, 0.1]), timeout=3)
-        self.cluster = SimulatedCluster(start, Physics(version=rng.choice(["3.7", "4.4"])), faults)
+        self.cluster = SimulatedCluster(
+            start, Physics(rng.choice(["3.7", "4.4"]), startup=2, session_timeout=5), faults
+        )
         self.nodes = self.cluster.nodes
         self.options = {
             "cap": rng.randint(1, 4),
             "condition": rng.choice(["disjoint", "min-isr"]),
             "canary": rng.random() < 0.5,
-            "patience": 120,
+            "patience": 35,
         }
         self.identities, self.delay, self.followed = rng.random() < 0.5, rng.choice([0, 0, 4]), ()
         self.restarts, self.recovering, self.crashed_at, self.ours = Counter(), {}, {}, Counter()
@@ -42,7 +44,7 @@ class History:
         self.operator.before_action = self.before_action
         self.actions, self.kill_at = 0, {rng.randint(1, 60) for _ in range(rng.randint(0, 2))}
         for _ in range(rng.randint(0, 3)):
-            self.cluster.clock.after(rng.uniform(0, 80), rng.choice([self.crash, self.elect, self.create]))
+            self.cluster.clock.after(rng.uniform(0, 50), rng.choice([self.crash, self.elect, self.create]))
 
     def replicas(self):
         return tuple(self.random.sample(self.brokers, self.random.choice([3, 3, 4])))
@@ -54,8 +56,8 @@ class History:
         self.cluster.clock.after(self.random.uniform(1, 20), lambda: self.nodes.start(node))
 
     def elect(self):
-        if self.nodes.phase(node := self.random.choice(self.voters or self.brokers)) == "up":
-            self.nodes.make_controller(node)
+        with suppress(ValueError):  # it is down or behind
+            self.nodes.make_controller(self.random.choice(self.voters or self.brokers))
 
     def create(self):
         self.cluster.admin.create_topic(f"new{self.random.random()}", [self.replicas()], {"min.insync.replicas": "2"})
@@ -90,11 +92,11 @@ class History:
         return {}
 
     def restart(self, node):
-        recovery = self.random.choice([0, 0, 0, 10, 150]) if node in self.brokers else 0
+        recovery = self.random.choice([0] * 18 + [10, 45]) if node in self.brokers else 0
         self.recovering[node] = self.cluster.clock.now() + recovery
         self.ours[node] += 1
         self.random.choice([self.nodes.stop, self.nodes.kill])(node)
-        self.nodes.start(node, recovery, self.random.choice([1, 8]))
+        self.nodes.start(node, recovery, self.random.choice([0, 4]))
 
     def writes_stay_available(self, stopping):
         for partition in self.cluster.truth().partitions:

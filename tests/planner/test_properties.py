@@ -2,7 +2,7 @@
 
 from collections import Counter
 from fractions import Fraction
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 from math import ceil, floor
 from random import Random
 
@@ -226,10 +226,10 @@ def obeys(policy, labels, topic, replicas):
             holds = max(Counter(labels[rule.spread.by][b] for b in replicas).values()) <= rule.spread.most
         elif rule.replicas:
             holds = Counter(labels["dc"][b] for b in replicas) == dict(rule.replicas.counts)
-        elif rule.only:
-            holds = set(replicas) <= rule.only.ids
+        elif rule.leader:
+            holds = replicas[0] in rule.leader.ids
         else:
-            holds = bool((rule.leader or rule.never).ids & set(replicas)) == bool(rule.leader)
+            holds = set(replicas) <= rule.only.ids if rule.only else rule.never.ids.isdisjoint(replicas)
         if not holds:
             return False
     return True
@@ -243,7 +243,7 @@ def test_a_policy_is_met_whenever_brute_force_can_meet_it(seed):
     policy, dc = random_policy(rng, list(racks))
     request = Request(balance=rng.choice(GOALS), allow_fewer_racks=True)
     labels = {"dc": dc, "rack": racks}
-    if not all(any(obeys(policy, labels, t, replicas) for replicas in combinations(racks, 3)) for t in "tu"):
+    if not all(any(obeys(policy, labels, t, replicas) for replicas in permutations(racks, 3)) for t in "tu"):
         with pytest.raises(Refused, match="cannot be met"):
             rackwise.plan(cluster, request, policy=policy)
         return

@@ -209,7 +209,7 @@ class SimulatedCluster:
     def _happens(self, chance: float) -> bool:
         return chance > 0 and self._random.random() < chance
 
-    def _time_out(self, what: str = "the simulated cluster did not answer") -> Unreachable:
+    def _time_out(self, what: str = "The simulated cluster did not answer.") -> Unreachable:
         self.clock.sleep(self.faults.timeout)
         return Unreachable(what)
 
@@ -225,7 +225,7 @@ class SimulatedCluster:
     ) -> dict[Part, Rejection]:
         self._reach()
         if not self._controllers.working:
-            raise Unreachable("the simulated cluster has no active controller")
+            raise Unreachable("The simulated cluster has no active controller.")
         doubtful = [part for part in parts if self._happens(0.5)] if self._happens(self.faults.partial) else []
         lost = {part for part in doubtful if self._happens(0.5)}
         if self.faults.lag:

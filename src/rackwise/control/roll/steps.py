@@ -122,7 +122,9 @@ def _end(turn: Turn) -> tuple[Roll, list[Action]]:
     attempts = tuple(turn.attempts[node] for node in sorted(turn.attempts))
     state.record = replace(state.record, done=tuple(sorted(turn.done)), attempts=attempts)
     wanted = state.record if turn.pending and (turn.done or attempts) else None
-    actions = turn.actions if wanted == state.recorded else [Record(ROLL, wanted), *turn.actions]
+    actions = turn.actions
+    if wanted != state.recorded:  # written before all else, and removed after all else
+        actions = [Record(ROLL, wanted), *actions] if wanted else [*actions, Record(ROLL, None)]
     state.recorded = wanted
     if over:
         return state, [*actions, Finish()]
@@ -130,7 +132,7 @@ def _end(turn: Turn) -> tuple[Roll, list[Action]]:
         seen.snapshot.broker if seen.snapshot else ()
     )
     state.fresh, state.look = turn.thorough, _look(turn.options, brokers, turn.thorough)
-    hurry = 0 <= seen.now - state.progress_at < 5 * POLL_SECONDS
+    hurry = 0 <= seen.now - state.progress_at < POLL_SECONDS
     return state, [*actions, Wait(HURRY_SECONDS if hurry else POLL_SECONDS, state.look)]
 
 

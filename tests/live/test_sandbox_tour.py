@@ -1,0 +1,63 @@
+"""The README's tour, from `sandbox up` to `sandbox down`, and `demo`."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from rackwise.cluster.kafka.traffic import Traffic
+from rackwise.model.snapshot import PartitionId
+from rackwise.sandbox import Sandbox, default_folder
+from tests.support.live_kafka import wait_until
+
+pytestmark = pytest.mark.live("own")
+
+
+def test_three_brokers_grow_to_six_under_a_producer(rackwise, monkeypatch):
+    monkeypatch.setenv("RACKWISE_MAX_DISK", "100")
+    bootstrap = rackwise("sandbox", "up", "--racks", "a,b,c", "--json").json["bootstrap"]
+    try:
+        at = "-b", bootstrap
+        rackwise(
+            "topic",
+            "create",
+            "orders",
+            "--partitions",
+            12,
+            "--replication-factor",
+            3,
+            "--config",
+            "min.insync.replicas=2",
+            *at,
+            "--yes",
+        )
+        with Traffic(bootstrap, [PartitionId("orders", n) for n in range(12)]) as traffic:
+            rackwise("sandbox", "add", "a,b,c")
+            assert "lower bound is 18" in rackwise("plan", *at, "--out", "plan.json").prose
+            assert "no __consumer_offsets" in rackwise("apply", "plan.json", *at, "--yes").prose
+        assert traffic.acknowledged and (traffic.not_enough_replicas, traffic.lost()) == (0, set())
+        status = rackwise("status", *at, "--json").json
+        assert (status["topics"], Counter((b["replicas"], b["leaders"]) for b in status["brokers"])) == (1, {(6, 2): 6})
+        assert "Nothing to do" in rackwise("plan", *at).out
+
+        assert "stopped" in rackwise("sandbox", "stop", 5).out
+        wait_until(lambda: "Down: broker 5" in rackwise("status", *at).out)
+        assert "stopped" not in rackwise("sandbox", "start", 5).out
+        before = Sandbox(default_folder()).pid(5)
+        rackwise("sandbox", "restart", 5)
+        pids = [
+            Sandbox(default_folder()).pid(node["id"]) for node in rackwise("sandbox", "status", "--json").json["nodes"]
+        ]
+        assert all(pids) and before not in pids
+    finally:
+        rackwise("sandbox", "down")
+    assert not default_folder().exists()
+    for pid in pids:
+        with pytest.raises((ProcessLookupError, ChildProcessError)):
+            os.waitpid(pid, os.WNOHANG) and os.kill(pid, 0)
+
+
+def test_the_demo_runs_on_real_kafka(rackwise):
+    said = rackwise("demo").prose
+    assert "This is real Kafka" in said
+    assert "of which 0 could not be read back. 0 writes were refused" in said
