@@ -8,7 +8,7 @@ from rackwise.model.action import Event, Finish, Look, Reassign, Record, Wait
 from rackwise.model.admin import Cause
 from rackwise.model.errors import Unreachable
 from rackwise.model.snapshot import PartitionId
-from rackwise.runner import Runner
+from rackwise.runner import Runner, catching_signals
 from tests.support.clusters import snapshot
 
 ORDERS = PartitionId("orders", 0)
@@ -69,7 +69,7 @@ def test_a_signal_cuts_a_wait_short_and_reaches_the_step():
     run = runner([])
     run.tell = lambda _: os.kill(os.getpid(), signal.SIGINT)
     earlier = signal.getsignal(signal.SIGINT)
-    with run.catching_signals():
+    with catching_signals(run.signals):
         first, second = run.run(scripted([Said(""), Wait(3600, Look())], [Finish()]), [], Look())
     assert second.signals == (signal.SIGINT,)
     assert second.now - first.now < 3600

@@ -122,16 +122,17 @@ class Runner:
                 raise TypeError(f"the runner cannot carry out {action!r}")
         return {}
 
-    @contextmanager
-    def catching_signals(self) -> Iterator[None]:
-        """Hand SIGINT and SIGTERM to the step function, which knows how to stop safely."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        numbers = (signal.SIGINT, signal.SIGTERM)
-        earlier = [signal.signal(number, lambda number, _: self.signals.append(number)) for number in numbers]
-        try:
-            yield
-        finally:
-            for number, handler in zip(numbers, earlier, strict=True):
-                signal.signal(number, handler)
+
+@contextmanager
+def catching_signals(signals: list[int]) -> Iterator[None]:
+    """Collect SIGINT and SIGTERM for a step function, which knows how to stop safely."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    earlier = [signal.signal(number, lambda number, _: signals.append(number)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)

@@ -7,42 +7,23 @@ from typing import Any
 import click
 import msgspec
 
-from rackwise.cli.moving import carry_out, complete, give_up
-from rackwise.cli.options import DURATION, PERCENT, changing, confirm, json_flag, option, parsed, verbose_flag
+from rackwise.cli.moving import carry_out, complete, give_up, throttle_flag
+from rackwise.cli.options import DURATION, PERCENT, changing, confirm, json_flag, option, verbose_flag
 from rackwise.cli.source import Source, with_source
 from rackwise.cluster.interface import Cluster
 from rackwise.control.apply import preflight
 from rackwise.formats.journal import Journal
 from rackwise.formats.plan import read_plan
-from rackwise.formats.values import parse_rate
 from rackwise.model import words
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Refused, Unfinished
-from rackwise.model.moves import LEDGER, Ledger, Limits, Throttle
+from rackwise.model.moves import LEDGER, Ledger, Limits
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.snapshot import Snapshot
 from rackwise.report import moves as report
 from rackwise.report.terminal import Results
 
-
-def _throttle(text: str) -> Throttle | None:
-    if text.strip().lower() in ("none", "off"):
-        return None
-    least, _, most = text.partition("..")
-    throttle = Throttle(parse_rate(least), parse_rate(most or least))
-    if not 1000 <= throttle.least <= throttle.most:
-        raise ValueError("give a rate of at least 1kB, such as 50MB, a rising range such as 10MB..200MB, or none")
-    return throttle
-
-
-throttle_flag = option(
-    "--throttle",
-    type=parsed("rate", _throttle),
-    default="50MB",
-    show_default=True,
-    help="For each broker and second: a rate, a range such as 10MB..200MB, or none.",
-)
 _MOVES = click.IntRange(1, 100_000)
 
 

@@ -1,4 +1,4 @@
-"""The flags that say what to plan, which `plan` and `report` share."""
+"""The flags that say what to plan."""
 
 from collections.abc import Mapping
 from typing import Any, get_args

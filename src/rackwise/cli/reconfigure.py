@@ -23,7 +23,7 @@ from rackwise.planner.batches import rollable
 from rackwise.report.roll import narrate
 from rackwise.report.settings import edit_sentences
 from rackwise.report.terminal import Results
-from rackwise.runner import Runner
+from rackwise.runner import Runner, catching_signals
 
 
 @click.command("reconfigure")
@@ -149,7 +149,7 @@ def _remembered(earlier: Earlier | None, edits: Sequence[Edit]) -> Earlier:
 
 def _tune(cluster: Cluster, journal: Journal, state: reconfigure.Tuning) -> None:
     runner = Runner(cluster, journal.record, narrate)
-    with runner.catching_signals():
+    with catching_signals(runner.signals):
         state = runner.run(reconfigure.step, state, state.look)
     if runner.signals:
         raise Interrupted("Interrupted. Run the same command again to carry on.", runner.signals[0])

@@ -18,7 +18,7 @@ from rackwise.planner.batches import Batches, broker_count, default_cap, fewest_
 from rackwise.report import roll as report
 from rackwise.report.stopping import blocked_reason, reason, remedy
 from rackwise.report.terminal import Results
-from rackwise.runner import Runner
+from rackwise.runner import Runner, catching_signals
 from rackwise.safety.stopping import StopRules
 
 
@@ -78,7 +78,7 @@ def require_possible(found: Batches) -> None:
 
 def run_roll(cluster: Cluster, journal: Journal, driver: Driver, state: roll.Roll) -> tuple[roll.Roll, list[int]]:
     runner = Runner(cluster, journal.record, report.narrate, driver)
-    with closing(driver), runner.catching_signals():
+    with closing(driver), catching_signals(runner.signals):
         return runner.run(roll.step, state, state.look), runner.signals
 
 

@@ -156,11 +156,7 @@ def _min_isr(cluster: Cluster, new: NewPartitions, configs: Mapping[str, str], r
 def _checked(new: NewPartitions, sets: list[Replicas], first: int) -> list[Replicas]:
     if strangers := {b for replicas in sets for b in replicas} - new.placement.rulebook.brokers:
         raise BadInput(f"--replica-assignment: the cluster has no {words.named('broker', strangers)}. Check the ids.")
-    if unusable := {b for replicas in sets for b in replicas} - new.available:
-        _require([f"Down or cordoned: {words.named('broker', unusable)}."])
-    _require(new.faults(sets, first))
-    if uneven := new.uneven(sets, first):
-        _require([f"The replicas of {words.some(uneven)} break the rack rule; --ignore-racks allows that."])
+    _require(new.complaints(sets, first))
     return sets
 
 

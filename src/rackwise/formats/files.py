@@ -48,9 +48,7 @@ def read_binary(path: FilePath, limit: int = LARGEST) -> bytes:
 
 def read_bytes(path: FilePath, limit: int = LARGEST) -> bytes:
     """A text file's content with gzip, UTF-16 and a byte-order mark undone. A clean file is not copied."""
-    content = read_binary(path, limit)
-    if content.startswith(_GZIP):
-        content = _unzipped(content, path, limit)
+    content = unzipped(read_binary(path, limit), path, limit)
     if encoding := _wide_encoding(content):
         try:
             content = content.decode(encoding).encode()
@@ -90,7 +88,10 @@ def _wide_encoding(content: bytes) -> str | None:
     return "utf-16-be" if zeros == [True, False, True, False] else None
 
 
-def _unzipped(content: bytes, path: FilePath, limit: int) -> bytes:
+def unzipped(content: bytes, path: FilePath, limit: int = LARGEST) -> bytes:
+    """Content that is not gzip is returned as it is."""
+    if not content.startswith(_GZIP):
+        return content
     import gzip
 
     try:

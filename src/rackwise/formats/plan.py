@@ -10,7 +10,10 @@ from rackwise.model.plan import FORMAT, Change, Plan
 
 def read_plan(path: FilePath) -> Plan:
     """Of the whole output of `kafka-reassign-partitions --generate`, the plan is what it proposes."""
-    name, content = name_of(path), read_bytes(path)
+    return parse_plan(read_bytes(path), name_of(path))
+
+
+def parse_plan(content: bytes, name: str) -> Plan:
     try:
         plan = msgspec.json.decode(content, type=Plan)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

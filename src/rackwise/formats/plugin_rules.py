@@ -37,7 +37,7 @@ def _rule(demand: Demand, rulebook: Rulebook) -> Iterator[tuple[str, object]]:
         yield "only.clusters", ", ".join(rule.only_clusters)
     if rule.only or rule.never or rule.replicas or rule.spread:
         yield "allowed", _ids(demand.allowed)
-    if demand.allowed != rulebook.brokers or demand.limits or demand.leaders not in (None, rulebook.brokers):
+    if demand.narrows(rulebook.brokers):
         yield "explicit", "true"
     if rule.dedicated:
         yield "dedicated", "true"

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rackwise.model import words
 from rackwise.model.policy import Severity
 from rackwise.model.snapshot import PartitionId
 
@@ -26,6 +27,10 @@ class Violation(Struct, frozen=True, gc=False):
     @property
     def partition(self) -> PartitionId | None:
         return None if self.number is None else PartitionId(self.topic, self.number)
+
+    def __str__(self) -> str:
+        brokers = f" on {words.named('broker', self.brokers)}" if self.brokers else ""
+        return f"{self.partition or self.topic}{brokers}"
 
 
 class Group(Struct, frozen=True):

@@ -45,8 +45,21 @@ class NewPartitions:
             found += [f"Under rule {rule.name!r}, {self.topic} {reason}." for reason in reasons]
         return found
 
-    def faults(self, assignment: Sequence[Replicas], first: int = 0) -> list[str]:
-        """What the policy has against these replica sets."""
+    def placing_rules(self) -> list[str]:
+        """The rules that Kafka's own placement could break."""
+        brokers = self.placement.rulebook.brokers
+        return [duty.demand.rule.name for duty in self.duties if not duty.covered or duty.demand.narrows(brokers)]
+
+    def complaints(self, assignment: Sequence[Replicas], first: int = 0) -> list[str]:
+        """What is wrong with these replica sets, for partitions numbered from `first`."""
+        if unusable := {b for replicas in assignment for b in replicas} - self.available:
+            return [f"Down, cordoned or unknown: {words.named('broker', unusable)}."]
+        uneven = self._uneven(assignment, first)
+        return self._faults(assignment, first) or [f"The replicas of {words.some(uneven)} break the rack rule."] * bool(
+            uneven
+        )
+
+    def _faults(self, assignment: Sequence[Replicas], first: int) -> list[str]:
         found, brokers = [], self.placement.rulebook.brokers
         for duty in self.duties:
             shapes = {factor: asked([duty], factor, brokers) for factor in set(map(len, assignment))}
@@ -55,8 +68,7 @@ class NewPartitions:
                 found.append(f"Rule {duty.demand.rule.name!r} does not allow the replicas of {words.some(wrong)}.")
         return found
 
-    def uneven(self, assignment: Sequence[Replicas], first: int = 0) -> list[str]:
-        """The partitions that break the rack rule."""
+    def _uneven(self, assignment: Sequence[Replicas], first: int) -> list[str]:
         shapes = {
             n: self.placement.shape(self.topic, n, self.available.union(*assignment)) for n in set(map(len, assignment))
         }

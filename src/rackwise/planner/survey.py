@@ -1,6 +1,6 @@
 """A cluster as it stands: load, skew and health. `status`, `watch` and `report` all show this."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -75,7 +75,13 @@ class Survey(Struct, frozen=True, kw_only=True):
     unknown: tuple[str, ...]
 
 
-def survey(snapshot: Snapshot, policy: Policy | None = None, tolerance: float = 5, named: int | None = NAMED) -> Survey:
+def survey(
+    snapshot: Snapshot,
+    policy: Policy | None = None,
+    tolerance: float = 5,
+    named: int | None = NAMED,
+    remove: Collection[int] = (),
+) -> Survey:
     table = snapshot.table
 
     def ailing(rows: Bools) -> Ailing:
@@ -87,7 +93,9 @@ def survey(snapshot: Snapshot, policy: Policy | None = None, tolerance: float = 
     for finding in Audit(snapshot, policy, False).of_racks("error"):
         breaking[finding.rows] |= finding.kind == "rack"
     unknown = {"in-sync replicas": ~table.isr_known, "min ISRs": table.min_isr == NONE}
-    brokers = _brokers(snapshot, _bands(snapshot, policy, tolerance))
+    brokers = _brokers(
+        snapshot, _bands(snapshot, policy, Request(tolerance=tolerance, remove=tuple(remove), allow_fewer_racks=True))
+    )
     return Survey(
         cluster_id=snapshot.cluster_id,
         topics=len(table.topics),
@@ -106,13 +114,13 @@ def survey(snapshot: Snapshot, policy: Policy | None = None, tolerance: float = 
     )
 
 
-def _bands(snapshot: Snapshot, policy: Policy | None, tolerance: float) -> dict[int, tuple[int, int]]:
+def _bands(snapshot: Snapshot, policy: Policy | None, request: Request) -> dict[int, tuple[int, int]]:
     """Those that `plan` would aim for; none where it would refuse."""
     try:
-        shares = replica_shares(Problem(snapshot, Request(allow_fewer_racks=True), policy))
+        shares = replica_shares(Problem(snapshot, request, policy))
     except Refused:
         return {}
-    return {b: band(share, tolerance) for b, share in shares.items()}
+    return {b: band(share, request.tolerance) for b, share in shares.items()}
 
 
 def _brokers(snapshot: Snapshot, bands: dict[int, tuple[int, int]]) -> tuple[BrokerLoad, ...]:

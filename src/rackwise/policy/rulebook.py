@@ -42,6 +42,10 @@ class Demand(Struct, frozen=True, eq=False):
     factors: tuple[Range, ...]
     banned: bool  # its topics may not exist on this cluster
 
+    def narrows(self, brokers: frozenset[int]) -> bool:
+        """Whether some choice among all these brokers would break it."""
+        return self.allowed != brokers or bool(self.limits) or self.leaders not in (None, brokers)
+
 
 class Rulebook:
     def __init__(self, snapshot: Snapshot, policy: Policy) -> None:

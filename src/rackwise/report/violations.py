@@ -5,15 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rackwise.model import words
-from rackwise.model.violation import Group, Verdict, Violation
+from rackwise.model.violation import Group, Verdict
 from rackwise.report.terminal import wrap
 
 SHOWN = 5
-
-
-def subject(violation: Violation) -> str:
-    brokers = f" on {words.named('broker', violation.brokers)}" if violation.brokers else ""
-    return f"{violation.partition or violation.topic}{brokers}"
 
 
 def heading(group: Group) -> str:
@@ -31,7 +26,7 @@ def verdict_lines(verdict: Verdict, audit: Mapping[str, Any], verbose: bool) -> 
     for group in verdict.groups:
         yield from wrap(heading(group), hang="  ")
         shown = group.violations[: None if verbose else SHOWN]
-        yield from (f"    {subject(violation)}" for violation in shown)
+        yield from (f"    {violation}" for violation in shown)
         if group.count > len(shown):
             yield f"    and {group.count - len(shown):,} more; --verbose lists them"
         yield from wrap(group.remedy, "  ")

@@ -1,1 +1,1 @@
-"""The HTTP side of `watch`."""
+"""What `watch` serves over HTTP. No route changes a cluster."""

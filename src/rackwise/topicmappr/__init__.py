@@ -1,1 +1,1 @@
-"""topicmappr's flags and output, on our planner."""
+"""topicmappr's flags and output, over our planner."""

@@ -1,7 +1,7 @@
 """A plan held against the cluster, before anything moves."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -69,6 +69,11 @@ def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledg
     staying = tuple(change for change in still_flying(ledger, snapshot) if change.id not in cancelled)
     ready = tuple(move for move in work.moves if move.id in cancelled)
     return Work(moves=ready, urgency=(0,) * len(ready), held=work.held, bystanders=staying)
+
+
+def without(work: Work, partitions: Collection[PartitionId]) -> Work:
+    kept = [n for n, move in enumerate(work.moves) if move.id not in partitions]
+    return Work(moves=tuple(work.moves[n] for n in kept), urgency=tuple(work.urgency[n] for n in kept))
 
 
 def reversed_plan(plan: Plan, started: Plan | None) -> Plan:

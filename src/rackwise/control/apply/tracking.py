@@ -14,7 +14,7 @@ from rackwise.model.action import (
     Elect,
     TakeLease,
 )
-from rackwise.model.admin import Cause, Resource, Scope
+from rackwise.model.admin import Cause, Resource
 from rackwise.model.errors import Unreachable
 from rackwise.model.moves import Status
 from rackwise.model.snapshot import Partition, PartitionId, Snapshot
@@ -73,7 +73,12 @@ def follow(turn: Turn, snapshot: Snapshot) -> None:
         if latest.copied > flight.copied and not latest.stalled:
             turn.state.progress_at = turn.now
         advance(turn, n, where, partition)
-    if (governor := turn.state.governor) and turn.limits.throttle and turn.state.look.scope == Scope(quorum=False):
+    if (
+        (governor := turn.state.governor)
+        and turn.limits.throttle
+        and turn.state.look.scope
+        and turn.state.look.scope.topics is None
+    ):
         turn.state.governor = governor.adjusted(turn.limits.throttle, snapshot, turn.needed(), turn.now)
         if turn.state.governor.rate < governor.rate:
             turn.say("Other replicas are falling out of sync, so the throttle is lowered.")

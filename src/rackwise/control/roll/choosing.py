@@ -9,13 +9,14 @@ from rackwise.control.roll.state import Attempt, Holding, Restarting
 from rackwise.control.roll.turn import Turn
 from rackwise.model import words
 from rackwise.model.action import AlterConfigs
+from rackwise.model.admin import Cause
 from rackwise.model.nodes import Follow, Restart, RunHook
 from rackwise.model.snapshot import Snapshot
 from rackwise.planner.batches import Batch, fewest_batches
 from rackwise.safety.quorum import active_controller
 from rackwise.safety.stopping import StopRules
 
-MARKING_SECONDS = 10.0  # after which a broker that does not show our marker goes without
+MARKING_SECONDS = 30.0  # after which a broker that does not show our marker goes without
 
 
 def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> None:
@@ -30,11 +31,14 @@ def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> 
         _prepare(turn, new, batch)
     elif unread := [node for node in batch if turn.report(node).identity_failure]:
         turn.halt(f"The identity of node {unread[0]} cannot be read: {turn.report(unread[0]).identity_failure}.")
+    elif unmarked := [node for node in batch if proof.marked(turn.attempts[node], turn.seen) is False]:
+        turn.advance(
+            unmarked, "preparing"
+        )  # they have restarted by themselves, perhaps before the reason for this roll
+        turn.progressed()
     else:
         for node in batch:
-            attempt = turn.attempts[node]
-            marker = attempt.marker if proof.marked(attempt, turn.seen) else None
-            turn.attempts[node] = Attempt(node, "asked", turn.report(node).identity, marker)
+            turn.attempts[node] = Attempt(node, "asked", turn.report(node).identity, turn.attempts[node].marker)
         turn.state.settled, turn.thorough = 0, False
         if turn.state.asked != batch:  # asking again is no progress
             turn.state.asked = batch
@@ -108,23 +112,30 @@ def _prepare(turn: Turn, nodes: list[int], batch: Batch) -> None:
     turn.attempts |= {node: Attempt(node, marker=marker) for node, marker in markers.items()}
     turn.progressed()
     turn.actions += [Follow(tuple(sorted({*batch, *turn.attempts}))), RunHook("before", tuple(nodes))]
-    if changes := {logger_of(node): {m.logger: m.level} for node, m in markers.items() if m}:
+    _mark(turn, nodes)
+
+
+def _mark(turn: Turn, nodes: list[int]) -> None:
+    markers = {node: turn.attempts[node].marker for node in nodes}
+    if changes := {logger_of(node): {marker.logger: marker.level} for node, marker in markers.items() if marker}:
         turn.actions.append(AlterConfigs(changes))
 
 
 def _finish_preparing(turn: Turn) -> None:
-    rejected = {part for result in turn.seen.results for part in result.rejected}
+    answers = (item for result in turn.seen.results for item in result.rejected.items())
+    rejected = {part for part, rejection in answers if rejection.cause not in (Cause.RETRY, Cause.UNAVAILABLE)}
     for node in turn.at("preparing"):
         attempt, job = turn.attempts[node], turn.report(node).job
+        job = job if job and job.task == "before" else None
         if job and job.failure:
             turn.halt(f"The --before command failed for node {node}: {job.failure}.")
         elif job and job.running:
+            if turn.now - turn.state.progress_at >= MARKING_SECONDS:
+                turn.say(f"before {node}", f"Waiting: the --before command for node {node} is running.")
             if turn.overdue:
                 turn.halt(f"The --before command for node {node} is still running. Raise --timeout.")
-        elif (
-            attempt.marker is None
-            or proof.marked(attempt, turn.seen)
-            or logger_of(node) in rejected
-            or turn.now - turn.state.progress_at >= MARKING_SECONDS
-        ):
+        elif attempt.marker is None or proof.marked(attempt, turn.seen):
             turn.advance([node], "prepared")
+        elif logger_of(node) in rejected or turn.now - turn.state.progress_at >= MARKING_SECONDS:
+            turn.attempts[node] = Attempt(node, "prepared")
+    _mark(turn, turn.at("preparing"))

@@ -95,6 +95,8 @@ def _heed(turn: Turn) -> None:
     for result in seen.results:
         for node, rejection in result.rejected.items() if isinstance(result.action, Restart) else ():
             _turned_down(turn, node, rejection)
+        if result.error and isinstance(result.action, Restart):
+            state.inherited |= set(result.action.nodes)
         if result.error and not isinstance(result.error, Unreachable):
             turn.halt(str(result.error))
 

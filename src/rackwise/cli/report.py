@@ -1,0 +1,28 @@
+"""`rackwise report`."""
+
+import click
+
+from rackwise.cli.options import option
+from rackwise.cli.source import Source, with_source
+from rackwise.control.outlook import outlook
+from rackwise.formats.files import write_whole
+from rackwise.formats.plan import read_plan
+from rackwise.report.page import page
+from rackwise.report.terminal import note
+
+
+@click.command("report")
+@option("--out", required=True, metavar="FILE", help="Where to write it; - is standard output.")
+@option("--plan", "plan_file", metavar="FILE", help="Show the cluster before and after this reassignment.")
+@with_source(policy=True)
+def command(source: Source, out: str, plan_file: str | None) -> None:
+    """Write one HTML page that loads nothing, to attach to a change request.
+
+    \b
+    Example:
+      rackwise report -b kafka1:9092 --plan plan.json --out report.html
+    """
+    source.protect(out, plan_file)
+    plan, policy = read_plan(plan_file) if plan_file else None, source.policy()
+    write_whole(out, page(outlook(source.snapshot(), policy), plan).encode())
+    note(*[f"Wrote {out}."] * (out != "-"))

@@ -1,0 +1,34 @@
+"""All that `watch` and `report` tell of one snapshot."""
+
+from msgspec import Struct
+
+from rackwise.model.policy import Policy
+from rackwise.model.snapshot import Snapshot
+from rackwise.model.violation import Verdict
+from rackwise.planner.batches import rollable
+from rackwise.planner.survey import Survey, survey
+from rackwise.policy.checking import check
+from rackwise.safety.moving import silent, with_down
+from rackwise.safety.stopping import blocked_nodes
+
+LISTED = 20  # violations of each kind
+_MENDED_BY_MOVING = ("only", "dedicated", "factor", "replicas", "leader", "rack")
+
+
+class Outlook(Struct, frozen=True):
+    snapshot: Snapshot
+    policy: Policy | None
+    survey: Survey
+    verdict: Verdict
+    stoppable: dict[int, bool]  # each node, alone
+
+    @property
+    def repairable(self) -> int:
+        groups = self.verdict.groups
+        return sum(group.count for group in groups if group.severity == "error" and group.kind in _MENDED_BY_MOVING)
+
+
+def outlook(snapshot: Snapshot, policy: Policy | None) -> Outlook:
+    blocked = blocked_nodes(with_down(snapshot, silent(snapshot)))
+    stoppable = {node: node not in blocked for node in sorted(rollable(snapshot))}
+    return Outlook(snapshot, policy, survey(snapshot, policy), check(snapshot, policy, listed=LISTED), stoppable)

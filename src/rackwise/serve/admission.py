@@ -1,0 +1,131 @@
+"""Verdicts on topics that do not exist yet: for Kubernetes, on Strimzi's KafkaTopic, and for portals."""
+
+import re
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from rackwise.control.outlook import Outlook
+from rackwise.control.throttles import MIN_ISR
+from rackwise.model.admin import TOPIC_NAME
+from rackwise.model.errors import BadInput, Refused
+from rackwise.model.snapshot import MOST_REPLICAS, ReplicaSet
+from rackwise.planner.new_partitions import MOST_PARTITIONS, NewPartitions
+
+Factor = Annotated[int, Meta(ge=1, le=MOST_REPLICAS)]
+
+
+class TopicWish(Struct, forbid_unknown_fields=True):
+    topic: str
+    partitions: Annotated[int, Meta(ge=1, le=MOST_PARTITIONS)] | None = None
+    replication_factor: Factor | None = None
+    config: dict[str, str | int | float | bool] = {}
+    assignment: Annotated[list[ReplicaSet], Meta(min_length=1, max_length=MOST_PARTITIONS)] | None = None
+    cluster: str | None = None
+
+
+def portal_verdict(wish: TopicWish, found: Outlook) -> dict[str, object]:
+    """With a legal assignment whenever there is one, even if the one that was offered is refused."""
+    given = wish.assignment
+    count, factor = (len(given), len(given[0])) if given else (wish.partitions, wish.replication_factor)
+    if not re.fullmatch(TOPIC_NAME, wish.topic):
+        raise BadInput("`topic` is not a legal topic name.")
+    if not count or not factor or (wish.partitions or count) != count or (wish.replication_factor or factor) != factor:
+        raise BadInput("Give `partitions` and `replication_factor`, or an `assignment` that agrees with them.")
+    if any(not factor == len(replicas) == len(set(replicas)) for replicas in given or ()):
+        raise BadInput("Every partition of `assignment` needs the same number of replicas, each on another broker.")
+    new = NewPartitions(found.snapshot, found.policy, wish.topic)
+    reasons, assignment = _objections(new, factor, wish.config), None
+    if wish.topic in found.snapshot.topic:
+        reasons.append(f"Topic {wish.topic} exists already.")
+    if not reasons:
+        reasons = new.complaints(given) if given else []
+        try:
+            assignment = given if given and not reasons else new.place(count, factor)
+        except Refused as error:
+            reasons.append(str(error))
+    return {"allowed": not reasons, "reasons": reasons, "assignment": assignment}
+
+
+class _Spec(Struct, rename="camel"):
+    topic_name: str | None = None
+    partitions: int | None = None
+    replicas: int | None = None
+    config: dict[str, Any] | None = None
+
+
+class _Metadata(Struct, rename="camel"):
+    name: str = ""
+    labels: dict[str, str] | None = None
+    deletion_timestamp: str | None = None
+
+
+class _Object(Struct):
+    kind: str = ""
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    spec: _Spec | None = None
+
+
+class _Request(Struct, rename="camel"):
+    uid: str
+    object: _Object | None = None
+    old_object: _Object | None = None
+
+
+class Review(Struct):
+    request: _Request
+
+    @property
+    def cluster(self) -> str | None:
+        return (self.request.object.metadata.labels or {}).get("strimzi.io/cluster") if self.request.object else None
+
+    @property
+    def exempt(self) -> bool:
+        """A deletion, or an edit that leaves the spec alone, must get through even for a topic in violation."""
+        new, old = self.request.object, self.request.old_object
+        if new is None or new.kind != "KafkaTopic" or new.metadata.deletion_timestamp:
+            return True
+        return old is not None and old.spec == new.spec and old.metadata.labels == new.metadata.labels
+
+    def answer(self, reasons: list[str]) -> dict[str, object]:
+        response: dict[str, object] = {"uid": self.request.uid, "allowed": not reasons}
+        if reasons:
+            response["status"] = {"code": 403, "message": " ".join(reasons)}
+        return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+
+def review_reasons(review: Review, found: Outlook) -> list[str]:
+    """Strimzi leaves placement to Kafka, so a topic that the policy places must get its partitions from us first."""
+    resource = review.request.object or _Object()
+    spec = resource.spec or _Spec()
+    name, table = spec.topic_name or resource.metadata.name, found.snapshot.table
+    existing = int((table.topic == table.topic_index.get(name, -1)).sum())
+    new = NewPartitions(found.snapshot, found.policy, name)
+    reasons = _objections(
+        new, spec.replicas, spec.config or {}, found.snapshot.topic[name].min_isr if existing else None
+    )
+    if spec.replicas is None and not existing and any(duty.covered and duty.demand.factors for duty in new.duties):
+        reasons.append(f"The policy limits the replication factor of {name}. Set spec.replicas.")
+    placing = new.placing_rules()
+    if placing and not reasons and (spec.partitions or 1) > existing:
+        sizes = f"--partitions {spec.partitions or 'N'}" + f" --replication-factor {spec.replicas or 'N'}" * (
+            not existing
+        )
+        reasons.append(
+            f"Kafka's own placement could break rule {placing[0]!r}. First run `rackwise topic "
+            f"{'grow' if existing else 'create'} {name} {sizes}`, then apply this again."
+        )
+    return reasons
+
+
+def _objections(
+    new: NewPartitions, factor: int | None, config: dict[str, Any], min_isr: int | None = None
+) -> list[str]:
+    if MIN_ISR in config:
+        if not re.fullmatch(r"[1-9]\d{0,8}", text := str(config[MIN_ISR]).strip()):
+            return [f"{MIN_ISR} must be a whole number, at least 1."]
+        min_isr = int(text)
+    asking = [duty.demand.rule.name for duty in new.duties if duty.covered and duty.demand.rule.min_isr]
+    unset = [f"Rule {asking[0]!r} limits {MIN_ISR}. Set it in the topic's config."] if asking and not min_isr else []
+    return new.objections(factor, min_isr) + unset

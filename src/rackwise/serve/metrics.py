@@ -1,0 +1,93 @@
+"""Prometheus metrics. What describes a cluster is absent while the last look is stale, so it never reads as zero."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from prometheus_client import generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from rackwise.control.outlook import Outlook
+from rackwise.model.shape import RACK_RULE
+from rackwise.model.violation import RESTART_RULE
+from rackwise.serve.board import Board
+
+METRICS = {
+    "up": ("gauge", "1 if the last look at the cluster succeeded and is recent."),
+    "last_look_age_seconds": ("gauge", "Time since the last good look, or since the start."),
+    "failed_looks": ("counter", "Looks at the cluster that failed."),
+    "policy_load_ok": ("gauge", "0 while the policy file is broken and the last good one is in use."),
+    "repairs": ("counter", "Repairs that this copy has ended, by outcome."),
+    "repair_moves": ("counter", "Moves that this copy's repairs have completed."),
+    "violations": ("gauge", "Violations, by rule and severity."),
+    "partitions": ("gauge", "Partitions in the cluster."),
+    "partitions_offline": ("gauge", "Partitions with no live in-sync replica."),
+    "partitions_short": ("gauge", "Partitions with fewer in-sync replicas than they need."),
+    "partitions_under_replicated": ("gauge", "Partitions with a replica out of sync."),
+    "partitions_moving": ("gauge", "Partitions with a move in flight."),
+    "broker_up": ("gauge", "1 if the broker is alive."),
+    "broker_replicas": ("gauge", "Replicas on the broker."),
+    "broker_outside_band": ("gauge", "1 if its replicas are outside their band."),
+    "broker_skew_ratio": ("gauge", "Distance from the mean, as a part of it, of replicas, leaders or bytes."),
+    "node_ok_to_stop": ("gauge", "1 if the node could be stopped alone now."),
+}
+Sample = tuple[str, dict[str, str], float]
+
+
+class _Boards(Collector):
+    def __init__(self, boards: Sequence[Board]) -> None:
+        self._boards = boards
+
+    def collect(self) -> list[Metric]:
+        families = {name: Metric(f"rackwise_{name}", about, kind) for name, (kind, about) in METRICS.items()}
+        for board in self._boards:
+            for name, labels, value in _samples(board):
+                family = families[name]
+                family.add_sample(
+                    family.name + "_total" * (family.type == "counter"), {"cluster": board.name} | labels, value
+                )
+        return [family for family in families.values() if family.samples]
+
+
+def exposition(boards: Sequence[Board]) -> bytes:
+    return generate_latest(_Boards(boards))
+
+
+def _samples(board: Board) -> Iterator[Sample]:
+    found = board.fresh
+    yield "up", {}, found is not None
+    yield "last_look_age_seconds", {}, round(board.age, 3)
+    yield "failed_looks", {}, board.failed_looks
+    yield "policy_load_ok", {}, board.policy_error is None
+    yield "repair_moves", {}, board.moves
+    for outcome in ("done", "unfinished"):
+        yield "repairs", {"outcome": outcome}, board.repairs[outcome]
+    if found is not None:
+        yield from _of_cluster(found)
+
+
+def _of_cluster(found: Outlook) -> Iterator[Sample]:
+    survey, policy = found.survey, found.policy
+    counts = Counter({(rule, "warning" if policy else "error"): 0 for rule in (RACK_RULE, RESTART_RULE)})
+    counts.update(
+        {(r.name, r.severity): 0 for r in (policy.rules if policy else ()) if r.name in found.verdict.covered}
+    )
+    for group in found.verdict.groups:
+        counts[group.rule, group.severity] += group.count
+    for (rule, severity), count in counts.items():
+        yield "violations", {"rule": rule, "severity": severity}, count
+    yield "partitions", {}, survey.partitions
+    yield "partitions_offline", {}, survey.offline.count
+    yield "partitions_short", {}, survey.short.count
+    yield "partitions_under_replicated", {}, survey.under_replicated.count
+    yield "partitions_moving", {}, survey.moving
+    for broker in survey.brokers:
+        labels = {"broker": str(broker.id), "rack": broker.rack or ""}
+        yield "broker_up", labels, broker.alive
+        yield "broker_replicas", labels, broker.replicas
+        yield "broker_outside_band", labels, broker.outside_band
+        for of, skew in (("replicas", broker.skew), ("leaders", broker.leader_skew), ("bytes", broker.bytes_skew)):
+            if skew is not None:
+                yield "broker_skew_ratio", labels | {"of": of}, round(skew / 100, 3)
+    for node, stoppable in found.stoppable.items():
+        yield "node_ok_to_stop", {"node": str(node)}, stoppable
