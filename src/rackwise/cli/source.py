@@ -144,7 +144,7 @@ def with_source(
             names = given.pop("context")
             if len(names) > 1 and not many:
                 raise BadInput("This command takes one --context.")
-            flags = {key: given.pop(key) for key in inspect.signature(_source).parameters if key in given}
+            flags = {key: given.pop(key) for key in inspect.getfullargspec(_source).kwonlyargs if key in given}
             sources = [_source(name, len(names) > 1, **flags) for name in names or [None]]
             return command(sources=sources, **given) if many else command(source=sources[0], **given)
 

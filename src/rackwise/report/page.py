@@ -90,4 +90,5 @@ def _headline(plan: Plan, found: Outlook) -> str:
         else f" ({words.size(sum(n * (size or 0) for n, size in new))})"
     )
     bound = f" Its lower bound is {plan.claims.lower_bound:,}." if plan.claims and plan.claims.moves == moves else ""
-    return f"The plan changes {words.count(len(partitions), 'partition')} with {words.count(moves, 'move')}{copied}.{bound}"
+    changed = words.count(len(partitions), "partition")
+    return f"The plan changes {changed} with {words.count(moves, 'move')}{copied}.{bound}"

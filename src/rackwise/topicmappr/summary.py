@@ -33,7 +33,7 @@ def summary(
         "Action": _action(len(removed), added, flags.replication),
         "WARN": warnings or ["[none]"],
         "Partition map changes": [
-            f"{pid.topic} p{pid.partition}: {_go(before[pid])} -> {_go(after[pid])} {_change(before[pid], after[pid])}".rstrip()
+            f"{pid.topic} p{pid.partition}: {_go(before[pid])} -> {_go(after[pid])}{_change(before[pid], after[pid])}"
             for pid in before
         ],
         "Broker distribution": _distribution(before, after),
@@ -72,7 +72,7 @@ def _change(old: Replicas, new: Replicas) -> str:
         "replaced broker": len(set(old) & set(new)) < common,
         "preferred leader": bool(new) and new[0] != old[0] and new[0] in old and old[0] in new,
     }
-    return ", ".join(name for name, happened in changes.items() if happened)
+    return ",".join(f" {name}" for name, happened in changes.items() if happened)
 
 
 def _distribution(before: Map, after: Map) -> list[str]:

@@ -1,0 +1,162 @@
+"""A cluster with TLS, SASL and an authorizer, reached through the properties that operators have."""
+
+import base64
+import json
+import subprocess
+import time
+
+import pytest
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+
+from rackwise.sandbox import Layout
+from tests.support.certificates import KEY_PASSWORD, STORE_PASSWORD, Authority
+from tests.support.command import PROGRAM
+from tests.support.operating import SAFE, reassignment, settled
+from tests.support.servers import answering
+
+PASSWORD = "pass word 3"
+SECRETS = (PASSWORD, STORE_PASSWORD, KEY_PASSWORD, "client-secret-4")
+MODULE = "org.apache.kafka.common.security.{}LoginModule required"
+
+
+def secured(folder):
+    authority = Authority(folder)
+    authority.issue("broker")
+    authority.issue("admin")
+    authority.jks("admin")
+    authority.trust_store("PKCS12")
+    return Layout(
+        racks=("a", "b", "a"),
+        version="4.4.0",
+        listeners={"MUTUAL": "SSL", "SASL": "SASL_SSL"},
+        settings={
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS;User:CN=admin;User:admin",
+            "ssl.keystore.location": str(folder / "broker.p12"),
+            "ssl.keystore.password": STORE_PASSWORD,
+            "ssl.truststore.location": str(authority.trust_store("JKS")),
+            "ssl.truststore.password": STORE_PASSWORD,
+            "listener.name.mutual.ssl.client.auth": "required",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+            "listener.name.sasl.plain.sasl.jaas.config": MODULE.format("plain.Plain") + f' user_admin="{PASSWORD}";',
+            "listener.name.sasl.scram-sha-512.sasl.jaas.config": MODULE.format("scram.Scram") + ";",
+            "listener.name.sasl.oauthbearer.sasl.jaas.config": MODULE.format("oauthbearer.OAuthBearer")
+            + ' unsecuredLoginStringClaim_sub="b";',
+        },
+    )
+
+
+pytestmark = pytest.mark.live(layout=secured)
+
+
+@pytest.fixture
+def source(kafka, tmp_path):
+    def flags(listener, properties):
+        (tmp_path / "client.properties").write_text(properties.replace("DIR", str(kafka.files)))
+        return "-b", kafka.address(1, listener), "-F", tmp_path / "client.properties"
+
+    return flags
+
+
+def java(trust, keys):
+    return (
+        f"security.protocol=SSL\nssl.truststore.location=DIR/{trust}\nssl.truststore.password={STORE_PASSWORD}\n"
+        f"ssl.keystore.location=DIR/{keys}\nssl.keystore.password={STORE_PASSWORD}\n"
+    )
+
+
+def sasl(mechanism, options):
+    return f"security.protocol=SASL_SSL\nssl.ca.location=DIR/ca.crt\nsasl.mechanism={mechanism}\nsasl.jaas.config=a.Module required \\\n  {options};\n"
+
+
+def test_mutual_tls_with_every_kind_of_store(kafka, rackwise, source):
+    def inline(name):
+        return " \\\n".join((kafka.files / name).read_text().splitlines())
+
+    for properties in (
+        java("trust.jks", "admin.jks") + f"ssl.key.password={KEY_PASSWORD}\n",
+        java("trust.pkcs12", "admin.p12"),
+        "security.protocol=ssl\nssl.ca.location=DIR/ca.crt\nssl.certificate.location=DIR/admin.crt\nssl.key.location=DIR/admin.key",
+        f"security.protocol=SSL\nssl.truststore.certificates={inline('ca.crt')}\n"
+        f"ssl.keystore.certificate.chain={inline('admin.crt')}\nssl.keystore.key={inline('admin.key')}",
+    ):
+        assert len(rackwise("snapshot", *source("MUTUAL", properties)).json["brokers"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("listener", "properties", "status", "sentence"),
+    [
+        ("MUTUAL", java("trust.jks", "admin.jks"), 2, "Check ssl.key.password"),
+        ("MUTUAL", java("trust.jks", "admin.p12") + "ssl.keystore.password=x", 2, "password is wrong"),
+        ("MUTUAL", java("trust.jks", "admin.p12") + "ssl.truststore.password=x", 2, "password is wrong"),
+        ("MUTUAL", "security.protocol=SSL", 3, "is not trusted"),
+        ("MUTUAL", "security.protocol=SSL\nssl.ca.location=DIR/ca.crt", 3, "certificate"),
+        ("MUTUAL", "", 3, "security.protocol=PLAINTEXT"),
+        ("SASL", sasl("PLAIN", 'username="admin" password="wrong"'), 3, "did not accept the credentials"),
+        ("SASL", sasl("SCRAM-SHA-256", 'username="admin" password="wrong"'), 3, "sasl.mechanism"),
+    ],
+)
+def test_what_is_wrong_is_said_in_one_line(kafka, rackwise, source, listener, properties, status, sentence):
+    said = rackwise("status", *source(listener, properties), expect=status).err
+    assert sentence in said and said.count("\n") == 1
+    assert not any(secret in said for secret in SECRETS)
+
+
+def test_plain_and_oauth(kafka, rackwise, source):
+    rackwise("status", *source("SASL", sasl("PLAIN", f'username="admin" password="{PASSWORD}"')))
+
+    def token(headers, body):
+        if base64.b64decode(headers["Authorization"].split()[1]) != b"me:client-secret-4" or "scope=kafka" not in body:
+            return 401, "{}"
+        parts = {"alg": "none"}, {"sub": "admin", "iat": int(time.time()) - 60, "exp": int(time.time()) + 600}
+        jwt = "".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
+        return 200, json.dumps({"access_token": jwt, "expires_in": 600})
+
+    with answering(token) as url:
+        endpoint = f"sasl.oauthbearer.token.endpoint.url={url}/token"
+        rackwise(
+            "status",
+            *source("SASL", sasl("OAUTHBEARER", 'clientId=me clientSecret="client-secret-4" scope=kafka') + endpoint),
+        )
+        wrong = source("SASL", sasl("OAUTHBEARER", 'clientId=me clientSecret="other"') + endpoint)
+        assert "answered 401" in rackwise("status", *wrong, expect=3).err
+
+
+def test_scram_with_each_acl_named_until_apply_works_and_no_secret_shown(kafka, rackwise, source, tmp_path):
+    topic = kafka.create_topic([(1, 2)], SAFE)
+    change = (
+        "--alter",
+        "--entity-type",
+        "users",
+        "--entity-name",
+        "ops",
+        "--add-config",
+        f"SCRAM-SHA-512=[password={PASSWORD}]",
+    )
+    assert kafka.tool("kafka-configs", "--bootstrap-server", kafka.bootstrap, *change).returncode == 0
+    flags = source("SASL", sasl("SCRAM-SHA-512", f'username="ops" password="{PASSWORD}"'))
+    command = "apply", reassignment(tmp_path / "p.json", topic, (3, 2)), *flags, "--yes"
+    cluster, on_topic = (
+        ResourcePattern(ResourceType.CLUSTER, "kafka-cluster"),
+        ResourcePattern(ResourceType.TOPIC, topic),
+    )
+    ladder = [
+        ("Describe on the cluster", ACLOperation.DESCRIBE, cluster),
+        (f"Describe on topic {topic}", ACLOperation.DESCRIBE, on_topic),
+        (f"DescribeConfigs on topic {topic}", ACLOperation.DESCRIBE_CONFIGS, on_topic),
+        ("Alter on the cluster", ACLOperation.ALTER, cluster),
+        (f"AlterConfigs on the cluster and topic {topic}", ACLOperation.ALTER_CONFIGS, cluster),
+        (f"AlterConfigs on topic {topic}", ACLOperation.ALTER_CONFIGS, on_topic),
+    ]
+    for named, operation, resource in ladder:
+        kafka.wait_until(lambda named=named: f"lack the ACL {named}" in rackwise(*command, expect=3).prose, named, 20)
+        kafka.admin().create_acls([ACL("User:ops", "*", operation, ACLPermissionType.ALLOW, resource)])
+    kafka.wait_until(lambda: rackwise(*command, "--dry-run", expect=None).status == 0, seconds=20)
+
+    ran = subprocess.run(
+        [*PROGRAM, *map(str, command), "--debug", "--verbose", "--json"], capture_output=True, text=True, check=True
+    )
+    assert "lack the ACL Read on group rackwise" in " ".join(ran.stderr.split())
+    assert "MetadataRequest" in ran.stderr and settled(kafka, topic, [(3, 2)])
+    stored = "".join(path.read_text() for path in (tmp_path / "state").rglob("*.json"))
+    assert not any(secret in ran.stdout + ran.stderr + stored + rackwise("snapshot", *flags).out for secret in SECRETS)
