@@ -66,7 +66,8 @@ def java(trust, keys):
 
 
 def sasl(mechanism, options):
-    return f"security.protocol=SASL_SSL\nssl.ca.location=DIR/ca.crt\nsasl.mechanism={mechanism}\nsasl.jaas.config=a.Module required \\\n  {options};\n"
+    jaas = f"sasl.jaas.config=a.Module required \\\n  {options};\n"
+    return f"security.protocol=SASL_SSL\nssl.ca.location=DIR/ca.crt\nsasl.mechanism={mechanism}\n{jaas}"
 
 
 def test_mutual_tls_with_every_kind_of_store(kafka, rackwise, source):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rackwise.model.action import AlterConfigs
-from rackwise.model.admin import Origin, Resource, Setting
+from rackwise.model.admin import Origin, Rejection, Resource, Setting
 from rackwise.model.moves import Loan
 from rackwise.model.observation import Observation
 
@@ -52,19 +52,18 @@ def settle(
     accounts: Mapping[Slot, Account], wishes: Mapping[Slot, Wish], seen: Observation, looked: Collection[Resource]
 ) -> Settlement:
     result = Settlement({}, {}, [])
-    accepted = {
-        (resource, key)
+    answers = {
+        (resource, key): done.rejected.get(resource)
         for done in seen.results
         if isinstance(done.action, AlterConfigs) and done.error is None
         for resource, values in done.action.changes.items()
-        if resource not in done.rejected
         for key in values
     }
     for slot in {**accounts, **wishes}:
         resource, key = slot
         account = accounts.get(slot)
-        if account and slot in accepted:
-            account = replace(account, accepted=True)
+        if account and slot in answers:
+            account = _answered(account, answers[slot])
         if resource in seen.configs:
             current = override(seen.configs[resource], key)
             account = _settle(account or Account(Loan(resource, key, current)), wishes.get(slot), current, seen, result)
@@ -73,6 +72,15 @@ def settle(
         if account:
             result.accounts[slot] = account
     return result
+
+
+def _answered(account: Account, rejection: Rejection | None) -> Account:
+    """A value that Kafka refused was never ours."""
+    if rejection is None:
+        return replace(account, accepted=True)
+    if rejection.final and account.loan.ours[-1] != account.loan.original:
+        return Account(replace(account.loan, ours=account.loan.ours[:-1]))
+    return account
 
 
 def _settle(

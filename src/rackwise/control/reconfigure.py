@@ -12,7 +12,7 @@ from rackwise.control.lease import standing
 from rackwise.control.settings import EVERY_BROKER
 from rackwise.control.throttles import lagging_replicas
 from rackwise.model.action import Action, AlterConfigs, Finish, Look, Notice, TakeLease, Wait
-from rackwise.model.admin import Cause, ConfigChanges, Origin, Resource, Scope, Setting, same_value
+from rackwise.model.admin import ConfigChanges, Origin, Resource, Scope, Setting, same_value
 from rackwise.model.errors import Unreachable
 from rackwise.model.observation import Observation
 from rackwise.model.snapshot import Snapshot
@@ -62,7 +62,7 @@ def step(state: Tuning, seen: Observation) -> tuple[Tuning, list[Action]]:
 def _trouble(state: Tuning, seen: Observation) -> str | None:
     for result in seen.results:
         for resource, rejection in result.rejected.items():
-            if rejection.cause not in (Cause.RETRY, Cause.UNAVAILABLE):
+            if rejection.final:
                 return f"Kafka refused the change for {_named(resource)}: {rejection.message}."
     for error in (seen.error, *(result.error for result in seen.results)):
         if error and not isinstance(error, Unreachable):

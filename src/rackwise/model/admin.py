@@ -63,6 +63,11 @@ class Rejection(Struct, frozen=True):
     cause: Cause
     message: str
 
+    @property
+    def final(self) -> bool:
+        """Asking again would get the same answer."""
+        return self.cause in (Cause.INVALID, Cause.POLICY, Cause.DENIED)
+
 
 class Rights(Struct, frozen=True):
     """The operations, as ACLs name them ("Alter", "AlterConfigs"), that we may use. None where Kafka does not say."""

@@ -75,7 +75,7 @@ def parse_flags(arguments: Sequence[str], environment: Mapping[str, str]) -> Fla
 
 
 def _typed(name: str, text: str) -> Any:
-    kind = type(_FIELDS[name].default)
+    kind: type = type(_FIELDS[name].default)
     if (kind is bool and text not in _TRUTHS) or (kind is int and not re.fullmatch(r"\+?[0-9]{1,9}", text)):
         raise BadInput(f"invalid value {text[:80]!r} for flag -{name}. See -help.")
     return _TRUTHS[text] if kind is bool else int(text) if kind is int else text

@@ -127,11 +127,11 @@ def wanted_configs(turn: Turn, snapshot: Snapshot) -> dict[loans.Slot, loans.Wis
 
 def keeps(turn: Turn, slot: loans.Slot, wishes: Mapping[loans.Slot, loans.Wish]) -> bool:
     """A config that stays as it is: it serves a move that is not ours to touch, or we may not touch anything."""
-    resource, key = slot
+    resource = slot[0]
     topics = {change.topic for change in turn.state.bystanders}
     if resource.name in topics if resource.kind == "topic" else topics:
         return True
-    cancelling = key == throttles.MIN_ISR and any(f.move.id.topic == resource.name for f in turn.flights.values())
+    cancelling = any(not flight.move.adding and flight.phase in ("waiting", "sent") for flight in turn.flights.values())
     return (turn.limits.undo and cancelling and slot not in wishes) or (not turn.may_start and bool(turn.flights))
 
 

@@ -14,12 +14,10 @@ from rackwise.model.action import (
     Elect,
     TakeLease,
 )
-from rackwise.model.admin import Cause, Resource
+from rackwise.model.admin import Resource
 from rackwise.model.errors import Unreachable
 from rackwise.model.moves import Status
 from rackwise.model.snapshot import Partition, PartitionId, Snapshot
-
-_FINAL = (Cause.INVALID, Cause.POLICY, Cause.DENIED)
 
 
 def heed(turn: Turn) -> None:
@@ -46,7 +44,7 @@ def heed(turn: Turn) -> None:
         if result.error and not isinstance(result.error, Unreachable):
             turn.stop(str(result.error))
         for part, rejection in result.rejected.items() if not isinstance(result.action, Elect) else ():
-            if rejection.cause in _FINAL:
+            if rejection.final:
                 refused(turn, part, rejection.message)
 
 
@@ -97,7 +95,7 @@ def advance(turn: Turn, n: int, where: Position, partition: Partition) -> None:
             turn.land(n, Status.DONE)
     elif where == "moving" or (where == "between_dirs" and flight.phase != "waiting"):
         turn.flights[n] = replace(flight.entering("moving", turn.now), cleared=True, doubted_at=None)
-        if flight.stalled:
+        if flight.stalled and flight.gauge and flight.gauge.at == turn.now:
             why = why_stalled(flight, partition, turn.absent, turn.needed(), turn.rate())
             turn.say(f"{partition.id} {why}.", key=why)
     elif where != "elsewhere" and flight.phase in ("waiting", "sent"):

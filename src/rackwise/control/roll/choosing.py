@@ -9,7 +9,6 @@ from rackwise.control.roll.state import Attempt, Holding, Restarting
 from rackwise.control.roll.turn import Turn
 from rackwise.model import words
 from rackwise.model.action import AlterConfigs
-from rackwise.model.admin import Cause
 from rackwise.model.nodes import Follow, Restart, RunHook
 from rackwise.model.snapshot import Snapshot
 from rackwise.planner.batches import Batch, fewest_batches
@@ -123,7 +122,7 @@ def _mark(turn: Turn, nodes: list[int]) -> None:
 
 def _finish_preparing(turn: Turn) -> None:
     answers = (item for result in turn.seen.results for item in result.rejected.items())
-    rejected = {part for part, rejection in answers if rejection.cause not in (Cause.RETRY, Cause.UNAVAILABLE)}
+    rejected = {part for part, rejection in answers if rejection.final}
     for node in turn.at("preparing"):
         attempt, job = turn.attempts[node], turn.report(node).job
         job = job if job and job.task == "before" else None

@@ -37,8 +37,8 @@ def gather_proof(turn: Turn) -> None:
 def _reconsider(turn: Turn, node: int) -> None:
     if turn.now - turn.state.progress_at < min(INHERITED_SECONDS, turn.options.patience / 2):
         return
-    if proof.unchanged(turn.attempts[node], turn.seen):
-        turn.say(f"again {node}", f"The earlier run did not restart node {node}, so it is still to do.")
+    if proof.unchanged(turn.attempts[node], turn.seen) and f"again {node}" not in turn.state.said:
+        turn.say(f"again {node}", f"The earlier request did not restart node {node}, so it is asked once more.")
         turn.advance([node], "prepared")
         turn.state.inherited -= {node}
         turn.progressed()
@@ -61,7 +61,7 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
         if health[node].state != "serving":
             unwell[node] = health[node]
         elif attempt.stage == "asked":
-            unwell[node] = Health("serving", "but not seen to restart; --identity can prove one")
+            unwell[node] = Health("serving", "not seen to restart")
         elif not proof.voting_again(attempt, snapshot):
             unwell[node] = Health("catching up", "behind the quorum's leader")
         elif job and job.running:

@@ -12,6 +12,7 @@ from rackwise.model.nodes import NodeReport
 from rackwise.model.observation import Observation
 
 REPEAT_SECONDS = 30.0
+QUIET_SECONDS = 10.0  # for a restart command to act, before that is worth a word
 
 
 class Turn:
@@ -60,10 +61,12 @@ class Turn:
             if health.left is not None and health.left < self.state.least.get(key, health.left + 1):
                 self.state.least, self.state.progress_at = {**self.state.least, key: health.left}, self.now
         shown = words.some([f"node {node} is {health}" for node, health in unwell.items()])
-        self.say(str([(node, health.state) for node, health in unwell.items()]), f"Waiting: {shown}.")
+        serving = all(health.state == "serving" for health in unwell.values())
+        if not serving or self.now - self.state.progress_at >= QUIET_SECONDS:
+            self.say(str([(node, health.state) for node, health in unwell.items()]), f"Waiting: {shown}.")
         if self.overdue:
             self.halt(
                 f"After {words.duration(self.options.patience)} without progress, {shown}. Look at the log of "
-                f"{words.named('node', unwell)}, or raise --timeout.",
+                f"{words.named('node', unwell)}, or raise --timeout.{' --identity can prove a restart.' * serving}",
                 refused,
             )

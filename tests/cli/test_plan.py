@@ -1,0 +1,162 @@
+"""`plan`, as an operator sees it."""
+
+import json
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.clusters import ring, saved, snapshot
+
+GROWN = snapshot("abcabc", {"orders": ring([1, 2, 3], 12), "logs": ring([1, 2, 3], 12)})
+
+
+@pytest.fixture
+def plan(rackwise, tmp_path):
+    def run(cluster, *flags, expect=0):
+        return rackwise("plan", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, expect=expect)
+
+    return run
+
+
+def targets(ran):
+    return {f"{row['topic']}-{row['partition']}": row["replicas"] for row in ran.json["partitions"]}
+
+
+def test_growth_prints_its_proof_and_writes_a_reassignment_file(plan, tmp_path):
+    ran = plan(GROWN, "--out", "p.json")
+    assert "36 moves (35.2 KiB)" in ran.prose and "No plan is shorter: the lower bound is 36." in ran.prose
+    assert max(map(len, ran.out.splitlines())) <= 80
+    written = json.loads((tmp_path / "p.json").read_text())
+    assert written["rackwise"] == {"format": 1, "cluster_id": "test", "moves": 36, "lower_bound": 36, "bytes": 36_000}
+    gained = Counter(
+        (row["topic"], b) for row in written["partitions"] for b in set(row["replicas"]) - set(row["from"])
+    )
+    assert set(gained.values()) == {6}
+    assert json.loads(plan(GROWN, "--out", "-").out) == written
+
+
+def test_a_retired_brokers_replica_is_replaced_in_its_place(plan):
+    ran = plan(snapshot("abca", {"t": [(1, 2, 3), (2, 1, 3), (2, 3, 4)]}), "--remove", 1, "--json")
+    assert targets(ran) == {"t-0": [4, 2, 3], "t-1": [2, 4, 3]}
+    assert ran.json["summary"]["causes"] == {"retired broker": 2}
+
+
+def test_unequal_racks_are_explained(plan):
+    said = plan(snapshot("abbcc", {"t": [(1, 2, 4)] * 10})).prose
+    assert (
+        "The mean of 6 replicas is out of reach, given the racks: fair shares run from 5 for brokers 2-5 to 10 for broker 1."
+        in said
+    )
+
+
+def test_a_hurt_cluster_holds_what_it_must_and_plans_the_rest(plan):
+    rows = [
+        (5, 2, 3),
+        {"replicas": [1, 2, 3], "isr": [], "leader": None},
+        {"replicas": [4, 2, 3, 1], "adding": [4], "removing": [1]},
+        {"replicas": [1, 2, 3], "offline": [3]},
+    ]
+    ran = plan(snapshot("abcabc", {"t": rows}, down=[5]), "--balance", "none", "--json")
+    assert targets(ran) == {"t-3": [1, 2, 6]}
+    assert [(held["reason"], held["partitions"]) for held in ran.json["summary"]["held"]] == [
+        ("moving", [["t", 2]]),
+        ("no_source", [["t", 1]]),
+        ("down", [["t", 0]]),
+    ]
+    assert "Bring it back, or pass --remove 5" in plan(snapshot("abcabc", {"t": rows}, down=[5])).prose
+
+
+def test_with_a_whole_rack_down_only_leaders_change(plan):
+    ran = plan(snapshot("abcabc", {"t": ring([1, 2, 3], 6)}, down=[3, 6]), "--json")
+    assert ran.json["rackwise"]["moves"] == 0 and {replicas[0] for replicas in targets(ran).values()} == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("cluster", "flags", "status", "sentence"),
+    [
+        (GROWN, ["--remove", "9"], 2, "--remove: the cluster has no broker 9. It has 1-6."),
+        (GROWN, ["--topics", "order"], 2, "'order' matches no topic. Did you mean 'orders'?"),
+        (GROWN, ["--replication-factor", "2"], 2, "needs --topics"),
+        (GROWN, ["--add-broker", "6:a"], 2, "there is already a broker 6"),
+        (GROWN, ["--explain", "orders-99"], 2, "there is no partition"),
+        (GROWN, ["--out", "s.json"], 2, "would replace a file that this command reads"),
+        (GROWN, ["--brokers", "1,2"], 1, "No legal plan for logs-0. There are only 2 brokers to hold 3 replicas."),
+        (GROWN, ["--remove", "3,6"], 1, "logs-0: it would go from 3 racks to 2"),
+        (GROWN, ["--topics", "*", "--replication-factor", "1"], 1, "fewer than its min ISR of 2"),
+        (GROWN, ["--remove", "1", "--max-disk", "0"], 1, "broker 4 would pass --max-disk 0%"),
+        (snapshot("ab-", {"t": [(1, 2)]}), [], 1, "No rack is known for broker 3"),
+        (snapshot("aaa", {"t": [(1,)]}, size=None), ["--balance", "storage"], 2, "that of t-0 is unknown"),
+    ],
+)
+def test_what_cannot_be_planned_is_said_in_one_line(plan, cluster, flags, status, sentence):
+    ran = plan(cluster, *flags, expect=status)
+    assert sentence in ran.err and ran.err.count("\n") == 1 and not ran.out
+
+
+def test_lowering_the_factor_keeps_the_leader_and_what_is_in_sync(plan):
+    cluster = snapshot("abc", {"t": [{"replicas": [1, 2, 3], "isr": [3, 2], "leader": 3}] * 6})
+    assert set(map(tuple, targets(plan(cluster, "--topics", "t", "--replication-factor", 2, "--json")).values())) <= {
+        (2, 3),
+        (1, 3),
+        (1, 2),
+    }
+    one = replace(cluster, partitions=cluster.partitions[:1])
+    assert targets(plan(one, "--topics", "t", "--replication-factor", 2, "--json")) == {"t-0": [2, 3]}
+
+
+def test_a_budget_repairs_first_and_says_what_is_left(plan):
+    cluster = snapshot("abcabc", {"t": [*ring([1, 2, 3], 11), (1, 4, 2)]})
+    assert sorted(targets(plan(cluster, "--max-moves", 1, "--json"))["t-11"])[-1] in (3, 4, 6)
+    assert plan(cluster, "--max-bytes", "4kB", "--json").json["rackwise"]["moves"] == 4
+    assert (
+        "The budget leaves 17 moves (16.6 KiB), with 1 partition still to repair"
+        in plan(cluster, "--max-moves", 0).prose
+    )
+
+
+def test_what_if_and_explain(plan):
+    cluster = snapshot("abc", {"t": ring([1, 2, 3], 2), "kept": [(1, 2, 3)]})
+    said = plan(cluster, "--add-broker", "4:a", "--remove", 1, "--exclude", "kept", "--explain", "t-0").prose
+    assert (
+        "t-0 goes from [1, 2, 3] to [4, 2, 3]. It needs 1 move because it has a replica on a broker that is not to be used."
+        in said
+    )
+    assert "It is not selected" in plan(cluster, "--exclude", "kept", "--explain", "kept-0").prose
+    said = plan(cluster, "--add-broker", "4:a", "--remove", 1, "--exclude", "kept").prose
+    assert "This is a what-if" in said and "Do not switch off broker 1" in said
+
+
+def test_unequal_disks_fill_to_the_same_fraction(plan):
+    cluster = snapshot("aa", {"t": [(1,)] * 40}, min_isr=1)
+    disks = (
+        replace(cluster.brokers[0], total_bytes=100_000, free_bytes=60_000),
+        replace(cluster.brokers[1], total_bytes=300_000, free_bytes=300_000),
+    )
+    said = plan(replace(cluster, brokers=disks), "--balance", "storage", "--tolerance", 1).prose
+    assert "Disks: 0.0-40.0% full > 10.0-10.0% full." in said and "30 moves" in said
+
+
+def test_a_partition_larger_than_the_band_is_named(plan):
+    cluster = snapshot("aaa", {"big": [{"replicas": [1], "size": 10**6}], "t": [(1,)] * 20}, min_isr=1)
+    assert "In the way, as larger than the band is wide: big-0" in plan(cluster, "--balance", "storage").prose
+
+
+def test_a_full_disk_takes_nothing_and_blocks_nothing(plan):
+    full = replace(GROWN, brokers=tuple(replace(b, free_bytes=10) if b.id in (1, 4) else b for b in GROWN.brokers))
+    ran = plan(full, "--json")
+    assert Counter(b for replicas in targets(ran).values() for b in replicas if b > 3) == {5: 12, 6: 12}
+    assert "miss their band on brokers 1,4" in ran.json["summary"]["notes"][0]
+
+
+def test_unknown_racks_are_mentioned(rackwise, tmp_path):
+    (tmp_path / "r.json").write_text('{"partitions": [{"topic": "t", "partition": 0, "replicas": [1, 2]}]}')
+    assert "The racks are unknown" in rackwise("plan", "--snapshot", "r.json").prose
+    assert targets(rackwise("plan", "--snapshot", "r.json", "--racks", "1-2=a,3=b", "--json")) == {"t-0": [1, 3]}
+
+
+def test_a_cluster_with_no_partitions(plan, rackwise):
+    for goal in ("count", "topic", "storage", "none"):
+        assert "Nothing to do" in plan(snapshot("abc", {}), "--balance", goal).out
+    for command in (["status"], ["check"], ["roll", "--dry-run"], ["report", "--out", "-"], ["policy", "init"]):
+        assert rackwise(*command, "--snapshot", "s.json").out
