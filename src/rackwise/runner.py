@@ -34,6 +34,7 @@ from rackwise.model.action import (
 from rackwise.model.admin import Rejection
 from rackwise.model.errors import Unfinished
 from rackwise.model.observation import Observation, Result
+from rackwise.model.snapshot import Snapshot
 
 State = TypeVar("State")
 Step = Callable[[State, Observation], tuple[State, Sequence[Action]]]
@@ -46,6 +47,7 @@ class Runner:
     tell: Callable[[Event], None]
     driver: Driver | None = None
     signals: list[int] = field(default_factory=list)
+    _snapshot: Snapshot | None = field(default=None, init=False)
 
     def run(self, step: Step[State], state: State, look: Look) -> State:
         """Step until a step finishes, and return the last state. `look` says what to observe first."""
@@ -63,6 +65,8 @@ class Runner:
     def observe(self, look: Look, results: tuple[Result, ...] = ()) -> Observation:
         facts: dict[str, Any] = {}
         try:
+            if look.nodes and self.driver:
+                facts["nodes"] = self.driver.observe(self._snapshot)
             if look.configs:
                 facts["configs"] = self.cluster.configs(look.configs, look.keys)
             if look.rights is not None:
@@ -70,12 +74,8 @@ class Runner:
             if look.scope is not None:  # last, so that it is as fresh as can be when the step acts on it
                 facts["snapshot"] = self.cluster.snapshot(look.scope)
         except Unfinished as error:
-            facts = {"error": error}
-        if look.nodes and self.driver:
-            try:
-                facts["nodes"] = self.driver.observe(facts.get("snapshot"))
-            except Unfinished as error:
-                facts = {"error": error}
+            facts = {"error": error, "nodes": facts.get("nodes", {})}
+        self._snapshot = facts.get("snapshot", self._snapshot) if look.nodes else None
         now, lease = self.cluster.clock.now(), self.cluster.lease()
         return Observation(now=now, lease=lease, results=results, signals=tuple(self.signals), **facts)
 

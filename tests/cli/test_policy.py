@@ -72,7 +72,8 @@ def test_a_replica_in_mid_move_counts_and_a_plan_is_vetted(rackwise, at, tmp_pat
 
 def test_what_cannot_be_seen_is_noted_or_fails_closed(rackwise, at):
     tiered = replace(CLUSTER, topics=(Topic("poc_a", 2, tiered=True), Topic("other")))
-    policy = "version: 1\nbrokers: [{match: [1, 2, 3], labels: {dc: x}}]\nrules:\n- {name: a, topics: poc_*, only: {dc: x}}\n"
+    policy = "version: 1\nbrokers: [{match: [1, 2, 3], labels: {dc: x}}]\nrules:\n"
+    policy += "- {name: a, topics: poc_*, only: {dc: x}}\n"
     policy += "- {name: b, topics: nothing, factor: 3}\n- {name: c, topics: other, min_isr: {min: 2}}"
     said = rackwise("check", *at(policy, tiered), expect=1).prose
     for sentence in (

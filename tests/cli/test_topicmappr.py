@@ -35,7 +35,8 @@ def test_a_failed_broker_is_replaced(rackwise):
     out = rackwise("topicmappr", *PAIR, "-brokers=1001,1003,1004").out
     assert out.startswith(
         "Topics:\n  test_topic\n\nBroker change summary:\n  Broker 1002 marked for removal\n"
-        "  Replacing 1, added 2, total count changed by 1\n\nAction:\n  Rebuild topic with 1 broker(s) marked for removal\n"
+        "  Replacing 1, added 2, total count changed by 1\n\n"
+        "Action:\n  Rebuild topic with 1 broker(s) marked for removal\n"
     )
     assert "Broker distribution:\n  degree [min/max/avg]: 1/1/1.00 -> 1/2/1.33\n  -\n" in out
     assert out.count("] replaced broker\n") == 4 and uses(out) == {1001: (2, 4), 1003: (1, 2), 1004: (1, 2)}

@@ -159,3 +159,11 @@ def test_a_kill_before_every_action(seed):
         history = History(seed, faulty=False)
         history.kill_at = {action}
         history.check()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_list_that_is_rewritten_faster_than_reads_follow_is_still_restored(seed):
+    rows = [{"replicas": (1 + n % 3,), "size": (n + 1) * 10**6} for n in range(60)]
+    cluster = SimulatedCluster(snapshot("abcabc", {"t": rows}, min_isr=1), faults=Faults(seed, lag=2))
+    Operator(cluster).apply(plan_of({f"t-{n}": (4 + n % 3,) for n in range(60)}))
+    assert cluster.overrides() == {}

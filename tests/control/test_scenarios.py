@@ -9,6 +9,7 @@ show
 
 import os
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,7 @@ class Story:
         start = replace(start, topics=tuple(Topic(name, min_isr) for name, (_, min_isr) in self.topics.items()))
         self.cluster = SimulatedCluster(start, Physics(self.options.get("version", "4.4")))
         self.reports, self.slow, self.followed, self.die_before, self.began, self.recovered_at = {}, {}, (), None, 0, {}
+        self.asked = Counter()
         operator = Operator(self.cluster, self)
         operator.before_action = self.transcribe
         return operator
@@ -202,7 +204,11 @@ class Story:
         reports = dict(self.reports)
         for node in self.followed:
             left = self.recovered_at.get(node, 0) - self.cluster.clock.now()
-            identity = str(self.cluster.nodes.starts(node)) if self.identities else None
+            identity = (
+                str(self.asked[node] if self.manner == "queued" else self.cluster.nodes.starts(node))
+                if self.identities
+                else None
+            )
             reports[node] = replace(
                 reports.get(node, NodeReport()), identity=identity, recovery=Recovery(int(left)) if left > 0 else None
             )
@@ -214,22 +220,31 @@ class Story:
             return {}
         task = action.hook if isinstance(action, RunHook) else "restart"
         for node in action.nodes:
+            self.asked[node] += task == "restart"
             self.report(node, job=Job(task, failure="exit status 1" if task == self.failing else None))
-            if task == "restart" != self.failing and self.manner in ("now", "later", "kill", "pause"):
-                self.cluster.clock.after(20 * (self.manner == "later"), lambda node=node: self.restart(node))
+            if task == "restart" and self.manner in ("now", "later", "queued", "kill", "pause"):
+                self.cluster.clock.after(
+                    20 * (self.manner in ("later", "queued")), lambda node=node: self.restart(node)
+                )
         refusal = {"forbidden": Cause.UNAVAILABLE, "lost": Cause.RETRY}.get(self.manner) if task == "restart" else None
         return dict.fromkeys(action.nodes, Rejection(refusal, "the driver says no")) if refusal else {}
 
     def restart(self, node):
         nodes = self.cluster.nodes
-        logger = Resource("broker_logger", str(node))
-        levels = self.cluster.overrides().get(logger, {})
+        if self.manner == "pause":
+            self.pause(node)
+            return
         (nodes.kill if self.manner == "kill" else nodes.stop)(node)
         self.recovered_at[node] = self.cluster.clock.now() + self.slow.get(node, 0)
         self.report(node, stuck=None, outdated=False)
         nodes.start(node, self.slow.get(node, 0))
-        if self.manner == "pause":  # it left and came back, but is the same process
-            self.cluster.clock.after(5, lambda: self.cluster.admin.alter_configs({logger: levels}))
+
+    def pause(self, node):
+        """It leaves and comes back, but is the same process."""
+        logger = Resource("broker_logger", str(node))
+        levels = self.cluster.overrides().get(logger, {})
+        self.cluster.nodes.restart(node)
+        self.cluster.clock.after(5, lambda: self.cluster.admin.alter_configs({logger: levels}))
 
 
 @pytest.mark.parametrize("path", SCENARIOS, ids=lambda path: path.stem)

@@ -66,9 +66,9 @@ def test_all_samples_together_tell_all_of_it(version):
     folder = DATA / "tool-output" / f"kafka-{version}"
     found = read_snapshot(*(path for path in SAMPLES if path.parent == folder), racks={6: "rack-c"})
     truth = facts(json.loads((folder / "truth.json").read_text()))
-    assert {key: value for key, value in truth.items() if value not in (None, [])}.items() <= facts(
-        plain(found)
-    ).items()
+    unseen = {(("scratch-rf1", 1), "size"): 0}  # its only broker is down
+    told = facts(plain(found))
+    assert {key: value for key, value in truth.items() if told.get(key) != value and value not in (None, [])} == unseen
     assert found.cluster_id and found.quorum.voters[0].last_caught_up_ms
 
 
@@ -77,9 +77,7 @@ SAVINGS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "spaces": lambda text: text.expandtabs().encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
-    "session": lambda text: (
-        f"me@host:~$ tool --describe\n[2026-01-01 10:00:00,1] WARN slow {{x}}\n{text}\nme@host:~$ ".encode()
-    ),
+    "session": lambda text: f"$ tool --describe\n[10:00:00,1] WARN slow {{x}}\n{text}\n$ ".encode(),
 }
 
 
@@ -93,7 +91,8 @@ def test_a_file_as_people_save_it_reads_the_same(sample, saving, tmp_path):
 def test_the_old_layout_of_kafka_topics(tmp_path):
     (tmp_path / "f").write_text(
         "Topic:old\tPartitionCount:2\tReplicationFactor:2\tConfigs:\n"
-        "\tTopic: old\tPartition: 0\tLeader: 1\tReplicas: 1,2\tIsr: 1,2\n\tTopic: old\tPartition: 1\tLeader: -1\tReplicas: 2,3\tIsr: \n"
+        "\tTopic: old\tPartition: 0\tLeader: 1\tReplicas: 1,2\tIsr: 1,2\n"
+        "\tTopic: old\tPartition: 1\tLeader: -1\tReplicas: 2,3\tIsr: \n"
     )
     found = read_snapshot(tmp_path / "f", racks={1: "a", 4: "b"}, min_isr=2)
     assert [(p.replicas, p.isr, p.leader) for p in found.partitions] == [((1, 2), (1, 2), 1), ((2, 3), (), None)]

@@ -78,7 +78,7 @@ class Operator:
         return self.run(apply.step, apply.begin(work, limits, self.ledger, snapshot, self.cluster.clock.now()))
 
     def cancel(self):
-        limits, snapshot = Limits(throttle=None, undo=True, patience=60), self.cluster.snapshot()
+        limits, snapshot = Limits(throttle=None, undo=True, cancel=True, patience=60), self.cluster.snapshot()
         work = preflight.prepare_cancel(snapshot, [p for p in snapshot.partitions if p.moving], self.ledger, limits)
         return work, self.run(apply.step, apply.begin(work, limits, self.ledger, snapshot, self.cluster.clock.now()))
 

@@ -15,7 +15,7 @@ from rackwise.policy.globs import matches, select
 from rackwise.report import moves as report
 from rackwise.report.terminal import Results
 
-LIMITS = Limits(at_once=1000, throttle=None, patience=60, undo=True)
+LIMITS = Limits(at_once=1000, throttle=None, patience=60, undo=True, cancel=True)
 
 
 @click.command("cancel")

@@ -11,7 +11,7 @@ from rackwise.cli.source import Source, with_source
 from rackwise.cluster.interface import Cluster
 from rackwise.control import reconfigure, roll, settings
 from rackwise.control.loans import override
-from rackwise.control.settings import RECONFIGURE, Earlier, Edit
+from rackwise.control.settings import RECONFIGURE, Earlier, Edit, NewMinIsr
 from rackwise.control.throttles import MIN_ISR
 from rackwise.formats.journal import Journal
 from rackwise.formats.properties import read_properties
@@ -56,14 +56,17 @@ def command(
             snapshot, earlier = cluster.snapshot(), journal.read(RECONFIGURE, Earlier)
             edits = _edits(cluster, snapshot, restarts, wanted, earlier, rollback)
             results.say(*edit_sentences(edits))
-            settings.require_harmless(edits, snapshot, _inheriting(cluster, snapshot, edits))
+            settings.require_unhidden(edits)
+            min_isr = _new_min_isr(cluster, snapshot, edits)
             stages, expected = settings.stages(edits), _expected(edits)
             record = _unfinished(journal, expected)
             nodes = frozenset(record.nodes if record else expected)
             options = rolling.options_for(restarts, snapshot, True, expected)
             document: dict[str, object] = {"changes": edits, "batches": [], "dry_run": dry_run}
             if nodes:
-                found, planned = rolling.preview(source, snapshot, nodes, options, results)
+                found, planned = rolling.preview(
+                    source, min_isr.applied(snapshot) if min_isr else snapshot, nodes, options, results
+                )
                 document |= planned
             if dry_run or not (stages or nodes):
                 results.say(*["Nothing to do."] * (not stages and not nodes))
@@ -76,13 +79,17 @@ def command(
             if not rollback:
                 journal.record(RECONFIGURE, _remembered(earlier, edits))
             if stages:
-                _tune(cluster, journal, reconfigure.begin(stages, snapshot, cluster.clock.now()))
+                _tune(cluster, journal, reconfigure.begin(stages, min_isr, snapshot, cluster.clock.now()), earlier)
             if nodes:
                 state = roll.begin(nodes, options, record, snapshot, cluster.clock.now())
                 state, signals = rolling.run_roll(cluster, journal, driver, state)
                 results.say(rolling.summary(state, cluster.clock.now() - state.began))
+                if not (stages or state.batches or state.asked):
+                    journal.record(RECONFIGURE, earlier)
                 rolling.require_finished(state, signals, restarts, changed=bool(stages))
                 document["batches"] = state.batches
+            if rollback and not restarts.nodes:
+                journal.record(RECONFIGURE, None)
             results.say(
                 "Every broker has the wanted values."
                 + " Those set live are overrides, which outrank the files." * bool(stages and not rollback)
@@ -113,11 +120,15 @@ def _edits(
     return settings.undoing([edit for edit in earlier.edits if edit.node in nodes], configs)
 
 
-def _inheriting(cluster: Cluster, snapshot: Snapshot, edits: Sequence[Edit]) -> frozenset[str]:
-    if not any(edit.key == MIN_ISR and edit.writes for edit in edits):
-        return frozenset()
+def _new_min_isr(cluster: Cluster, snapshot: Snapshot, edits: Sequence[Edit]) -> NewMinIsr | None:
+    wanted = [int(edit.wanted) for edit in edits if edit.key == MIN_ISR and edit.wanted and edit.writes]
+    if not wanted:
+        return None
     configs = cluster.configs([Resource("topic", name) for name in snapshot.topic], [MIN_ISR])
-    return frozenset(resource.name for resource, found in configs.items() if override(found, MIN_ISR) is None)
+    new = NewMinIsr(max(wanted), frozenset(r.name for r, found in configs.items() if override(found, MIN_ISR) is None))
+    if why := new.objection(snapshot):
+        raise Refused(why)
+    return new
 
 
 def _expected(edits: Sequence[Edit]) -> dict[int, dict[str, str | None]]:
@@ -147,11 +158,17 @@ def _remembered(earlier: Earlier | None, edits: Sequence[Edit]) -> Earlier:
     return Earlier(wanted, tuple(kept.values()))
 
 
-def _tune(cluster: Cluster, journal: Journal, state: reconfigure.Tuning) -> None:
+def _tune(cluster: Cluster, journal: Journal, state: reconfigure.Tuning, earlier: Earlier | None) -> None:
     runner = Runner(cluster, journal.record, narrate)
     with catching_signals(runner.signals):
         state = runner.run(reconfigure.step, state, state.look)
+    if not state.changed:
+        journal.record(RECONFIGURE, earlier)
     if runner.signals:
         raise Interrupted("Interrupted. Run the same command again to carry on.", runner.signals[0])
     if state.halted:
-        raise Unfinished(state.halted) if state.changed else Refused(f"{state.halted} Nothing was changed.")
+        raise (
+            Refused(f"{state.halted} Nothing was changed.")
+            if state.refused and not state.changed
+            else Unfinished(state.halted)
+        )

@@ -1,6 +1,7 @@
 """`rackwise roll`."""
 
 import click
+from msgspec.structs import replace
 
 from rackwise.cli import rolling
 from rackwise.cli.options import changing, confirm, json_flag, option
@@ -94,6 +95,7 @@ def _resumed(
     under_way = tuple(attempt for attempt in earlier.attempts if attempt.stage in ("asked", "proved"))
     outdated_again = restarts.kubernetes and not nodes >= set(earlier.nodes)
     if start_over or outdated_again:
+        under_way = tuple(replace(a, again=start_over and a.node in nodes) for a in under_way)
         nodes = nodes.union(attempt.node for attempt in under_way)
         return nodes, roll.RollRecord(tuple(sorted(nodes)), now, (), under_way)
     if nodes != set(earlier.nodes):

@@ -61,14 +61,14 @@ def command() -> None:
 @click.argument("name")
 @option("--partitions", type=click.IntRange(1, MOST_PARTITIONS), metavar="N", help="How many.")
 @option("--replication-factor", "factor", type=click.IntRange(1, MOST_REPLICAS), metavar="N", help="Replicas of each.")
-@click.option("--config", "settings", type=SETTING, multiple=True, help="A topic config. Repeatable.")
+@click.option("--config", "given_configs", type=SETTING, multiple=True, help="A topic config. Repeatable.")
 @_shared_flags
 def create(
     source: Source,
     name: str,
     partitions: int | None,
     factor: int | None,
-    settings: Sequence[tuple[str, str]],
+    given_configs: Sequence[tuple[str, str]],
     **rest: Any,
 ) -> None:
     """Create a topic.
@@ -78,7 +78,7 @@ def create(
       rackwise topic create orders --partitions 6 --replication-factor 3 \\
           --config min.insync.replicas=2 -b kafka1:9092
     """
-    given, configs = rest["given"], dict(settings)
+    given, configs = rest["given"], dict(given_configs)
     if not re.fullmatch(TOPIC_NAME, name):
         raise BadInput(
             f"{name[:80]!r} is not a topic name. Use up to 249 letters, digits, dots, dashes and underscores."

@@ -27,4 +27,6 @@ def standing(lease: Lease, held_before: bool, waited: float, required: bool = Fa
             return Standing(
                 True, warning=f"Going on without the lease: {lease.detail}. Let nobody else change the cluster."
             )
+        case "pending" if waited >= HANDOVER_SECONDS and not held_before and not required:
+            return Standing(False, warning="Waiting for an answer about the lease.")
     return Standing(False)

@@ -18,7 +18,7 @@ from rackwise.model.observation import Observation
 Slot = tuple[Resource, str]
 Wish = Callable[[str | None], str | None]  # from the original value to the one that is wanted
 REWRITE_SECONDS = 2.0
-REMEMBERED = 6
+MEMORY_SECONDS = 15.0  # for which a read may show a value that we have replaced
 
 
 class Account(Struct, frozen=True):
@@ -26,12 +26,18 @@ class Account(Struct, frozen=True):
     written_at: float | None = None  # when `loan.ours[-1]` was last sent, in this run
     accepted: bool = False
     confirmed: bool = False
+    replaced_at: Mapping[str | None, float] = {}  # for the others of `loan.ours`
+
+    @property
+    def owed(self) -> bool:
+        """One that is paid back stays open for a while, so that a late read is not taken for the operator's value."""
+        return bool(self.loan.ours) and not (self.confirmed and self.loan.ours[-1] == self.loan.original)
 
 
 class Settlement(NamedTuple):
     accounts: dict[Slot, Account]
     changes: dict[Resource, dict[str, str | None]]
-    vanished: list[Slot]  # ours, and confirmed, until somebody deleted them
+    vanished: list[Slot]  # ours, and confirmed, until somebody deleted or reset them
 
 
 def reopened(loans: Iterable[Loan]) -> dict[Slot, Account]:
@@ -65,8 +71,11 @@ def settle(
         if account and slot in answers:
             account = _answered(account, answers[slot])
         if resource in seen.configs:
-            current = override(seen.configs[resource], key)
-            account = _settle(account or Account(Loan(resource, key, current)), wishes.get(slot), current, seen, result)
+            topic = seen.snapshot.topic.get(resource.name) if seen.snapshot and resource.kind == "topic" else None
+            current, topic_id = override(seen.configs[resource], key), topic.id if topic else None
+            if account is None or len({topic_id, account.loan.topic_id} - {None}) > 1:  # or a new topic of that name
+                account = Account(Loan(resource, key, current, topic_id=topic_id))
+            account = _settle(account, wishes.get(slot), current, seen, result)
         elif resource.kind == "topic" and resource in looked:
             account = None  # deleted, and its configs with it
         if account:
@@ -90,16 +99,21 @@ def _settle(
     if current is not None and current != loan.original and current not in loan.ours:
         loan = replace(loan, original=_without_ours(current, loan))
     goal = wish(loan.original) if wish else loan.original
+    age = None if account.written_at is None else seen.now - account.written_at
     if goal == current and (not loan.ours or (account.accepted and loan.ours[-1] == goal)):
-        return replace(account, loan=loan, confirmed=True) if wish else None
-    same = account.written_at is not None and loan.ours[-1] == goal
-    if same and not account.confirmed and seen.now - (account.written_at or 0) < REWRITE_SECONDS:
+        return (
+            replace(account, loan=loan, confirmed=True) if wish or (age is not None and age < MEMORY_SECONDS) else None
+        )
+    same = age is not None and loan.ours[-1] == goal
+    if same and not account.confirmed and (age or 0) < REWRITE_SECONDS:
         return replace(account, loan=loan)
-    if account.confirmed and loan.ours and wish and not current:
+    if same and account.confirmed and wish and current in (None, "", account.loan.original):
         result.vanished.append((loan.resource, loan.key))
     result.changes.setdefault(loan.resource, {})[loan.key] = goal
-    ours = (*(value for value in loan.ours if value != goal), goal)[-REMEMBERED:]
-    return Account(replace(loan, ours=ours), seen.now)
+    # Until a later value has been read back, any write may have been lost, so nothing is forgotten.
+    earlier = {value: account.replaced_at.get(value, seen.now) for value in loan.ours if value != goal}
+    recent = {value: at for value, at in earlier.items() if not account.confirmed or seen.now - at < MEMORY_SECONDS}
+    return Account(replace(loan, ours=(*recent, goal)), seen.now, replaced_at=recent)
 
 
 def _without_ours(current: str, loan: Loan) -> str | None:

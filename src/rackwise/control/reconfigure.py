@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rackwise.control.lease import standing
-from rackwise.control.settings import EVERY_BROKER
+from rackwise.control.settings import EVERY_BROKER, NewMinIsr
 from rackwise.control.throttles import lagging_replicas
 from rackwise.model.action import Action, AlterConfigs, Finish, Look, Notice, TakeLease, Wait
-from rackwise.model.admin import ConfigChanges, Origin, Resource, Scope, Setting, same_value
+from rackwise.model.admin import Cause, ConfigChanges, Origin, Resource, Scope, Setting, same_value
 from rackwise.model.errors import Unreachable
 from rackwise.model.observation import Observation
 from rackwise.model.snapshot import Snapshot
@@ -28,10 +28,12 @@ class Tuning(Struct, frozen=True, kw_only=True):
     since: float
     sent_at: float = 0.0
     lagging: int  # replicas, before any change
+    min_isr: NewMinIsr | None = None
     changed: bool = False
     leased: bool = False
     warned: bool = False
     halted: str | None = None
+    refused: bool = False  # the halt is a no, if nothing was changed
 
     @property
     def look(self) -> Look:
@@ -40,8 +42,10 @@ class Tuning(Struct, frozen=True, kw_only=True):
         return Look(Scope(sizes=False, quorum=False), tuple(changes), keys)
 
 
-def begin(stages: list[ConfigChanges], snapshot: Snapshot, now: float) -> Tuning:
-    return Tuning(stages=tuple(stages), since=now, lagging=lagging_replicas(snapshot) + len(snapshot.down))
+def begin(stages: list[ConfigChanges], min_isr: NewMinIsr | None, snapshot: Snapshot, now: float) -> Tuning:
+    return Tuning(
+        min_isr=min_isr, stages=tuple(stages), since=now, lagging=lagging_replicas(snapshot) + len(snapshot.down)
+    )
 
 
 def step(state: Tuning, seen: Observation) -> tuple[Tuning, list[Action]]:
@@ -52,18 +56,31 @@ def step(state: Tuning, seen: Observation) -> tuple[Tuning, list[Action]]:
     state = replace(
         state, leased=state.leased or seen.lease.state == "held", warned=state.warned or bool(lease.warning)
     )
-    if why := lease.refusal or _trouble(state, seen):
-        return replace(state, halted=why), [*actions, Finish()]
+    if why := (refusal := lease.refusal or _objection(state, seen)) or _trouble(state, seen):
+        return replace(state, halted=why, refused=bool(refusal)), [*actions, Finish()]
     if seen.snapshot is not None and lease.may_start:
         state = _advance(state, seen, seen.snapshot, actions)
     return state, [*actions, Wait(POLL_SECONDS, state.look) if state.stages else Finish()]
 
 
-def _trouble(state: Tuning, seen: Observation) -> str | None:
+def _objection(state: Tuning, seen: Observation) -> str | None:
+    """A new min ISR is held against the very look on which it would be written."""
+    if state.min_isr and seen.snapshot and EVERY_BROKER in state.stages[0] and state.phase != "watching":
+        return state.min_isr.objection(seen.snapshot) or _refusal(seen, Cause.INVALID, Cause.POLICY)
+    return _refusal(seen, Cause.INVALID, Cause.POLICY)
+
+
+def _refusal(seen: Observation, *causes: Cause) -> str | None:
     for result in seen.results:
         for resource, rejection in result.rejected.items():
-            if rejection.final:
+            if rejection.cause in causes:
                 return f"Kafka refused the change for {_named(resource)}: {rejection.message}."
+    return None
+
+
+def _trouble(state: Tuning, seen: Observation) -> str | None:
+    if denial := _refusal(seen, Cause.DENIED):
+        return denial
     for error in (seen.error, *(result.error for result in seen.results)):
         if error and not isinstance(error, Unreachable):
             return str(error)

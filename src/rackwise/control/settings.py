@@ -138,25 +138,33 @@ def undoing(earlier: Sequence[Edit], configs: Configs) -> list[Edit]:
     return edits
 
 
-def require_harmless(edits: Sequence[Edit], snapshot: Snapshot, inheriting: frozenset[str]) -> None:
-    """`inheriting` is the topics without a min ISR of their own."""
+def require_unhidden(edits: Sequence[Edit]) -> None:
     for edit in edits:
         if edit.hidden_by:
             raise Refused(
                 f"A dynamic {edit.hidden_by} would hide the new {edit.key} on broker {edit.node}. Delete that "
                 "override with kafka-configs first."
             )
-    for wanted in {int(edit.wanted) for edit in edits if edit.key == MIN_ISR and edit.wanted and edit.writes}:
+
+
+class NewMinIsr(Struct, frozen=True):
+    value: int
+    topics: frozenset[str]  # those without one of their own
+
+    def applied(self, snapshot: Snapshot) -> Snapshot:
+        topics = (replace(t, min_isr=self.value) if t.name in self.topics else t for t in snapshot.topics)
+        return replace(snapshot, topics=tuple(topics))
+
+    def objection(self, snapshot: Snapshot) -> str | None:
+        then = self.applied(snapshot)
         short = [
             p.id
             for p in snapshot.partitions
-            if p.topic in inheriting
-            and (snapshot.need(p) or 0) <= len(snapshot.live_isr(p)) < min(wanted, len(p.replicas))
+            if (snapshot.need(p) or 0) <= len(snapshot.live_isr(p)) < (then.need(p) or 0)
         ]
         if short:
-            raise Refused(
-                f"A min ISR of {wanted} would stop writes to {words.some(short)}. Wait until they are in sync."
-            )
+            return f"A min ISR of {self.value} would stop writes to {words.some(short)}. Wait until they are in sync."
+        return None
 
 
 def stages(edits: Sequence[Edit]) -> list[ConfigChanges]:

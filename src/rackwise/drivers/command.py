@@ -20,16 +20,17 @@ class CommandDriver:
 
     def __init__(self, restart: Callable[[int], object], places: Places, controllers: frozenset[int]) -> None:
         self._restart, self._places, self._controllers = restart, places, controllers
-        self._jobs, self._closed = Jobs(), set[int]()
+        self._jobs, self._closed = Jobs(), dict[int, bool]()
         self._over = threading.Event()
 
     def observe(self, snapshot: Snapshot | None) -> Mapping[int, NodeReport]:
-        return {n: NodeReport(job=job, port_closed=n in self._closed) for n, job in dict(self._jobs.last).items()}
+        return {n: NodeReport(job=job, port_closed=self._closed.get(n)) for n, job in dict(self._jobs.last).items()}
 
     def perform(self, action: NodeAction) -> Mapping[int, Rejection]:
         for node in action.nodes if isinstance(action, Restart) else ():
-            self._closed.discard(node)
+            self._closed.pop(node, None)
             if node in self._controllers and self._knock(node) is True:
+                self._closed[node] = False
                 threading.Thread(target=self._watch, args=(node,), name=f"port {node}", daemon=True).start()
             self._jobs.start(node, "restart", self._restart)
         return {}
@@ -42,7 +43,7 @@ class CommandDriver:
             if self._over.is_set():
                 return
             time.sleep(KNOCK_SECONDS)
-        self._closed.add(node)
+        self._closed[node] = True
 
     def _knock(self, node: int) -> bool | None:
         """Only a refusal says that nothing listens. Silence may be the network's."""

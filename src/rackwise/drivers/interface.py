@@ -11,7 +11,7 @@ from rackwise.model.snapshot import Snapshot
 
 class Driver(Protocol):
     def observe(self, snapshot: Snapshot | None) -> Mapping[int, NodeReport]:
-        """Report on the nodes. `snapshot` is the one just taken, if the cluster answered."""
+        """Report on the nodes. `snapshot` is the last that was taken; the next follows this, to be the fresher."""
 
     def perform(self, action: NodeAction) -> Mapping[int, Rejection]:
         """Start the action, and return the nodes for which it could not be started."""

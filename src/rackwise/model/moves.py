@@ -60,6 +60,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     max_disk: float = 90
     patience: float = 1800  # seconds without progress, after which the run ends
     undo: bool = False  # a move in flight away from its target is cancelled
+    cancel: bool = False  # nothing but that is done, and it does not wait for the lease
     unattended: bool = False  # nothing is changed without the lease, or that another copy could not put back
 
 
@@ -69,7 +70,8 @@ class Loan(Struct, frozen=True, omit_defaults=True):
     resource: Resource
     key: str
     original: str | None  # None if it had no override
-    ours: tuple[str | None, ...] = ()  # the last few values that we wrote
+    ours: tuple[str | None, ...] = ()  # the values that we wrote lately, which a read may still show
+    topic_id: str | None = None
 
 
 class Ledger(Struct, frozen=True, omit_defaults=True):

@@ -59,7 +59,7 @@ class NodeReport(Struct, frozen=True, kw_only=True):
 
     identity: str | None = None  # changes with each restart
     identity_failure: str | None = None  # why there is none, when there should be
-    port_closed: bool = False  # its port was open when it was last told to restart, and has refused a connection since
+    port_closed: bool | None = None  # since it was told to restart; None unless it was open then
     ready: bool | None = None
     outdated: bool | None = None  # a restart would give it another image or configuration
     stuck: str | None = None  # why it will not start by itself: "unschedulable", "crash-looping"

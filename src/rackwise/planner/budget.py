@@ -13,8 +13,16 @@ from rackwise.planner.problem import Problem
 from rackwise.planner.shares import UNLIMITED
 
 
-def within_budget(problem: Problem, sets: Ints, ceiling: Ints) -> Bools:
-    """The rows to leave as they are."""
+def within_budget(problem: Problem, sets: Ints, repairs: Ints, ceiling: Ints) -> Ints:
+    """The sets of the shorter plan. If not all fits, a repair goes without the moves for balance that came with it."""
+    if not _left_out(problem, sets, ceiling).any():
+        return sets
+    gains = [absent(each, problem.origin).sum(axis=1) for each in (sets, repairs)]
+    sets = np.where((problem.illegal & (gains[0] > gains[1]))[:, None], repairs, sets)
+    return np.where(_left_out(problem, sets, ceiling)[:, None], problem.origin, sets)
+
+
+def _left_out(problem: Problem, sets: Ints, ceiling: Ints) -> Bools:
     request = problem.request
     moves_left = UNLIMITED if request.max_moves is None else request.max_moves
     bytes_left = UNLIMITED if request.max_bytes is None else request.max_bytes

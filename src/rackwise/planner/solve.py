@@ -41,6 +41,12 @@ class Solution:
     bytes_lower_bound: int | None = None
     remainder: Remainder | None = None
 
+    @property
+    def unrepaired(self) -> Bools:
+        rows, found = np.flatnonzero(self.postponed & self.problem.illegal), np.zeros_like(self.postponed)
+        found[rows] = ~any_in_row(self.sets[rows] != self.problem.origin[rows])
+        return found
+
 
 def solve(problem: Problem) -> Solution:
     request, start = problem.request, repaired(problem)
@@ -70,14 +76,14 @@ def solve(problem: Problem) -> Solution:
     fit_disks(problem, layout, None if request.goal == "topic" else found.counts)
     found.sets = _in_place(problem, layout.sets)
     if request.max_moves is not None or request.max_bytes is not None:
-        _cut_short(found)
+        _cut_short(found, start)
     if request.goal == "topic" and (layout.mark() != mark or found.remainder):
         found.lower_bound, found.uneven_topics = 0, int(TopicBands(problem).uneven(found.sets).sum())
     _bound(found, start, price)
     reorderable = problem.free | problem.holds["down"] & ~any_in_row(problem.table.offline)
     if request.goal == "none":
         reorderable = problem.free | reorderable & problem.on(problem.demoted)
-    found.leaders = order_leaders(problem, found.sets, ~reorderable | found.postponed & problem.illegal)
+    found.leaders = order_leaders(problem, found.sets, ~reorderable | found.unrepaired)
     return found
 
 
@@ -144,20 +150,22 @@ def _in_place(problem: Problem, sets: Ints) -> Ints:
     return sets
 
 
-def _cut_short(found: Solution) -> None:
+def _cut_short(found: Solution, start: Ints) -> None:
     problem = found.problem
-    found.postponed = left = within_budget(problem, found.sets, found.disks.ceiling)
-    if left.any():
-        moves = absent(found.sets[left], problem.origin[left]).sum(axis=1)
-        found.remainder = Remainder(int(moves.sum()), int(moves @ problem.size[left]), int(problem.illegal[left].sum()))
-        found.sets[left], found.forced[left] = problem.origin[left], 0
+    whole = absent(found.sets, problem.origin).sum(axis=1)
+    part = within_budget(problem, found.sets, start, found.disks.ceiling)
+    found.postponed = any_in_row(part != found.sets)
+    if found.postponed.any():
+        found.sets, moves = part, whole - absent(part, problem.origin).sum(axis=1)
+        found.remainder = Remainder(int(moves.sum()), int(moves @ problem.size), int(found.unrepaired.sum()))
+        found.forced[found.unrepaired] = 0
 
 
 def _bound(found: Solution, start: Ints, price: Ints) -> None:
     """Bands that the plan misses are widened to where it ends, so that the bound is for plans that do as well."""
     problem, brokers = found.problem, len(price)
     bounds = [found.lower_bound, int(found.forced.sum())]
-    all_legal = not (found.postponed & problem.illegal).any()
+    all_legal = not found.unrepaired.any()
     if found.counts and all_legal:
         reached = found.counts.widened(per_broker(found.sets, brokers))
         if price.any():

@@ -55,6 +55,7 @@ def check(
     notes = [f"Rule {name!r} matches no topic." for name, n in covered.items() if not n]
     if tiered := sorted({topic.name for topic in snapshot.topics if topic.tiered}.intersection(topics)):
         notes.append(f"Tiered storage is on for {words.some(tiered)}. Where it keeps data cannot be seen from here.")
+    notes += audit.conflicts()
     notes += map(audit.rulebook.explain_unmatched, audit.rulebook.unmatched)
     return Verdict(
         groups=tuple(sorted(groups, key=lambda group: group.severity)),
@@ -171,6 +172,17 @@ class Audit:
         if demand.leaders is not None:
             wrong = ~among(demand.leaders, table.brokers)[target[:, 0]]
             yield finding("leader", wrong, f"the preferred leader must match {rule.leader}")
+
+    def conflicts(self) -> list[str]:
+        """Why no placement could meet the rules, for each kind of topic of which that is so."""
+        kinds, table, reasons = self.placement.kinds, self.table, {}
+        for topic in np.unique(kinds.of_topic, return_index=True)[1].tolist() if self.rulebook.demands else ():
+            name = table.topics[topic]
+            factor = self.placement.factor(name, int(self.factor[self._starts[topic]]))
+            duties = [duty for duty in self.placement.duties(name) if duty.binding]
+            if duties and asked(duties, factor, self.rulebook.brokers) is None:
+                reasons[self.placement.obstacle(duties, factor, self.rulebook.brokers).reason] = name
+        return [f"No place is legal for {name}. {reason}" for reason, name in reasons.items()]
 
     def of_emptiness(self, brokers: Collection[int]) -> Iterator[Finding]:
         if strangers := set(brokers) - self.rulebook.brokers:

@@ -108,7 +108,7 @@ class Placement:
             kept = [duty for duty in duties if duty.binding]
             shape = asked(kept, factor, available)
             if shape is None:
-                return self._obstacle(kept, factor, available)
+                return self.obstacle(kept, factor, available)
             for duty in duties:
                 if not duty.binding and (narrower := asked([*kept, duty], factor, available)):
                     kept, shape = [*kept, duty], narrower
@@ -116,7 +116,7 @@ class Placement:
             self._evened[shape] = even_over_racks(shape, self._racks)
         return self._evened[shape]
 
-    def _obstacle(self, duties: list[Duty], factor: int, available: frozenset[int]) -> Obstacle:
+    def obstacle(self, duties: list[Duty], factor: int, available: frozenset[int]) -> Obstacle:
         wanted = words.count(factor, "replica")
         if len(available) < factor:
             return Obstacle((), f"There are only {words.count(len(available), 'broker')} to hold {wanted}.")

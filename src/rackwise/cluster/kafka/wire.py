@@ -146,7 +146,8 @@ def _failure(to: str, error: Exception, protocol: str) -> RackwiseError:
         return Unreachable(f"{to} refused the connection")
     if "unreachable" in text.lower() or "no route" in text.lower():
         return Unreachable(f"{to} has no route")
-    return Unreachable(f"{to} closed the connection (is it a Kafka listener for security.protocol={protocol}?)")
+    mechanism = " and this sasl.mechanism" * protocol.startswith("SASL")
+    return Unreachable(f"{to} closed the connection (is it a listener for security.protocol={protocol}{mechanism}?)")
 
 
 def _request_seconds(connection: Connection) -> float:

@@ -11,7 +11,7 @@ from rackwise.model.admin import Rights
 from rackwise.model.errors import BadInput, Denied, Refused
 from rackwise.model.moves import Ledger, Limits, Move
 from rackwise.model.plan import Change, Plan
-from rackwise.model.snapshot import Partition, PartitionId, Snapshot
+from rackwise.model.snapshot import MOST_REPLICAS, Partition, PartitionId, Snapshot
 from rackwise.safety import moving
 
 
@@ -62,7 +62,7 @@ def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledg
     for partition in chosen:
         order = known.get(partition.id, ())
         back = order if set(order) == set(partition.origin) else partition.origin
-        if partition.replicas != back:
+        if partition.moving or partition.replicas != back:
             moves.append(Move(partition.id, back, back))
     work = _work(moves, snapshot, limits, ledger, [])
     cancelled = {move.id for move in moves}.difference(work.held)
@@ -179,6 +179,7 @@ def _work(moves: list[Move], snapshot: Snapshot, limits: Limits, ledger: Ledger,
         partition, topic = snapshot.partition[move.id], snapshot.topic.get(move.id.topic)
         min_isr = ledger.min_isr.get(move.id.topic) or (topic.min_isr if topic else None)
         spare[move.id] = len(snapshot.live_isr(partition)) - min(min_isr or 1, len(partition.origin))
+        spare[move.id] -= MOST_REPLICAS * 2 * partition.moving  # what is in flight is seen to first
         if partition.moving and partition.target == move.target:
             flying.add(move.id)
         elif why := (

@@ -34,6 +34,9 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     state = turn.state
     if turn.now - state.progress_at >= turn.limits.patience and not state.leaving:
         turn.stop(f"Nothing has progressed for {words.duration(turn.limits.patience)}.", leave=True)
+    if not state.begun:  # the journal is still an earlier run's, as it left it
+        turn.hurry = not state.stopping
+        return
     vet(turn, snapshot)
     wishes = wanted_configs(turn, snapshot)
     kept = {slot: account for slot, account in state.accounts.items() if keeps(turn, slot, wishes)}
@@ -42,9 +45,11 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     state.accounts = settled.accounts | kept
     if settled.vanished:
         state.quiet_until = turn.now + SETTLE_SECONDS
-        resource = settled.vanished[0][0]
+        resource, key = settled.vanished[0]
+        what = "min ISR" if key == throttles.MIN_ISR else "throttle"
         turn.say(
-            f"Something deleted our throttle on {resource.kind} {resource.name}. It is put back, and nothing new "
+            f"Something undid our {what} on {resource.kind} {resource.name}. "
+            "It is put back, and nothing new "
             "starts while that goes on. Strimzi's topic operator does this: pause it for these topics.",
             key="vanished",
         )
@@ -127,10 +132,14 @@ def wanted_configs(turn: Turn, snapshot: Snapshot) -> dict[loans.Slot, loans.Wis
 
 def keeps(turn: Turn, slot: loans.Slot, wishes: Mapping[loans.Slot, loans.Wish]) -> bool:
     """A config that stays as it is: it serves a move that is not ours to touch, or we may not touch anything."""
-    resource = slot[0]
+    (resource, key), snapshot = slot, turn.seen.snapshot
     topics = {change.topic for change in turn.state.bystanders}
-    if resource.name in topics if resource.kind == "topic" else topics:
+    if not turn.state.begun or (resource.name in topics if resource.kind == "topic" else topics):
         return True
+    if key == throttles.MIN_ISR and slot not in wishes and snapshot:
+        few = (p for p in snapshot.partitions if p.moving and len(p.isr or ()) < turn.min_isr.get(resource.name, 0))
+        if any(partition.topic == resource.name for partition in few):
+            return True
     cancelling = any(not flight.move.adding and flight.phase in ("waiting", "sent") for flight in turn.flights.values())
     return (turn.limits.undo and cancelling and slot not in wishes) or (not turn.may_start and bool(turn.flights))
 
@@ -146,10 +155,13 @@ def ready(turn: Turn, flight: Flight, snapshot: Snapshot) -> bool:
 
 def record(turn: Turn) -> None:
     state = turn.state
-    lent = tuple(account.loan for account in state.accounts.values() if account.loan.ours)
+    lent = tuple(account.loan for account in state.accounts.values() if account.owed)
     lowered = {loan.resource.name for loan in lent if loan.key == throttles.MIN_ISR}
     moves = [flight.move for flight in turn.flights.values() if flight.phase != "waiting" or turn.limits.undo]
     flying = (*state.bystanders, *(Change(*move.id, move.target, move.origin) for move in moves))
+    state.min_isr = {
+        t: n for t, n in turn.min_isr.items() if (Resource("topic", t), throttles.MIN_ISR) in state.accounts
+    }
     ledger = Ledger(lent, {topic: n for topic, n in turn.min_isr.items() if topic in lowered}, flying)
     if ledger != state.ledger:
         turn.actions.append(Record(LEDGER, None if ledger == Ledger() else ledger))
@@ -172,7 +184,7 @@ def send(turn: Turn, starting: list[int], snapshot: Snapshot) -> None:
     targets: dict[PartitionId, Replicas | None] = {
         move.id: None if n in turn.cancels else move.target
         for n, move in moves.items()
-        if snapshot.partition[move.id].replicas != move.target
+        if n in turn.cancels or snapshot.partition[move.id].replicas != move.target
     }
     if dirs:
         turn.actions.append(MoveLogDirs(dirs))

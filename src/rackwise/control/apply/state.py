@@ -37,12 +37,14 @@ class Apply(Struct, kw_only=True):
     flights: Mapping[int, Flight] = {}
     accounts: Mapping[loans.Slot, loans.Account] = {}
     ledger: Ledger  # as it was last recorded
+    min_isr: Mapping[str, int] = {}  # the true one, of each topic for which a read may show ours
     bystanders: tuple[Change, ...] = ()
     governor: throttles.Governor | None = None
     look: Look
     total_bytes: int
     copied: int = 0  # by the moves that are done
     changed: bool = False  # some move was sent
+    begun: bool = False  # we have been free to act
     leased: bool = False
     stopping: str | None = None  # why nothing more is started
     turned_away: bool = False  # somebody else has the lease
@@ -60,7 +62,7 @@ class Turn:
     def __init__(self, before: Apply, seen: Observation) -> None:
         self.state, self.seen, self.now, self.limits = replace(before), seen, seen.now, before.limits
         self.status, self.flights = bytearray(before.status), dict(before.flights)
-        self.min_isr = dict(before.ledger.min_isr)
+        self.min_isr = dict(before.min_isr)
         self.absent = moving.silent(seen.snapshot) if seen.snapshot else frozenset()
         self.actions: list[Action] = []
         self.cancels: set[int] = set()

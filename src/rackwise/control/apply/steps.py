@@ -49,6 +49,7 @@ def begin(work: Work, limits: Limits, ledger: Ledger, snapshot: Snapshot, now: f
         flights=flights,
         accounts=loans.reopened(ledger.loans),
         ledger=ledger,
+        min_isr=ledger.min_isr,
         bystanders=work.bystanders,
         governor=throttles.Governor(throttle.least, throttles.lagging_replicas(snapshot), now) if throttle else None,
         look=Look(),
@@ -70,7 +71,7 @@ def step(before: Apply, seen: Observation) -> tuple[Apply, list[Action]]:
 
 def _next_look(state: Apply, now: float) -> Look:
     moves, throttle = [flight.move for flight in state.flights.values()], state.limits.throttle
-    topics = frozenset(move.id.topic for move in moves)
+    topics = frozenset(move.id.topic for move in moves) | {r.name for r, _ in state.accounts if r.kind == "topic"}
     resources = {resource for resource, _ in state.accounts} | {Resource("topic", topic) for topic in topics}
     resources |= {resource for move in moves for resource, _ in throttles.slots(move) if throttle}
     ranged = throttle is not None and throttle.least < throttle.most

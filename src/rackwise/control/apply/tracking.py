@@ -29,7 +29,8 @@ def heed(turn: Turn) -> None:
     if seen.lease.state == "unasked" and turn.status:
         turn.actions.append(TakeLease(create=turn.limits.unattended))
     lease = standing(seen.lease, state.leased, turn.now - state.began, turn.limits.unattended)
-    turn.may_start = lease.may_start or (turn.limits.undo and not turn.state.total_bytes)  # a cancel cannot wait
+    turn.may_start = lease.may_start or turn.limits.cancel or not turn.status
+    state.begun |= turn.may_start
     state.leased |= seen.lease.state == "held"
     if lease.warning and not turn.state.leaving and lease.may_start == turn.may_start:
         turn.say(lease.warning, repeat=False)

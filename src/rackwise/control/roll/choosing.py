@@ -12,6 +12,7 @@ from rackwise.model.action import AlterConfigs
 from rackwise.model.nodes import Follow, Restart, RunHook
 from rackwise.model.snapshot import Snapshot
 from rackwise.planner.batches import Batch, fewest_batches
+from rackwise.safety.moving import with_down
 from rackwise.safety.quorum import active_controller
 from rackwise.safety.stopping import StopRules
 
@@ -37,7 +38,8 @@ def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> 
         turn.progressed()
     else:
         for node in batch:
-            turn.attempts[node] = Attempt(node, "asked", turn.report(node).identity, turn.attempts[node].marker)
+            identity, marker = turn.report(node).identity, turn.attempts[node].marker
+            turn.attempts[node] = Attempt(node, "asked", identity, marker, proof.there(node, snapshot))
         turn.state.settled, turn.thorough = 0, False
         if turn.state.asked != batch:  # asking again is no progress
             turn.state.asked = batch
@@ -57,10 +59,7 @@ def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch
         return ()
     forced = [node for node in pending if node in options.force_nodes and node in unwell]
     for node in stuck + forced:
-        idle = (
-            node in stuck and node not in rules.caught_up and (node in rules.snapshot.down or node not in rules.brokers)
-        )
-        if unwell[node].state != "recovering logs" and (idle or rules.allows([node])):
+        if unwell[node].state != "recovering logs" and _may_go_first(turn, rules.snapshot, node, node in stuck):
             return (node,)
     if awaited := {node: each for node, each in unwell.items() if node not in options.force_nodes or node in pending}:
         turn.wait_for(awaited)
@@ -77,6 +76,17 @@ def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch
         return ()
     batch = _within_budgets(turn, found.batches[0], active_controller(rules.snapshot))
     return batch if rules.allows(batch) else ()
+
+
+def _may_go_first(turn: Turn, snapshot: Snapshot, node: int, stuck: bool) -> bool:
+    """That we cannot reach it does not show that it is down, so it is judged as the cluster lists it."""
+    listed = turn.seen.snapshot or snapshot
+    if stuck and not proof.there(node, listed):
+        return True
+    rules = StopRules(
+        with_down(listed, snapshot.down - {node}), turn.options.force_nodes, turn.options.accept_unavailable
+    )
+    return rules.allows([node])
 
 
 def _cap(turn: Turn) -> int:

@@ -35,26 +35,31 @@ def marked(attempt: Attempt, seen: Observation) -> bool | None:
 
 
 def weighed(attempt: Attempt, seen: Observation) -> Attempt:
-    """A node that left and came back with our marker still on it only paused."""
+    """While our marker may still be on a node, neither its absence nor a new identity is proof alone."""
     node, snapshot, report = attempt.node, seen.snapshot, seen.nodes.get(attempt.node, NodeReport())
-    gone = attempt.seen_gone or report.port_closed or (snapshot is not None and _absent(node, snapshot))
+    marker = marked(attempt, seen)
+    absent = snapshot is not None and report.port_closed is None and _absent(node, snapshot)
+    gone = marker is not True and bool(attempt.seen_gone or report.port_closed or (absent and attempt.seen_there))
+    attempt = replace(
+        attempt, seen_gone=gone, seen_there=attempt.seen_there or bool(snapshot and there(node, snapshot))
+    )
     renewed = None not in (attempt.identity, report.identity) and report.identity != attempt.identity
-    if renewed or marked(attempt, seen) is False or (gone and attempt.marker is None and _may_trust(attempt, report)):
-        return replace(attempt, stage="proved", seen_gone=gone)
-    return replace(attempt, seen_gone=gone)
+    if attempt.marker is not None:
+        proved = marker is False or (renewed and (gone or bool(report.stuck)))
+    else:
+        proved = renewed or (gone and (attempt.identity is None or bool(report.port_closed)))
+    return replace(attempt, stage="proved") if proved else attempt
+
+
+def there(node: int, snapshot: Snapshot) -> bool:
+    return node not in snapshot.down if node in snapshot.broker else node in quorum.caught_up(snapshot)
 
 
 def _absent(node: int, snapshot: Snapshot) -> bool:
-    if node in snapshot.down or snapshot.quorum is None:
-        return node in snapshot.down or node not in snapshot.broker
-    if node in snapshot.broker or node not in quorum.voters(snapshot):
-        return node not in snapshot.broker
+    if node in snapshot.broker or snapshot.quorum is None or node not in quorum.voters(snapshot):
+        return not there(node, snapshot)
     # A new leader knows of no fetch by anyone at first, which says nothing of who is there.
-    return quorum.caught_up_at(snapshot.quorum, node) is not None and node not in quorum.caught_up(snapshot)
-
-
-def _may_trust(attempt: Attempt, report: NodeReport) -> bool:
-    return attempt.identity is None or report.port_closed
+    return quorum.caught_up_at(snapshot.quorum, node) is not None and not there(node, snapshot)
 
 
 def unchanged(attempt: Attempt, seen: Observation) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from rackwise.control.roll import proof
 from rackwise.control.roll.health import Health
@@ -16,7 +17,6 @@ from rackwise.model.snapshot import PartitionId, Snapshot
 
 SETTLED_LOOKS = 2  # one broker's view may be a moment old
 STUCK_SECONDS = 60.0  # a new pod may be unschedulable, or slow to pull, for a moment
-INHERITED_SECONDS = 60.0  # for the command of an earlier run to act
 ELECTING_SECONDS = 60.0
 ELECTIONS_AT_ONCE = 500
 
@@ -29,20 +29,25 @@ def gather_proof(turn: Turn) -> None:
         if attempt.stage == "proved":
             turn.progressed()
         elif job and job.failure:
+            turn.attempts[node] = replace(attempt, lapsed=True)
             turn.halt(f"The restart of node {node} failed: {job.failure}.")
-        elif node in turn.state.inherited and not attempt.seen_gone and turn.seen.snapshot is not None:
+        elif turn.overdue and not (job and job.running):
+            turn.attempts[node] = replace(attempt, lapsed=True)
+        elif node in turn.state.inherited and turn.seen.snapshot and proof.there(node, turn.seen.snapshot):
             _reconsider(turn, node)
 
 
 def _reconsider(turn: Turn, node: int) -> None:
-    if turn.now - turn.state.progress_at < min(INHERITED_SECONDS, turn.options.patience / 2):
+    """The command of a run that was killed lives on, and may yet act. It gets nearly all the time that ours would."""
+    attempt = turn.attempts[node]
+    if not attempt.lapsed and turn.now - turn.state.progress_at < 0.9 * turn.options.patience:
         return
-    if proof.unchanged(turn.attempts[node], turn.seen) and f"again {node}" not in turn.state.said:
+    if proof.unchanged(attempt, turn.seen) and f"again {node}" not in turn.state.said:
         turn.say(f"again {node}", f"The earlier request did not restart node {node}, so it is asked once more.")
-        turn.advance([node], "prepared")
+        del turn.attempts[node]
         turn.state.inherited -= {node}
         turn.progressed()
-    elif turn.attempts[node].marker is None and turn.attempts[node].identity is None:
+    elif attempt.marker is None and attempt.identity is None:
         del turn.attempts[node]
         turn.halt(f"Nothing shows whether the earlier run restarted node {node}. The next run will restart it.")
 
@@ -58,6 +63,13 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
         if attempt.stage == "proved":
             turn.attempts[node] = attempt = proof.stamped(attempt, snapshot)
         job = turn.report(node).job
+        if attempt.stage == "proved" and job and job.failure:
+            turn.halt(f"Node {node} has restarted, but its command failed: {job.failure}.")
+            return
+        if attempt.stage == "proved" and node in state.inherited and turn.report(node).outdated:
+            del turn.attempts[node]  # its pod's template has changed again, so it is still to do
+            state.inherited -= {node}
+            return
         if health[node].state != "serving":
             unwell[node] = health[node]
         elif attempt.stage == "asked":
@@ -95,11 +107,13 @@ def _configured(turn: Turn, nodes: list[int]) -> bool:
 def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
     """Called with no nodes, it only starts the elections."""
     jobs = {node: job for node in closing if (job := turn.report(node).job) and job.task == "after"}
-    if due := _not_leading(snapshot, turn.at("closing")):
+    due = _not_leading(snapshot, turn.at("closing"))
+    electing = due and turn.now - turn.state.progress_at < ELECTING_SECONDS
+    if electing:
         turn.actions.append(Elect(tuple(due[:ELECTIONS_AT_ONCE])))
         if len(due) < turn.state.least.get("elections", len(due) + 1):
             turn.state.least, turn.state.progress_at = {"elections": len(due)}, turn.now
-    if not closing or (due and turn.now - turn.state.progress_at < ELECTING_SECONDS):
+    if not closing or electing:
         return
     if running := [node for node, job in jobs.items() if job.running]:
         if turn.overdue:
@@ -111,8 +125,10 @@ def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
             return
     if due:
         turn.say("elections", f"The preferred leaders of {words.some(due)} did not take over. Going on.")
-    for node in closing:
-        del turn.attempts[node]
+    closing = [node for node in closing if not turn.attempts.pop(node).again]
+    if not closing:
+        turn.progressed()
+        return
     turn.done.update(closing)
     turn.state.batches += (tuple(closing),)
     turn.state.planned = tuple(rest for b in turn.state.planned if (rest := tuple(n for n in b if n not in closing)))

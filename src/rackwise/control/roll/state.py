@@ -37,7 +37,10 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     stage: Stage = "preparing"
     identity: str | None = None  # from before the restart
     marker: Marker | None = None
+    seen_there: bool = False  # when it was asked, or since; only then can it be seen to go
     seen_gone: bool = False
+    lapsed: bool = False  # the command has failed, or has had its time, so it may be given again
+    again: bool = False  # it was for a roll that has been started over, and does not count for this one
     proved_ms: int | None = None  # on the quorum leader's clock; a voter is back once it has fetched since
 
 
