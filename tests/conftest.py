@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.command import Command
 
-pytest_plugins = ["tests.support.needs", "tests.support.live", "tests.support.stage"]
+pytest_plugins = ["tests.support.needs", "tests.support.live", "tests.support.stage", "tests.support.simulating"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

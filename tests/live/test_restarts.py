@@ -151,6 +151,14 @@ def test_a_dynamic_change_restarts_nothing_and_rolls_back(kafka, rackwise, tmp_p
         seconds=10,
     )
     assert pids(kafka) == before
+    for text, status in (
+        ("log.retention.ms=9000000", 0),
+        ("log.retention.ms=8000000", 0),
+        ("log.retention.hours=1", 1),
+    ):
+        (tmp_path / "w").write_text(text)
+        said = rackwise("reconfigure", "w", *at, "--nodes", 1, expect=status).prose
+    assert "A dynamic log.retention.ms would hide the new log.retention.hours" in said
     (tmp_path / "w").write_text("log.retention.byte=5\n")
     assert "Did you mean 'log.retention.bytes'" in rackwise("reconfigure", "w", *at, expect=2).prose
 

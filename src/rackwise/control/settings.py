@@ -81,9 +81,9 @@ def _edit(node: int, key: str, wanted: str | None, settings: Mapping[str, Settin
     override = own.get(Origin.DYNAMIC_DEFAULT if key == MIN_ISR else Origin.DYNAMIC_BROKER)
     filed = own.get(Origin.STATIC, own.get(Origin.DEFAULT))
     edit = Edit(node=node, key=key, effect="unchanged", now=setting.value, wanted=wanted, override=override)
-    for other, each in settings.items():
-        if other != key and each.origin in _DYNAMIC and any(synonym.key == key for synonym in each.synonyms):
-            return replace(edit, effect="hidden", hidden_by=other)
+    for strongest, *others in (each.synonyms for each in settings.values() if each.synonyms):
+        if strongest.key != key and strongest.origin in _DYNAMIC and any(other.key == key for other in others):
+            return replace(edit, effect="hidden", hidden_by=strongest.key)
     if same_value(setting, wanted) and _survives_a_start(key, override, filed):
         return edit
     if setting.read_only or not _survives_a_start(key, wanted, filed):

@@ -90,7 +90,7 @@ def step(before: Watch, seen: Observation) -> tuple[Watch, list[Action]]:
             decision = f"Not repairing: {error}"
         if decision != state.decision and decision:
             actions.append(Notice(decision))
-        state.decision = decision
+        state.decision = decision or (state.decision if state.asked_at is not None else "")
         if state.repair:
             return state, [*actions, Wait(0, state.repair.look)]
         if state.asked_at is not None and seen.lease.state in ("unasked", "pending") and not decision:

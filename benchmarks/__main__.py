@@ -1,0 +1,19 @@
+"""python -m benchmarks [speed] [rivals] [window] [batching] [--largest N]"""
+
+import argparse
+
+from benchmarks import batching, rivals, speed, window
+
+PARTS = {"speed": speed, "rivals": rivals, "window": window, "batching": batching}
+
+parser = argparse.ArgumentParser(usage=__doc__)
+parser.add_argument("parts", nargs="*", help="all by default")
+parser.add_argument("--largest", type=int, default=1_000_000, help="partitions, for speed")
+parser.add_argument("--only", default="", help="the cases of speed whose names hold this")
+options = parser.parse_args()
+for name in options.parts or PARTS:
+    if name not in PARTS:
+        parser.error(f"there is no part {name!r}")
+    print(f"\n## {name}\n")
+    for row in PARTS[name].rows(options):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

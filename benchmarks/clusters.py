@@ -1,0 +1,49 @@
+"""Seeded clusters in three racks, with topics of mixed width and heavy-tailed size."""
+
+from random import Random
+
+from rackwise.model.snapshot import Broker, Partition, Snapshot, Topic
+
+
+def striped(rng: Random, racks: list[list[int]], count: int, factor: int) -> list[tuple[int, ...]]:
+    """As Kafka places them: round a ring in which racks alternate."""
+    ring = [b for row in zip(*(rng.sample(rack, len(rack)) for rack in racks), strict=True) for b in row]
+    start = rng.randrange(len(ring))
+    return [tuple(ring[(start + n + k) % len(ring)] for k in range(factor)) for n in range(count)]
+
+
+def drifted(rng: Random, racks: list[list[int]], count: int, factor: int) -> list[tuple[int, ...]]:
+    """Older brokers are favoured."""
+    return [tuple(r[int(len(r) * rng.random() ** 1.5)] for r in rng.sample(racks, factor)) for _ in range(count)]
+
+
+def scattered(rng: Random, racks: list[list[int]], count: int, factor: int) -> list[tuple[int, ...]]:
+    """With no regard for racks."""
+    brokers = [b for rack in racks for b in rack]
+    return [tuple(rng.sample(brokers, factor)) for _ in range(count)]
+
+
+def skewed(rng: Random, racks: list[list[int]], count: int, factor: int) -> list[tuple[int, ...]]:
+    """The lowest id always leads."""
+    return [tuple(sorted(replicas)) for replicas in striped(rng, racks, count, factor)]
+
+
+def cluster(
+    partitions: int, brokers: int, place=striped, empty: int = 0, factor: int = 3, racks: int = 3, seed: int = 1
+) -> Snapshot:
+    rng, rows, topics = Random(seed), [], []
+    groups = [list(range(first, brokers + 1, racks)) for first in range(1, racks + 1)]
+    used = dict.fromkeys(range(1, brokers + empty + 1), 0)
+    while len(rows) < partitions:
+        topics.append(Topic(f"team{len(topics) % 100}.topic-{len(topics)}", 2))
+        typical = min(rng.lognormvariate(0, 1.5), 40) * 2**30
+        width = min(rng.choice((12, 50, 100, 300)), partitions - len(rows))
+        for n, replicas in enumerate(place(rng, groups, width, factor)):
+            rows.append(
+                Partition(topics[-1].name, n, replicas, replicas, replicas[0], int(typical * rng.uniform(0.7, 1.3)))
+            )
+            for b in replicas:
+                used[b] += rows[-1].size
+    disk = 3 * max(used.values())
+    listed = tuple(Broker(b, f"rack{(b - 1) % racks}", True, disk, disk - n) for b, n in used.items())
+    return Snapshot(cluster_id="benchmark", brokers=listed, topics=tuple(topics), partitions=tuple(rows))

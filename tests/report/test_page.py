@@ -1,0 +1,66 @@
+"""The HTML page, in a real browser."""
+
+import shutil
+from random import Random
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.support.clusters import saved, snapshot
+
+pytestmark = [pytest.mark.slow, pytest.mark.needs("chromium")]
+ODD = "<script>alert(1)</script>"
+CLIPPED = """[...document.querySelectorAll('text')].filter(text => {
+    const own = text.getBoundingClientRect(), frame = text.ownerSVGElement.getBoundingClientRect()
+    return own.left < frame.left - 1 || own.right > frame.right + 1
+}).map(text => text.textContent)"""
+
+
+def grown(brokers, topics, width):
+    rng, racks = Random(1), {b: ("a", "b", ODD)[b % 3] for b in range(1, brokers + 1)}
+    old = [[b for b in range(1, max(3, brokers * 9 // 10 // 3 * 3) + 1) if b % 3 == k] for k in range(3)]
+    rows = {
+        f"topic.number-{n}": [rng.sample([rng.choice(rack) for rack in old], 3) for _ in range(width)]
+        for n in range(topics)
+    }
+    return snapshot(racks, rows | {"thin": [(1,)]}, size=10**9, disk=10**9 * topics * width * 9 // brokers)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-sandbox"])
+
+
+@pytest.mark.parametrize(("brokers", "topics", "width"), [(6, 4, 12), (300, 60, 400)])
+def test_the_page_loads_nothing_fits_and_reads_in_every_medium(browser, rackwise, tmp_path, brokers, topics, width):
+    source = "--snapshot", saved(tmp_path / "s.json", grown(brokers, topics, width))
+    rackwise("plan", *source, "--out", "p.json")
+    rackwise("report", *source, "--plan", "p.json", "--out", "r.html")
+    assert (tmp_path / "r.html").stat().st_size < 1_000_000  # and it grows no further with partitions
+    page, requested, colours = browser.new_page(viewport={"width": 1200, "height": 900}), [], set()
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto((tmp_path / "r.html").as_uri())
+    assert len(requested) == 1 and page.locator("script").count() == 0 and f"Rack {ODD}" in page.inner_text("body")
+    titles = [title.partition(",")[0] for title in page.locator("h2").all_inner_texts()]
+    assert titles == [
+        "Health now",
+        "Replicas",
+        "Leaders",
+        "Disks",
+        "What is copied",
+        "Topics by broker",
+        "Violations",
+        "Restart batches",
+    ]
+    assert page.locator("svg[aria-label^='Replicas:'] .band").count() == brokers
+    for media, scheme in (("screen", "light"), ("screen", "dark"), ("print", "dark")):
+        page.emulate_media(media=media, color_scheme=scheme)
+        colours.add(
+            (media == "print" or scheme == "light", page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        )
+        page.screenshot(path=tmp_path / f"{media}-{scheme}.png", full_page=True)
+    assert colours == {(True, "rgb(255, 255, 255)"), (False, "rgb(20, 24, 29)")}
+    assert page.evaluate(CLIPPED) == []
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -1,0 +1,291 @@
+"""`watch` on the simulated cluster: its decisions, its metrics and its routes."""
+
+import gc
+import json
+import re
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from rackwise import read_policy
+from rackwise.cli.watch import watch_one
+from rackwise.cluster.simulated import SimulatedCluster
+from rackwise.control.watch import WatchOptions
+from rackwise.model.snapshot import Broker, PartitionId
+from rackwise.serve.board import Board
+from rackwise.serve.metrics import METRICS, exposition
+from rackwise.serve.routes import serving
+from tests.support.clusters import ring, snapshot
+from tests.support.servers import ROOT, http
+
+POLICY = 'version: 1\nrules:\n  - {name: "poc \\"1\\"", topics: ["poc_*"], only: [1, 2, 3], factor: {min: 2}}\n'
+VIOLATIONS = "rackwise_violations", 'poc "1"'
+
+
+class Watched:
+    def __init__(self, tmp_path, topics):
+        self.file, self.log = tmp_path / "policy.yaml", []
+        self.file.write_text(POLICY)
+        self.cluster = SimulatedCluster(snapshot("abcabc", topics, size=10**8))
+        self.board = Board("default", 30, partial(read_policy, self.file), self.note, self.cluster.clock.now)
+        self.at = self.cluster.clock.after
+
+    def note(self, line):
+        self.log.append((round(self.cluster.clock.now()), line.removeprefix("default: ")))
+
+    def run(self, seconds, **options):
+        signals = []
+        self.at(seconds, lambda: signals.append(signal.SIGTERM))
+        watch_one(self.cluster, self.board, WatchOptions(**options), signals, paced=False)
+
+    def times(self, text):
+        return [at for at, line in self.log if text in line]
+
+    def metric(self, name, label=None):
+        samples = (
+            s for family in text_string_to_metric_families(exposition([self.board]).decode()) for s in family.samples
+        )
+        return next(
+            (s.value for s in samples if s.name == name and (label is None or label in s.labels.values())), None
+        )
+
+
+@pytest.fixture
+def watched(tmp_path):
+    return Watched(tmp_path, {"poc_a": [(4, 2, 3)] * 3, "other": [(4, 5, 6)]})
+
+
+def test_without_remediate_nothing_changes(watched):
+    watched.run(1000)
+    assert (
+        watched.metric(*VIOLATIONS),
+        watched.metric("rackwise_node_ok_to_stop", "1"),
+        watched.metric("rackwise_up"),
+    ) == (3, 1, 1)
+
+
+def test_repairs_wait_for_the_grace_period_and_keep_to_the_budget(watched):
+    watched.run(4000, remediate=True, grace=100, budget=2)
+    assert (watched.times("grace period"), watched.times("Repairing 2 partitions with 2 moves")) == ([0], [121])
+    assert 3721 <= watched.times("Repairing 1 partition")[0] < 3760 and watched.times(
+        "budget of 2 moves an hour is spent"
+    )
+    assert (watched.metric(*VIOLATIONS), watched.metric("rackwise_repair_moves_total")) == (0, 3)
+    assert not any("throttled" in key for values in watched.cluster.overrides().values() for key in values)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "reason"),
+    [
+        (lambda cluster: cluster.nodes.stop(6), "broker 6 down"),
+        (lambda cluster: cluster.nodes.wedge(6), "replicas out of sync"),
+        (lambda cluster: setattr(cluster.group, "rival", "Ana"), "Ana holds"),
+        (lambda cluster: setattr(cluster.group, "unavailable", "denied"), "lease cannot be had"),
+        (
+            lambda cluster: [
+                cluster.produce(other := PartitionId("other", 0), 10**9),
+                cluster.reassign({other: (1, 5, 6)}),
+            ],
+            "somebody else is moving",
+        ),
+    ],
+)
+def test_nothing_is_repaired_while(watched, trouble, reason):
+    trouble(watched.cluster)
+    watched.run(600, remediate=True, grace=0)
+    assert len(watched.times(reason)) == 1 and not watched.times("Repairing")
+
+
+def test_a_copy_that_loses_the_lease_starts_nothing_more(tmp_path):
+    watched = Watched(tmp_path, {"poc_a": [(4, 2, 3)] * 20})
+    watched.at(4, lambda: setattr(watched.cluster.group, "rival", "Ana"))
+    watched.run(300, remediate=True, grace=0)
+    assert (watched.metric(*VIOLATIONS), watched.metric("rackwise_repairs_total", "unfinished")) == (15, 1)
+    watched.cluster.group.rival = None
+    watched.file.write_text("version: 1")
+    watched.run(100, remediate=True)
+    assert watched.times("Clearing the throttles") and all(
+        r.kind == "topic" and len(v) == 1 for r, v in watched.cluster.overrides().items()
+    )
+
+
+def test_it_backs_off_further_each_time_that_its_work_is_undone(watched):
+    for at in (200, 1400):
+        watched.at(at, lambda: watched.cluster.admin.reassign({PartitionId("poc_a", 0): (4, 2, 3)}))
+    watched.run(3500, remediate=True, grace=0)
+    first, second, third = watched.times("Repairing")
+    assert first < 5 and 1100 < second < 1160 and 3200 < third < 3260
+
+
+def test_rebalancing_follows_brokers_that_join_and_nothing_else(tmp_path):
+    watched = Watched(tmp_path, {"t": [*ring([1, 2, 3], 16), *ring([4, 5, 6], 8)]})
+    watched.at(500, lambda: watched.cluster.nodes.add(Broker(7, "a", True, 10**12, 10**12)))
+    watched.run(2000, remediate=True, rebalance=True, grace=60)
+    assert [560 < at < 600 for at in watched.times("Repairing")] == [True]
+    assert [b.replicas for b in watched.board.last.survey.brokers] == [8, 12, 12, 8, 12, 12, 8]
+
+
+def test_an_unreachable_cluster_is_stale_and_never_compliant(watched):
+    watched.at(40, lambda: watched.cluster.cut_off(1000))
+    watched.run(200)
+    assert (
+        watched.metric("rackwise_up"),
+        watched.metric(*VIOLATIONS),
+        watched.metric("rackwise_last_look_age_seconds") > 150,
+    ) == (0, None, True)
+    with serving([watched.board], "127.0.0.1", 0, None) as port:
+        assert [http(f"http://127.0.0.1:{port}{path}")[0] for path in ("/healthz", "/readyz", "/")] == [200, 503, 503]
+
+
+@pytest.mark.parametrize("broken", ["version: 1\nrules: [", POLICY.replace("[1, 2, 3]", "{rack: z}")])
+def test_a_broken_edit_keeps_the_last_good_policy(watched, broken):
+    watched.at(40, lambda: watched.file.write_text(broken))
+    watched.run(100)
+    assert (watched.metric("rackwise_policy_load_ok"), watched.metric(*VIOLATIONS), len(watched.times("Keeping"))) == (
+        0,
+        3,
+        1,
+    )
+    watched.file.write_text(POLICY.replace("[1,", "[4,"))
+    watched.run(40)
+    assert (watched.metric("rackwise_policy_load_ok"), watched.metric(*VIOLATIONS)) == (1, 0)
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_over_a_thousand_cycles(watched):
+    blocks = []
+    watched.board.log = lambda _: None
+
+    def churn():
+        watched.cluster.admin.delete_topic(f"poc_{len(blocks) - 1}")
+        watched.cluster.admin.create_topic(f"poc_{len(blocks)}", [(4, 5, 6)], {})
+        gc.collect()
+        blocks.append(sys.getallocatedblocks())
+        watched.at(1500, churn)
+
+    churn()
+    watched.run(30 * 1200, remediate=True, grace=0)
+    assert watched.board.repairs["done"] >= 20 and blocks[-1] - blocks[5] < 1000
+
+
+@pytest.fixture
+def post(watched):
+    watched.run(1)
+    with serving([watched.board], "127.0.0.1", 0, None) as port:
+
+        def send(path, body):
+            status, text = http(
+                f"http://127.0.0.1:{port}{path}", body if isinstance(body, bytes | None) else json.dumps(body).encode()
+            )
+            return json.loads(text) if status == 200 and body else status
+
+        yield send
+
+
+def test_a_portal_gets_a_verdict_and_a_legal_assignment(post):
+    answer = post("/admit/topic", {"topic": "poc_b", "partitions": 3, "replication_factor": 3})
+    assert answer["allowed"] and sorted(each[0] for each in answer["assignment"]) == [1, 2, 3]
+    answer = post("/admit/topic", {"topic": "poc_b", "assignment": [[4, 2, 3]]})
+    assert not answer["allowed"] and sorted(answer["assignment"][0]) == [1, 2, 3]
+    assert post("/admit/topic", {"topic": "poc_b", "partitions": 1, "replication_factor": 1})["assignment"] is None
+
+
+def test_what_is_not_a_fair_question_is_turned_away(post):
+    bodies = (
+        b"{",
+        b"[" * 10**5,
+        {"topic": "a b", "partitions": 1, "replication_factor": 1},
+        {"topic": "a"},
+        {"topic": "a", "partitions": 10**9},
+    )
+    assert [post("/admit/topic", body) for body in bodies] == [400] * 5
+    assert (post("/admit/topic", None), post("/nowhere", None), post("/?cluster=other", None), post("/", None)) == (
+        405,
+        404,
+        400,
+        200,
+    )
+    assert post("/admit/topic", b" " * (2**20 + 1)) in (
+        413,
+        0,
+    )  # the connection may be closed before the answer is read
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "old", "refusal"),
+    [
+        ("plain", {"replicas": 1}, None, None),
+        (
+            "poc_b",
+            {"partitions": 6, "replicas": 3},
+            None,
+            "rackwise topic create poc_b --partitions 6 --replication-factor 3`",
+        ),
+        ("poc_b", {}, None, "Set spec.replicas"),
+        ("poc_a", {"partitions": 3, "replicas": 3}, None, None),
+        ("poc_a", {"partitions": 4}, {"partitions": 3}, "rackwise topic grow poc_a --partitions 4`"),
+        ("poc_a", {"replicas": 1}, {"replicas": 3}, "at least 2"),
+        ("poc_a", {"replicas": 1}, {"replicas": 1}, None),
+    ],
+)
+def test_a_kafka_topic_under_review(post, name, spec, old, refusal):
+    new, before = ({"kind": "KafkaTopic", "metadata": {"name": name}, "spec": each} for each in (spec, old))
+    response = post("/admit/kafkatopic", {"request": {"uid": "7", "object": new, "oldObject": old and before}})[
+        "response"
+    ]
+    assert (response["uid"], response["allowed"]) == ("7", refusal is None)
+    assert refusal is None or refusal in response["status"]["message"]
+
+
+def test_the_dashboard_and_alerts_use_only_metrics_that_exist():
+    text = (ROOT / "deploy" / "dashboard.json").read_text() + (ROOT / "deploy" / "alerts.yaml").read_text()
+    assert {name.removesuffix("_total") for name in re.findall(r"rackwise_(\w+)", text)} <= METRICS.keys()
+
+
+@pytest.mark.needs("promtool")
+@pytest.mark.parametrize(
+    ("alert", "series", "labels"),
+    [
+        ("RackwiseAbsent", {"other": 1}, {}),
+        ("RackwiseStale", {'rackwise_up{cluster="c"}': 0}, {"cluster": "c"}),
+        ("RackwisePolicyBroken", {'rackwise_policy_load_ok{cluster="c"}': 0}, {"cluster": "c"}),
+        (
+            "KafkaPlacementViolated",
+            {'rackwise_violations{cluster="c",rule="r",severity="error"}': 2},
+            {"cluster": "c", "rule": "r"},
+        ),
+        (
+            "KafkaPartitionsUnwritable",
+            {'rackwise_partitions_short{cluster="c"}': 1, 'rackwise_partitions_offline{cluster="c"}': 0},
+            {"cluster": "c"},
+        ),
+        ("KafkaNodeCannotStop", {'rackwise_node_ok_to_stop{cluster="c",node="1"}': 0}, {"cluster": "c"}),
+        (
+            "RackwiseRepairUnfinished",
+            {'rackwise_repairs_total{cluster="c",outcome="unfinished"}': "0+1"},
+            {"cluster": "c"},
+        ),
+    ],
+)
+def test_each_alert_fires_in_time_and_not_at_once(alert, series, labels, tmp_path):
+    rules = ROOT / "deploy" / "alerts.yaml"
+    rule = next(rule for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"] if rule["alert"] == alert)
+    summary = rule["annotations"]["summary"].replace("{{ $labels.cluster }}", "c").replace("{{ $labels.rule }}", "r")
+    fired = [{"exp_labels": labels | rule["labels"], "exp_annotations": {"summary": summary}}]
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": f"{value}x70"} for name, value in series.items()],
+        "alert_rule_test": [
+            {"eval_time": at, "alertname": alert, "exp_alerts": alerts} for at, alerts in (("0m", []), ("65m", fired))
+        ],
+    }
+    (tmp_path / "t.yaml").write_text(json.dumps({"rule_files": [str(rules)], "tests": [test]}))
+    ran = subprocess.run(
+        ["promtool", "test", "rules", tmp_path / "t.yaml"], capture_output=True, text=True, check=False
+    )
+    assert ran.returncode == 0, ran.stdout + ran.stderr
