@@ -17,7 +17,7 @@ from rackwise.formats.snapshot import encode_snapshot
 from rackwise.sandbox.distribution import cache_folder, find_distribution
 
 HERE = Path(__file__).parent
-KAFKA_UTILS = "kafka-utils==4.0.0"
+KAFKA_UTILS = "kafka-utils==4.1.0"
 PATIENCE_SECONDS = 300
 
 

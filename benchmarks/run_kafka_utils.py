@@ -1,4 +1,4 @@
-"""run_kafka_utils.py LIBRARY SNAPSHOT ANSWER [REMOVE...]: what its `decommission` and `rebalance` do. Prints seconds."""
+"""run_kafka_utils.py LIBRARY SNAPSHOT ANSWER [REMOVE...]: its `decommission` and `rebalance`. Prints seconds."""
 
 import argparse
 import json

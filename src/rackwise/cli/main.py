@@ -115,4 +115,6 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)  # a large snapshot is millions of objects, and none of them is in a cycle
     signal.signal(signal.SIGTERM, _terminated)
     alias = ["topicmappr"] if Path(sys.argv[0]).name == "topicmappr" else []
-    sys.exit(run([*alias, *sys.argv[1:]]))
+    status = run([*alias, *sys.argv[1:]])
+    gc.freeze()  # nor need they be freed one by one on the way out
+    sys.exit(status)

@@ -100,17 +100,7 @@ def _completed(snapshot: Snapshot) -> Snapshot:
 
 
 def _checked(snapshot: Snapshot, name: str) -> Snapshot:
-    unusual = [
-        p
-        for p in snapshot.partitions
-        if p.isr != p.replicas
-        or p.leader != p.replicas[0]
-        or p.adding
-        or p.removing
-        or p.offline
-        or p.log_dirs
-        or p.sizes
-    ]
+    unusual = snapshot.table.unusual.values()
     for partition in unusual:
         if fault := _fault(partition):
             raise BadInput(f"{name}: in partition {partition.id}, {fault}. Correct it.")

@@ -20,6 +20,7 @@ class PartitionObstacle(Struct, frozen=True, kw_only=True):
     left: int  # live in-sync replicas without those nodes
     need: int
     factor: int
+    min_isr: int
     out_of_sync: tuple[int, ...] = ()  # brokers whose replica does not count
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from itertools import chain, compress, count
-from operator import attrgetter, ne
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,10 @@ class Table:
     @cached_property
     def leader(self) -> Ints:
         """The index of the broker that leads now; NONE if there is none, or if that is unknown."""
-        return self.indexes(self._numbers("leader"))
+        leaders = self.replicas[:, 0].copy()
+        given = [p.leader if type(p.leader) is int else NONE for p in self.unusual.values()]
+        leaders[self._unusual_rows] = self.indexes(np.array(given, np.int64))
+        return leaders
 
     @cached_property
     def min_isr(self) -> Ints:
@@ -111,7 +114,9 @@ class Table:
 
     @cached_property
     def isr_known(self) -> Bools:
-        return np.array([isr is not None for isr in self._field("isr")], np.bool_)[self._order]
+        known = np.ones(len(self), np.bool_)
+        known[self._unusual_rows] = [partition.isr is not None for partition in self.unusual.values()]
+        return known
 
     @cached_property
     def live(self) -> Bools:
@@ -121,7 +126,7 @@ class Table:
     @cached_property
     def in_sync(self) -> Bools:
         """For each slot of `replicas`: live and known to be in sync."""
-        return self._slots("isr", usually=self._field("replicas")) & self.live
+        return self._slots("isr", at_rest=True) & self.live
 
     @cached_property
     def adding(self) -> Bools:
@@ -164,19 +169,32 @@ class Table:
         except TypeError:
             return np.array([n if type(n) is int else NONE for n in values], np.int64)[self._order]
 
-    def _slots(self, name: str, usually: list[Replicas] | None = None) -> Bools:
-        """Which slots of `replicas` hold a broker that this field lists. It is usually empty, or else all of them."""
-        lists = self._field(name)
-        found = np.full(self._ids.shape, usually is not None)
-        unusual = list(compress(count(), lists if usually is None else map(ne, lists, usually)))
-        if unusual:
-            rows = self._row_of[unusual]
-            members = padded([lists[n] or () for n in unusual])
+    @cached_property
+    def unusual(self) -> dict[int, Partition]:
+        """By place in the snapshot, all but those at rest: wholly in sync, led by their first replica, and no more."""
+        return {
+            n: p
+            for n, p in enumerate(self._snapshot.partitions)
+            if p.isr != p.replicas
+            or p.leader != p.isr[0]
+            or p.adding
+            or p.removing
+            or p.offline
+            or p.log_dirs
+            or p.sizes
+        }
+
+    def _slots(self, name: str, at_rest: bool = False) -> Bools:
+        """Which slots of `replicas` hold a broker that this field lists."""
+        found = np.full(self._ids.shape, at_rest)
+        lists = list(map(attrgetter(name), self.unusual.values()))
+        if at_rest or any(lists):
+            rows, members = self._unusual_rows, padded([each or () for each in lists])
             found[rows] = np.logical_or.reduce([self._ids[rows] == column[:, None] for column in members.T])
         return np.asarray(found & self.present)
 
     @cached_property
-    def _row_of(self) -> Ints:
+    def _unusual_rows(self) -> Ints:
         rows = np.empty_like(self._order)
         rows[self._order] = np.arange(len(rows))
-        return rows
+        return rows[list(self.unusual)]

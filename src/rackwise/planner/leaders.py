@@ -21,6 +21,8 @@ from rackwise.planner.spread import ranks, scramble
 class Leaders:
     """A network in which a partition's load is on one of its candidates, for free on its `home`."""
 
+    samples = False
+
     def __init__(self, candidates: Ints, home: Ints, first: Ints, brokers: int) -> None:
         """A row without candidates stays with `first`. So does any other to begin with, unless its home is one."""
         self.candidates, self.home = candidates, home

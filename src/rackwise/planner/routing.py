@@ -21,6 +21,8 @@ from rackwise.model.table import Bools, Ints
 class Network(Protocol):
     """A swap from u to v is admitted when it costs no more than price[v] - price[u]."""
 
+    samples: bool  # its edges are not always exact
+
     @property
     def load(self) -> Ints: ...
 
@@ -61,7 +63,7 @@ class Router:
                 return False
             self.choosy = False
         else:
-            self._known = _Knowledge(self._known + 1)
+            self._known = _Knowledge(self._known + 1) if self.network.samples else _Knowledge.EXACT
         for giver in np.flatnonzero(self._within).tolist():
             edges = self.network.edges(giver, self.price, self._known is _Knowledge.EXACT)
             self._capacity[giver] = edges * self._within

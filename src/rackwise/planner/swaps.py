@@ -17,6 +17,8 @@ class TieBreak(Protocol):
 
 
 class Swaps:
+    samples = True
+
     def __init__(self, layout: Layout, tie_break: TieBreak) -> None:
         self.layout, self.tie_break = layout, tie_break
         self.load = layout.count

@@ -38,9 +38,10 @@ def reason(obstacle: Obstacle) -> str:
 
 def remedy(obstacle: Obstacle) -> str:
     match obstacle:
-        case PartitionObstacle(kind="factor", partition=partition, factor=factor):
+        case PartitionObstacle(kind="factor", partition=partition, min_isr=min_isr):
+            factor = min_isr + 1
             return (
-                f"Raise its factor with `rackwise plan --topics {partition.topic} --replication-factor {factor + 1}`, "
+                f"Raise its factor with `rackwise plan --topics {partition.topic} --replication-factor {factor}`, "
                 f"or accept failed writes with --accept-unavailable {partition.topic}."
             )
         case PartitionObstacle(kind="catching_up", nodes=nodes):

@@ -134,6 +134,7 @@ class StopRules:
             left=int((in_sync & ~stopping).sum()),
             need=need,
             factor=factor,
+            min_isr=int(table.min_isr[row]),
             out_of_sync=tuple(sorted(table.ids(replicas[~in_sync]))),
         )
 

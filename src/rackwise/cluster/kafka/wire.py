@@ -39,7 +39,7 @@ class Wire:
             "receive_message_max_bytes": LARGEST_ANSWER,
             "request_timeout_ms": self.request_seconds * 1000,
         }
-        self._loop = NetworkSelector()
+        self._loop, self._admitted = NetworkSelector(), False
         self._links: dict[str, tuple[Any, Any]] = {}  # address: (manager, connection)
 
     def first_to_answer(self, addresses: Sequence[str], role: str) -> str:
@@ -114,6 +114,7 @@ class Wire:
             self._links[to] = manager, connection
         manager, connection = self._links[to]
         await manager.wait_for(connection.init_future, CONNECT_SECONDS * 1000)
+        self._admitted = True
         return connection
 
     def _forget(self, known: str) -> None:
@@ -123,6 +124,15 @@ class Wire:
     def _explain(self, to: str, error: Exception, request: Any = None) -> RackwiseError:
         if isinstance(error, errors.IncompatibleBrokerVersion | errors.UnsupportedVersionError) and request:
             return Unsupported(f"{to} does not offer {type(request).__name__.removesuffix('Request')}")
+        # A broker hangs up right after it refuses a login, and kafka-python may see that before it reads the reason.
+        greeted = to in self._links and self._links[to][1].broker_version_data is not None
+        if (
+            greeted
+            and not self._admitted
+            and "sasl_mechanism" in self._options
+            and type(error) is errors.KafkaConnectionError
+        ):
+            error = errors.SaslAuthenticationFailedError()
         self._forget(to)
         return error if isinstance(error, RackwiseError) else _failure(to, error, self._options["security_protocol"])
 
