@@ -65,7 +65,7 @@ def command_paths(group=root, path=()):
             yield from command_paths(command, (*path, name))
 
 
-@pytest.mark.parametrize("path", command_paths(), ids=" ".join)
+@pytest.mark.parametrize("path", list(command_paths()), ids=" ".join)
 def test_every_help_has_an_example_and_fits(rackwise, path):
     out = rackwise(*path, "--help").out
     assert f"rackwise {' '.join(path)}" in out.partition("Example")[2] and max(map(len, out.splitlines())) <= 80

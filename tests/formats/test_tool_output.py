@@ -142,6 +142,8 @@ ROW = '{"topic": "t", "partition": 0, "replicas": [1, 2]'
     ("text", "sentence"),
     [
         ("", "is empty"),
+        ('{"partitions": [{"topic": "t ", "partition": 0, "replicas": [1]}]}', "'t ' has blanks around it"),
+        (f'{{"partitions": [{ROW}, "size": NaN}}]}}', "at partitions[0].size"),
         ("hello", "is not a snapshot"),
         (
             '{"partitions": [{"topic": "t", "partition": 0}]}',

@@ -21,7 +21,7 @@ class Document(NamedTuple):
 
 def documents(text: str, name: str) -> Iterator[Document]:
     """Each object that opens a line."""
-    decoder, end = json.JSONDecoder(object_pairs_hook=_without_repeats), 0
+    decoder, end = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=str), 0
     while opening := _OPENING.search(text, end):
         where = f"{name}, line {text.count(chr(10), 0, opening.start()) + 1}"
         try:
@@ -44,7 +44,9 @@ def converted(value: object, kind: type[Kind], where: str) -> Kind:
         return msgspec.json.decode(json.dumps(value), type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         problem, _, path = str(error).replace("`", "").partition(" - at $.")
-        raise BadInput(f"{where}{path and ', at '}{path}: {problem[:1].lower()}{problem[1:]}. Correct it.") from None
+        raise BadInput(
+            f"{where}{path and ', at '}{path}: {problem.replace('Expected', 'expected').replace('Object', 'object')}. Correct it."
+        ) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

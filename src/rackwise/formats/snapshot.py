@@ -1,5 +1,6 @@
 """Snapshots, read from whatever an operator has and written as one JSON file."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import UNSET, structs
 
 from rackwise.formats.files import FilePath, as_text, name_of, read_bytes
+from rackwise.model.admin import TOPIC_NAME
 from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import MOST_BROKERS, Broker, Partition, Snapshot, Topic
 
@@ -110,12 +112,24 @@ def _checked(snapshot: Snapshot, name: str) -> Snapshot:
     if fault := _repeat(snapshot):
         raise BadInput(f"{name}: {fault}. Keep one.")
     table = snapshot.table
+    if odd := [topic for topic in {*table.topics, *snapshot.topic} if not re.fullmatch(TOPIC_NAME, topic)]:
+        snapshot = _with_doubt(
+            snapshot, min(odd, key=lambda topic: (topic.strip() == topic and topic.isprintable(), topic)), name
+        )
     if len(table.brokers) > MOST_BROKERS or table.size.sum(dtype=float) * table.replicas.shape[1] > MOST_BYTES:
         raise BadInput(f"{name} is past the limits of {MOST_BROKERS:,} brokers and an exbibyte. Check its numbers.")
     for broker in snapshot.brokers:
         if broker.total_bytes is not None and (broker.free_bytes or 0) > broker.total_bytes:
             raise BadInput(f"{name}: broker {broker.id} has more free_bytes than total_bytes. Correct it.")
     return snapshot
+
+
+def _with_doubt(snapshot: Snapshot, topic: str, name: str) -> Snapshot:
+    """A name that only looks like another would slip past that one's rules."""
+    if topic.strip() != topic or not topic.isprintable():
+        raise BadInput(f"{name}: the topic name {topic!r} has blanks around it, or unseen characters. Correct it.")
+    doubt = f"{topic!r} is not a name that Kafka allows, so rules meant for that topic may miss it."
+    return structs.replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, doubt))))
 
 
 def _fault(partition: Partition) -> str | None:

@@ -55,7 +55,7 @@ def check(
     notes = [f"Rule {name!r} matches no topic." for name, n in covered.items() if not n]
     if tiered := sorted({topic.name for topic in snapshot.topics if topic.tiered}.intersection(topics)):
         notes.append(f"Tiered storage is on for {words.some(tiered)}. Where it keeps data cannot be seen from here.")
-    notes += audit.conflicts()
+    notes += [*audit.conflicts(), *snapshot.unknown]
     notes += map(audit.rulebook.explain_unmatched, audit.rulebook.unmatched)
     return Verdict(
         groups=tuple(sorted(groups, key=lambda group: group.severity)),
