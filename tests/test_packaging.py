@@ -80,3 +80,12 @@ def test_version_and_completion():
 def test_help_loads_nothing_heavy():
     loaded = call(sys.executable, "-X", "importtime", "-m", "rackwise", "--help")
     assert not any(f" {module}\n" in loaded for module in ("numpy", "kafka", "yaml", "jinja2"))
+
+
+def test_a_closed_pipe_and_a_plain_locale_change_nothing(tmp_path):
+    (tmp_path / "s.json").write_text('{"brokers": [{"id": 1, "rack": "\\u00e9"}], "partitions": []}')
+    command = [*PROGRAM, "status", "--snapshot", tmp_path / "s.json"]
+    assert "\\xe9" in call(*command, env={"PYTHONIOENCODING": "ascii"})
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

@@ -44,9 +44,8 @@ def converted(value: object, kind: type[Kind], where: str) -> Kind:
         return msgspec.json.decode(json.dumps(value), type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         problem, _, path = str(error).replace("`", "").partition(" - at $.")
-        raise BadInput(
-            f"{where}{path and ', at '}{path}: {problem.replace('Expected', 'expected').replace('Object', 'object')}. Correct it."
-        ) from None
+        problem = re.sub(r"^[A-Z](?=[a-z])", lambda initial: initial[0].lower(), problem)
+        raise BadInput(f"{where}{path and ', at '}{path}: {problem}. Correct it.") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import stat
 import sys
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import IO, TextIO
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput
@@ -126,7 +126,7 @@ def _not_text(path: FilePath) -> BadInput:
 def write_whole(path: FilePath, content: bytes, mode: int = 0o666) -> None:
     """Replace the file in one step, durably; `-` is standard output. A link is followed, a pipe just written to."""
     if path == "-":
-        sys.stdout.buffer.write(content)
+        write_stream(sys.stdout, content)
         return
     try:
         if Path(path).exists() and not Path(path).is_file():
@@ -135,6 +135,16 @@ def write_whole(path: FilePath, content: bytes, mode: int = 0o666) -> None:
             _replace(Path(path).resolve(), content, mode)
     except OSError as error:
         raise BadInput(f"Cannot write {os.fspath(path)}: {error.strerror}. Choose another path.") from error
+
+
+def write_stream(stream: TextIO, content: bytes) -> None:
+    """A reader that has gone, as `head` does, changes neither the work nor the exit status."""
+    try:
+        stream.flush()
+        stream.buffer.write(content)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _replace(target: Path, content: bytes, mode: int) -> None:

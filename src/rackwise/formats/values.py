@@ -3,7 +3,8 @@
 import re
 from decimal import Decimal
 
-LARGEST_ID = 2**31 - 1  # of a broker or a partition: Kafka keeps them in 32 bits
+from rackwise.model.snapshot import LARGEST_ID
+
 LARGEST_SIZE = 2**63 - 1
 MOST_IDS = 100_000  # in one list
 LONGEST_DAYS = 366

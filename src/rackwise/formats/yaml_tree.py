@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import yaml
 
 from rackwise.formats.files import LARGEST_SETTINGS, FilePath, name_of, read_text
-from rackwise.formats.values import LARGEST_ID
 from rackwise.model.errors import BadInput
+from rackwise.model.snapshot import LARGEST_ID
 from rackwise.model.words import some, suggestion
 
 DEEPEST = 32

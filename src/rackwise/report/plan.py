@@ -5,7 +5,7 @@ from statistics import pstdev
 
 from rackwise.model import words
 from rackwise.model.proposal import BrokerOutcome, Figure, Held, Proposal
-from rackwise.report.terminal import columns, wrap
+from rackwise.report.terminal import WIDTH, columns, wrap
 
 _WAYS_OUT = {
     "moving": "they are already moving. Wait for them, or stop them with `rackwise cancel`",
@@ -91,12 +91,17 @@ def _table(brokers: Sequence[BrokerOutcome]) -> list[str]:
                 "{}-{}".format(*b.replicas.band) if b.replicas.band else "",
                 _change(b.leaders),
                 _change(b.bytes, words.size) if b.bytes else "",
-                _change(Figure(*map(round, b.disk_percent))) if b.disk_percent else "",  # type: ignore[arg-type]
+                _change(Figure(round(b.disk_percent[0]), round(b.disk_percent[1]))) if b.disk_percent else "",
                 str(b.peers.after),
             ]
         )
-    used = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
-    return columns([[row[n] for n in used] for row in rows], "".join("<<>>>>>>"[n] for n in used))
+
+    def part(*wanted: int) -> list[str]:
+        used = [n for n in wanted if not n or any(row[n] for row in rows[1:])]
+        return columns([[row[n] for n in used] for row in rows], "".join("<<>>>>>>"[n] for n in used))
+
+    whole = part(*range(8))
+    return whole if len(whole[0]) <= WIDTH else [*part(0, 1, 2, 3, 4, 7), "", *part(0, 5, 6)]
 
 
 def _evenness(proposal: Proposal) -> Iterator[str]:

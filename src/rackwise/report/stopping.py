@@ -1,5 +1,6 @@
 """Why nodes may not stop, in words and as JSON."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
@@ -39,10 +40,10 @@ def reason(obstacle: Obstacle) -> str:
 def remedy(obstacle: Obstacle) -> str:
     match obstacle:
         case PartitionObstacle(kind="factor", partition=partition, min_isr=min_isr):
-            factor = min_isr + 1
+            factor, topic = min_isr + 1, shlex.quote(partition.topic)
             return (
-                f"Raise its factor with `rackwise plan --topics {partition.topic} --replication-factor {factor}`, "
-                f"or accept failed writes with --accept-unavailable {partition.topic}."
+                f"Raise its factor with `rackwise plan --topics {topic} --replication-factor {factor}`, "
+                f"or accept failed writes with --accept-unavailable {topic}."
             )
         case PartitionObstacle(kind="catching_up", nodes=nodes):
             return f"Wait for it to catch up; if it is wedged, pass --force-node {words.ids(nodes)}."

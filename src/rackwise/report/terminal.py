@@ -3,8 +3,11 @@
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 import msgspec
+
+from rackwise.formats.files import write_stream, write_whole
 
 WIDTH = 80
 _CONTROL = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
@@ -42,19 +45,20 @@ def bar(value: float, full: float, width: int) -> str:
 
 def show(lines: Iterable[str]) -> None:
     """Print a result."""
-    sys.stdout.writelines(printable(line) + "\n" for line in lines)
-    sys.stdout.flush()
+    _write(sys.stdout, lines)
 
 
 def show_json(document: object) -> None:
-    sys.stdout.write(msgspec.json.format(msgspec.json.encode(document), indent=2).decode() + "\n")
-    sys.stdout.flush()
+    write_whole("-", msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n")
 
 
 def note(*lines: str) -> None:
     """Print progress or a warning, a line for each argument."""
-    sys.stderr.writelines(printable(line) + "\n" for line in lines)
-    sys.stderr.flush()
+    _write(sys.stderr, lines)
+
+
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    write_stream(stream, "".join(printable(line) + "\n" for line in lines).encode(stream.encoding, "backslashreplace"))
 
 
 class Results:

@@ -36,6 +36,8 @@ from rackwise.model.moves import Ledger, Limits, Status
 from rackwise.model.observation import Observation
 from rackwise.model.snapshot import Snapshot
 
+LONGEST_POLL_SECONDS = 5.0
+
 
 def begin(work: Work, limits: Limits, ledger: Ledger, snapshot: Snapshot, now: float) -> Apply:
     lanes, queue = window.line_up(work.moves, work.urgency)
@@ -93,7 +95,16 @@ def _end(turn: Turn) -> tuple[Apply, list[Action]]:
     if len(seen.signals) > 1 or (state.closing_at is not None and _closed(turn, state.closing_at)):
         return state, [*turn.actions, Finish()]
     hurry = turn.hurry or state.closing_at is not None
-    return state, [*turn.actions, Wait(HURRY_SECONDS if hurry and not seen.error else POLL_SECONDS, state.look)]
+    return state, [*turn.actions, Wait(HURRY_SECONDS if hurry and not seen.error else _pause(turn), state.look)]
+
+
+def _pause(turn: Turn) -> float:
+    """Look less often while the throttle lets no move end soon."""
+    rate, flights = turn.rate(), turn.flights.values()
+    if not rate or turn.min_isr or not flights or any(flight.phase != "moving" for flight in flights):
+        return POLL_SECONDS
+    soonest = min(flight.move.bytes - flight.copied for flight in flights) / rate
+    return min(max(soonest / 4, POLL_SECONDS), LONGEST_POLL_SECONDS)
 
 
 def _closed(turn: Turn, since: float) -> bool:
