@@ -3,6 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
+from rackwise.formats.journal import FileJournal
+from rackwise.model.moves import LEDGER, Ledger
+from rackwise.model.plan import Change
 from rackwise.model.snapshot import LogDir, PartitionId
 from tests.support.clusters import snapshot
 from tests.support.operating import reassignment
@@ -22,12 +25,13 @@ def with_dirs(cluster):
         ("Alter", None, [], "Alter on the cluster"),
         ("AlterConfigs", None, [], "AlterConfigs on the cluster"),
         ("AlterConfigs", "t", ["--throttle", "none"], "AlterConfigs on topic t"),
+        ("AlterConfigs", "u", [], "AlterConfigs on topic u"),
     ],
 )
 def test_a_missing_acl_is_found_before_anything_moves(rackwise, simulate, tmp_path, operation, topic, flags, sentence):
-    cluster = simulate(snapshot("abc", {"t": [(1,)]}))
+    cluster = simulate(snapshot("abc", {"t": [(1,)], "u": [(1, 3)]}))
     cluster.denied.add((operation, topic))
-    said = rackwise("apply", reassignment(tmp_path / "p.json", "t", (2,)), *AT, *flags, expect=3).err
+    said = rackwise("apply", reassignment(tmp_path / "p.json", topic or "t", (2, 3)), *AT, *flags, expect=3).err
     assert f"Nothing was changed, as these credentials lack the ACL {sentence}." in said
 
 
@@ -49,8 +53,8 @@ def test_log_dirs_are_checked_honoured_and_throttled(rackwise, simulate, tmp_pat
             wanted in ("any", found) for wanted, found in zip(dirs, cluster.truth().partition[T0].log_dirs, strict=True)
         )
         assert rackwise("apply", plan, *AT, "--json").json["partitions"][0]["outcome"] == "already done"
-        if dirs == ["/b", "/b"]:
-            assert {name for name, key in seen if "log.dirs" in key} == {"1"}
+        assert {name for name, key in seen if "log.dirs" in key} == {"3" if dirs[0] == "any" else "1"}
+        seen.clear()
 
 
 def test_another_tools_file_rolls_back_to_where_it_first_started(rackwise, simulate, tmp_path):
@@ -88,3 +92,33 @@ def test_cancelling_one_topic_leaves_the_others_their_throttles(rackwise, simula
     }
     rackwise("cancel", *AT)
     assert not any("throttled" in key for values in cluster.overrides().values() for key in values)
+
+
+def test_a_lost_request_for_a_log_dir_is_made_again(rackwise, simulate, tmp_path, monkeypatch):
+    cluster, asked = simulate(with_dirs(snapshot("abc", {"t": [(1, 2)]}))), []
+    real = cluster.move_log_dirs
+    monkeypatch.setattr(cluster, "move_log_dirs", lambda dirs: asked.append(dirs) or (real(dirs) if asked[1:] else {}))
+    other = "/a" if cluster.truth().partition[T0].log_dirs[0] == "/b" else "/b"
+    rackwise("apply", reassignment(tmp_path / "p.json", "t", (1, 2), log_dirs=[other, "any"]), *AT)
+    assert asked == [{(T0, 1): other}] * 2
+
+
+def test_a_cancel_that_was_cut_short_still_restores_the_order(rackwise, simulate):
+    cluster = simulate(snapshot("abca", {"t": [(3, 2, 1)]}))
+    FileJournal("test").record(LEDGER, Ledger(flying=(Change("t", 0, (4, 3, 2), (1, 2, 3)),)))
+    rackwise("cancel", *AT)
+    assert (cluster.partition(T0).replicas, cluster.partition(T0).leader) == ((1, 2, 3), 1)
+
+
+def test_a_long_queue_for_one_broker_is_worked_off_with_progress_in_the_log(rackwise, simulate, tmp_path):
+    simulate(snapshot("aa", {"t": [(1,)] * 420}, min_isr=1))
+    ran = rackwise(
+        "apply",
+        reassignment(tmp_path / "p.json", "t", *[(2,)] * 420),
+        *AT,
+        "--throttle",
+        "none",
+        "--moves-per-broker",
+        60,
+    )
+    assert ran.err.startswith("0 of 420 done, 60 moving; 0 B of 410.2 KiB") and "Changed 420 partitions" in ran.out

@@ -66,6 +66,14 @@ def test_a_hurt_cluster_holds_what_it_must_and_plans_the_rest(plan):
     assert "Bring it back, or pass --remove 5" in plan(snapshot("abcabc", {"t": rows}, down=[5])).prose
 
 
+def test_a_log_dir_that_fails_has_its_replicas_replaced(rackwise, simulate):
+    cluster = simulate(snapshot("abca", {"t": ring([1, 2, 3], 3)}))
+    cluster.nodes.fail_log_dir(1, cluster.truth().broker[1].log_dirs[0].path)
+    assert "failed log dir 3" in rackwise("plan", "-b", "any", "--out", "p.json").prose
+    rackwise("apply", "p.json", "-b", "any", "--yes")
+    assert {frozenset(partition.isr) for partition in cluster.truth().partitions} == {frozenset({2, 3, 4})}
+
+
 def test_with_a_whole_rack_down_only_leaders_change(plan):
     ran = plan(snapshot("abcabc", {"t": ring([1, 2, 3], 6)}, down=[3, 6]), "--json")
     assert ran.json["rackwise"]["moves"] == 0 and {replicas[0] for replicas in targets(ran).values()} == {1, 2}

@@ -4,8 +4,10 @@ import pytest
 
 from rackwise.control.roll import ROLL, RollRecord
 from rackwise.control.roll.state import Attempt
+from rackwise.drivers.simulated import SimulatedDriver
 from rackwise.formats.journal import FileJournal
-from rackwise.model.admin import Resource
+from rackwise.model.admin import Cause, Rejection, Resource
+from rackwise.model.nodes import Restart
 from rackwise.model.snapshot import Quorum, Voter
 from tests.support.clusters import snapshot
 
@@ -120,3 +122,44 @@ def test_a_forced_broker_that_only_we_cannot_reach_still_counts_as_in_sync(clust
     monkeypatch.setattr(cluster, "configs", lambda *asked: {r: c for r, c in read(*asked).items() if r.name != "2"})
     rackwise("roll", *AT, "--nodes", 2, "--force-node", "2,3", "--timeout", 5, expect=3)
     assert cluster.nodes.starts(2) == 0
+
+
+def test_a_lost_write_is_made_again_but_not_at_once(cluster, change, monkeypatch):
+    real, times = cluster.alter_configs, []
+
+    def forgetful(changes, validate_only):
+        times.extend([cluster.clock.now()] * (not validate_only))
+        return real(changes, validate_only) if len(times) != 1 else {}
+
+    monkeypatch.setattr(cluster, "alter_configs", forgetful)
+    change(f"{BYTES}=1", "--nodes", 1)
+    assert (times[1] - times[0], value(cluster, BYTES)) == (2, "1")
+
+
+def test_losing_the_lease_stops_it_at_once(cluster, change):
+    cluster.clock.after(2, lambda: setattr(cluster.group, "rival", "Ana"))
+    assert "Ana holds the lease" in change(f"{BYTES}=1", expect=3).err
+    assert cluster.clock.now() < 3 and value(cluster, BYTES, Resource("broker", "2")) == "-1"
+
+
+def test_rollback_brings_back_an_override_that_only_repeated_the_file(cluster, change, rackwise):
+    cluster.admin.alter_configs({ONE: {BYTES: "-1"}})
+    change(f"{BYTES}=5")
+    rackwise("reconfigure", "--rollback", *AT)
+    assert cluster.overrides() == {ONE: {BYTES: "-1"}}
+
+
+@pytest.mark.parametrize(("cause", "status"), [(Cause.INVALID, 1), (Cause.DENIED, 3)])
+def test_a_driver_that_will_not_restart(cluster, rackwise, monkeypatch, cause, status):
+    def perform(_, action):
+        return dict.fromkeys(action.nodes, Rejection(cause, "no")) if isinstance(action, Restart) else {}
+
+    monkeypatch.setattr(SimulatedDriver, "perform", perform)
+    assert "Cannot restart node 1: no." in rackwise("roll", *AT, "--nodes", 1, expect=status).err
+    assert cluster.configs([Resource("broker_logger", "1")]).popitem()[1]["kafka.server.KafkaConfig"].value == "INFO"
+
+
+def test_leaders_that_will_not_return_do_not_hold_a_roll_for_ever(cluster, rackwise, monkeypatch):
+    monkeypatch.setattr(cluster, "elect", lambda _: {})
+    assert "The preferred leaders of t-0 did not take over" in rackwise("roll", *AT, "--nodes", 1).prose
+    assert FileJournal("test").read(ROLL, RollRecord) is None

@@ -87,7 +87,7 @@ class Story:
         start = replace(start, topics=tuple(Topic(name, min_isr) for name, (_, min_isr) in self.topics.items()))
         self.cluster = SimulatedCluster(start, Physics(self.options.get("version", "4.4")))
         self.reports, self.slow, self.followed, self.die_before, self.began, self.recovered_at = {}, {}, (), None, 0, {}
-        self.asked = Counter()
+        self.asked, self.hook_ends, self.stays_stuck = Counter(), 0, False
         operator = Operator(self.cluster, self)
         operator.before_action = self.transcribe
         return operator
@@ -124,9 +124,26 @@ class Story:
             "budget": lambda: [
                 self.report(b, budget=DisruptionBudget("pdb", node)) for b in range(1, len(self.racks) + 1)
             ],
+            "ignore": lambda: self.ignore(rest[0], int(rest[1])),
+            "refuse": lambda: setattr(
+                cluster,
+                "reassign",
+                lambda asked: (
+                    {pid(rest[0]): Rejection(Cause.POLICY, "no")}
+                    | cluster.admin.reassign({p: to for p, to in asked.items() if p != pid(rest[0])})
+                ),
+            ),
+            "hook": lambda: setattr(self, "hook_ends", cluster.clock.now() + node),
+            "stays": lambda: setattr(self, "stays_stuck", rest[0] == "stuck"),
+            "unbudget": lambda: self.report(node, budget=DisruptionBudget("other", 1)),
             "show": self.show,
         }
         events[verb]()
+
+    def ignore(self, call, times):
+        """The next few such requests are answered, and not carried out."""
+        real, left = getattr(self.cluster, call), iter(range(times))
+        setattr(self.cluster, call, lambda *asked: {} if next(left, None) is not None else real(*asked))
 
     def report(self, node, **facts):
         self.reports[node] = replace(self.reports.get(node, NodeReport()), **facts)
@@ -201,7 +218,8 @@ class Story:
         self.say(f"end: restarted {words.ids(state.record.done) or 'none'}. {state.halted or ''}".strip())
 
     def observe(self, _):
-        reports = dict(self.reports)
+        running = self.cluster.clock.now() < self.hook_ends
+        reports = {n: replace(r, job=r.job and replace(r.job, running=running)) for n, r in self.reports.items()}
         for node in self.followed:
             left = self.recovered_at.get(node, 0) - self.cluster.clock.now()
             identity = (
@@ -236,8 +254,8 @@ class Story:
             return
         (nodes.kill if self.manner == "kill" else nodes.stop)(node)
         self.recovered_at[node] = self.cluster.clock.now() + self.slow.get(node, 0)
-        self.report(node, stuck=None, outdated=False)
-        nodes.start(node, self.slow.get(node, 0))
+        self.report(node, stuck="crash-looping" if self.stays_stuck else None, outdated=False)
+        nodes.start(node, 10**6 if self.stays_stuck else self.slow.get(node, 0))
 
     def pause(self, node):
         """It leaves and comes back, but is the same process."""

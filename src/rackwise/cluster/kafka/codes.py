@@ -7,7 +7,7 @@ from rackwise.model.admin import Cause, Rejection
 from rackwise.model.errors import Denied, Unfinished, Unsupported
 
 UNKNOWN_TOPIC, INVALID_TOPIC, TOPIC_DENIED, GROUP_DENIED, CLUSTER_DENIED = 3, 17, 29, 30, 31
-UNSUPPORTED_VERSION, STORAGE_ERROR, ELECTION_NOT_NEEDED = 35, 56, 84
+UNSUPPORTED_VERSION, ELECTION_NOT_NEEDED = 35, 84
 PASSING = frozenset({5, 6, 7, 8, 13, 41, 89})  # no leader yet, timed out, not the controller, throttled
 
 _CAUSES = {

@@ -77,9 +77,6 @@ class SimulatedCluster:
         """Every dynamic config that is set, on stopped brokers too."""
         return {resource: dict(values) for resource, values in self._configs.overrides.items() if values}
 
-    def copy_rates(self) -> Mapping[Replica, float]:
-        return self._replication.rates()
-
     def peak_growth(self) -> dict[int, int]:
         """By broker, the most bytes that its disks have held beyond what they did at the start."""
         return {node.id: round(node.peak_written) for node in self._state.nodes.values() if node.broker}
