@@ -102,14 +102,18 @@ def test_what_cannot_be_planned_is_said_in_one_line(plan, cluster, flags, status
 
 
 def test_lowering_the_factor_keeps_the_leader_and_what_is_in_sync(plan):
-    cluster = snapshot("abc", {"t": [{"replicas": [1, 2, 3], "isr": [3, 2], "leader": 3}] * 6})
-    assert set(map(tuple, targets(plan(cluster, "--topics", "t", "--replication-factor", 2, "--json")).values())) <= {
-        (2, 3),
-        (1, 3),
-        (1, 2),
+    def lowered(row, *flags):
+        ran = plan(snapshot("abc", {"t": [row] * 6}), "--topics", "t", "--replication-factor", 2, "--json", *flags)
+        assert ran.json["rackwise"]["moves"] == 0
+        return Counter(map(tuple, targets(ran).values()))
+
+    assert lowered({"replicas": [1, 2, 3], "isr": [3, 2], "leader": 3}) == {(2, 3): 6}
+    assert lowered((1, 2, 3)) == {(1, 2): 3, (1, 3): 3}
+    assert Counter(b for each in lowered((1, 2, 3), "--balance", "count").elements() for b in each) == {
+        1: 4,
+        2: 4,
+        3: 4,
     }
-    one = replace(cluster, partitions=cluster.partitions[:1])
-    assert targets(plan(one, "--topics", "t", "--replication-factor", 2, "--json")) == {"t-0": [2, 3]}
 
 
 def test_a_budget_repairs_first_and_says_what_is_left(plan):

@@ -163,3 +163,21 @@ def test_leaders_that_will_not_return_do_not_hold_a_roll_for_ever(cluster, rackw
     monkeypatch.setattr(cluster, "elect", lambda _: {})
     assert "The preferred leaders of t-0 did not take over" in rackwise("roll", *AT, "--nodes", 1).prose
     assert FileJournal("test").read(ROLL, RollRecord) is None
+
+
+def test_a_lease_that_is_about_to_lapse_is_waited_for(cluster, change):
+    cluster.group.rival = "Ana"
+    cluster.clock.after(8, lambda: setattr(cluster.group, "rival", None))
+    assert "Waiting for the lease" in change(f"{BYTES}=1").err
+
+
+def test_slow_elections_are_waited_for_while_they_get_somewhere(simulate, rackwise, monkeypatch):
+    cluster = simulate(snapshot("abc", {"t": [(1, 2, 3)] * 100}, zookeeper_controller=3))
+    monkeypatch.setattr(cluster, "elect", lambda due: cluster.clock.sleep(1) or cluster.admin.elect(due[:1]))
+    assert "did not take over" not in rackwise("roll", *AT, "--nodes", 1).prose
+
+
+def test_the_batches_that_were_shown_stand_while_they_are_safe(simulate, rackwise):
+    simulate(snapshot("abcabcabc", {"t": [(1, 2, 3), (4, 5, 6), (7, 8, 9), (1, 5, 9)]}, zookeeper_controller=3))
+    shown = rackwise("roll", *AT, "--dry-run", "--json").json["batches"]
+    assert rackwise("roll", *AT, "--json").json["batches"] == shown

@@ -135,7 +135,8 @@ class Story:
             ),
             "hook": lambda: setattr(self, "hook_ends", cluster.clock.now() + node),
             "stays": lambda: setattr(self, "stays_stuck", rest[0] == "stuck"),
-            "unbudget": lambda: self.report(node, budget=DisruptionBudget("other", 1)),
+            "unbudget": lambda: self.report(node, budget=DisruptionBudget(rest[-1], 1)),
+            "fail": lambda: self.report(node, job=Job("restart", failure="exit status 2")),
             "show": self.show,
         }
         events[verb]()

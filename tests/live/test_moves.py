@@ -11,6 +11,7 @@ from rackwise.model.admin import Resource
 from tests.support.clusters import ring
 from tests.support.operating import (
     SAFE,
+    execute,
     moving,
     producing,
     reassignment,
@@ -58,15 +59,7 @@ def test_replace_a_dead_broker_and_retire_another(kafka, rackwise, at):
 def test_kafkas_own_tool_executes_our_plan(kafka, rackwise, at, tmp_path):
     topic = kafka.create_topic(ring([1, 2, 3], 4), SAFE)
     plan = rackwise("plan", *at, "--topics", topic, "--remove", 1, "--out", "p.json", "--json").json
-    ran = kafka.tool(
-        "kafka-reassign-partitions",
-        "--bootstrap-server",
-        kafka.bootstrap,
-        "--execute",
-        "--reassignment-json-file",
-        tmp_path / "p.json",
-    )
-    assert "Successfully started" in ran.stdout
+    execute(kafka, tmp_path / "p.json")
     assert settled(kafka, topic, [tuple(row["replicas"]) for row in plan["partitions"]])
 
 

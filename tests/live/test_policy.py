@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from rackwise.sandbox import Layout
-from tests.support.operating import moving, reassignment, replicas, running, settled, throttles, unthrottled
+from tests.support.operating import execute, moving, reassignment, replicas, running, settled, throttles, unthrottled
 from tests.support.servers import background, free_port, http
 
 pytestmark = pytest.mark.live(Layout(racks=("dc1",) * 4 + ("dc2",), version="4.4.0", controllers=5, combined=True))
@@ -19,19 +19,6 @@ POLICY = 'version: 1\nrules:\n  - {name: poc-on-three, topics: ["poc_*"], only: 
 def at(kafka, tmp_path):
     (tmp_path / "policy.yaml").write_text(POLICY)
     return "-b", kafka.bootstrap, "--policy", tmp_path / "policy.yaml"
-
-
-def break_it(kafka, tmp_path, topic, *targets):
-    file = reassignment(tmp_path / "break.json", topic, *targets)
-    kafka.tool(
-        "kafka-reassign-partitions",
-        "--bootstrap-server",
-        kafka.bootstrap,
-        "--execute",
-        "--reassignment-json-file",
-        file,
-    )
-    assert kafka.wait_until(lambda: replicas(kafka, topic)[: len(targets)] == list(targets))
 
 
 def test_create_check_break_and_repair(kafka, rackwise, at, tmp_path):
@@ -47,7 +34,8 @@ def test_create_check_break_and_repair(kafka, rackwise, at, tmp_path):
         "would break the policy"
         in rackwise("apply", reassignment(tmp_path / "p.json", "poc_a", (1, 2, 5)), *at, "--yes", expect=1).err
     )
-    break_it(kafka, tmp_path, "poc_a", (1, 2, 5))
+    execute(kafka, tmp_path / "p.json")
+    kafka.wait_until(lambda: replicas(kafka, "poc_a")[0] == (1, 2, 5))
     assert "poc_a-0 on broker 5" in rackwise("check", *at, expect=1).out
     rackwise("plan", *at, "--balance", "none", "--out", "p.json")
     rackwise("apply", "p.json", *at, "--yes")
@@ -86,15 +74,7 @@ def test_prometheus_sees_a_violation_come_and_go(kafka, rackwise, at, tmp_path):
     ):
         kafka.wait_until(lambda: seen(f"{violations} == 0"), "the first scrape")
         subprocess.run(["promtool", "check", "metrics"], input=http(f"http://{ours}/metrics")[1].encode(), check=True)
-        file = reassignment(tmp_path / "break.json", topic, (1, 2, 4))
-        kafka.tool(
-            "kafka-reassign-partitions",
-            "--bootstrap-server",
-            kafka.bootstrap,
-            "--execute",
-            "--reassignment-json-file",
-            file,
-        )
+        execute(kafka, reassignment(tmp_path / "break.json", topic, (1, 2, 4)))
         kafka.wait_until(lambda: seen(f"max_over_time({violations}[5m]) == 1"), "the violation")
         kafka.wait_until(
             lambda: seen('rackwise_repairs_total{outcome="done"} == 1') and seen(f"{violations} == 0"), "the repair"

@@ -255,6 +255,12 @@ def test_a_policy_is_met_whenever_brute_force_can_meet_it(seed):
     assert proposal.lower_bound <= proposal.moves
 
 
+def test_shares_follow_a_policy_that_cuts_across_equal_racks():
+    racks = [Quota(frozenset({b, b + 3, b + 6}), 1, 1) for b in (1, 2, 3)]
+    shape = Shape(3, frozenset(range(1, 10)), (*racks, Quota(frozenset({1, 2, 3}), 2, 2)))
+    assert fair_shares({shape: 6}, dict.fromkeys(range(1, 10), 0)) == {b: 4 if b <= 3 else 1 for b in range(1, 10)}
+
+
 def test_a_broker_alone_in_its_rack_has_every_partition_as_its_share():
     racks = [frozenset(rack) for rack in ({1}, {2, 3}, {4, 5, 6})]
     shape = Shape(3, frozenset(range(1, 7)), tuple(Quota(rack, 0, 1) for rack in racks))

@@ -114,6 +114,8 @@ def test_each_obstacle_says_what_kind_it_is_and_the_gravest_comes_first():
         (3, "in_sync", 0, 2),
         (0, "in_sync", 1, 2),
     ]
+    blocked = blocked_nodes(cluster)[1]
+    assert (blocked.obstacle, blocked.partitions) == (found[0], 4)
     pair = replace(cluster, partitions=(), quorum=Quorum(2, 2000, (Voter(1, NOW), Voter(2, NOW))))
     assert [each.kind for each in rackwise.ok_to_stop(pair, [1, 3])] == ["alone"]
 

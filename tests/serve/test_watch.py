@@ -289,3 +289,11 @@ def test_each_alert_fires_in_time_and_not_at_once(alert, series, labels, tmp_pat
         ["promtool", "test", "rules", tmp_path / "t.yaml"], capture_output=True, text=True, check=False
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_metrics_stay_fresh_through_a_long_repair(tmp_path):
+    watched, ages = Watched(tmp_path, {"poc_a": [(4, 2, 3)] * 100}), []
+    for at in range(5, 200, 5):
+        watched.at(at, lambda: ages.append(watched.board.age))
+    watched.run(200, remediate=True, grace=0)
+    assert 20 < max(ages) < 40 and watched.metric(*VIOLATIONS) < 50

@@ -74,3 +74,9 @@ def unthrottled(kafka, topic):
 
 def moving(kafka):
     return kafka.admin().list_partition_reassignments()
+
+
+def execute(kafka, file):
+    """With Kafka's own tool."""
+    flags = "--bootstrap-server", kafka.bootstrap, "--execute", "--reassignment-json-file", file
+    assert "Successfully started" in kafka.tool("kafka-reassign-partitions", *flags).stdout

@@ -72,8 +72,20 @@ class Rules:
 
 
 class Layout:
-    def __init__(self, rules: Rules, shape: Ints, origin: Ints, sets: Ints, size: Ints, ceiling: Ints) -> None:
-        """`shape` is NONE for a row that may not change. `ceiling` is what a broker may hold if it gains bytes."""
+    def __init__(
+        self,
+        rules: Rules,
+        shape: Ints,
+        origin: Ints,
+        sets: Ints,
+        size: Ints,
+        ceiling: Ints,
+        pinned: Bools | None = None,
+    ) -> None:
+        """`shape` is NONE for a row that may not change. `ceiling` is what a broker may hold if it gains bytes.
+
+        A `pinned` slot is never offered.
+        """
         self.rules, self.shape, self.origin, self.size, self.ceiling = rules, shape, origin, size, ceiling
         self.sets = sets.copy()
         self.brokers = len(ceiling)
@@ -84,7 +96,8 @@ class Layout:
         self.count = per_broker(sets, self.brokers)
         self.load = per_broker(sets, self.brokers, size)
         self.gained = per_broker(np.where(new, sets, NONE), self.brokers, size)  # bytes that are copied in
-        holder = np.where(shape[:, None] == NONE, NONE, sets).ravel().astype(np.min_scalar_type(-self.brokers - 1))
+        stays = shape[:, None] == NONE if pinned is None else pinned | (shape[:, None] == NONE)
+        holder = np.where(stays, NONE, sets).ravel().astype(np.min_scalar_type(-self.brokers - 1))
         order = np.argsort(holder, kind="stable")
         self.slots = np.split(order, np.searchsorted(holder[order], np.arange(self.brokers)))[1:]
         self._history: list[tuple[Ints, int, int]] = []
@@ -133,6 +146,8 @@ class Layout:
         """Each slot of the giver's that a broker which has left the partition could fill, and that broker."""
         slots = self.slots[giver]
         slots = slots[self.touched[self.rows(slots)]]
+        if not len(slots):
+            return slots, slots
         rows = self.rows(slots)
         homes = self.origin.take(rows, axis=0)
         which, column = np.nonzero(absent(homes, self.sets.take(rows, axis=0)))
@@ -154,6 +169,19 @@ class Layout:
             self.load[broker] += sign * sizes.sum()
         self.slots[giver] = np.delete(self.slots[giver], np.searchsorted(self.slots[giver], slots))
         self.slots[taker] = np.sort(np.concatenate([self.slots[taker], slots]), kind="stable")
+
+    def send_home(self, slots: Ints, giver: int, homes: Ints) -> None:
+        """Carry out some of `homeward(giver)`, of slots that are not new. This cannot be undone."""
+        self.sets.flat[slots] = homes
+        self.slots[giver] = np.delete(self.slots[giver], np.searchsorted(self.slots[giver], slots))
+        for totals, weight in ((self.count, np.ones_like(slots)), (self.load, self.sizes(slots))):
+            totals[giver] -= weight.sum()
+            np.add.at(totals, homes, weight)
+        order = np.argsort(homes, kind="stable")
+        takers, starts = np.unique(homes[order], return_index=True)
+        for taker, own in zip(takers.tolist(), np.split(slots[order], starts)[1:], strict=True):
+            self.slots[taker] = np.concatenate([self.slots[taker], own])
+            self.slots[taker].sort(kind="stable")
 
     def mark(self) -> int:
         """A point that `undo` can return to."""

@@ -12,10 +12,9 @@ import numpy as np
 
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.problem import Problem
-from rackwise.planner.routing import deal
+from rackwise.planner.routing import fan_out
 from rackwise.planner.search import evenest, into_bands
 from rackwise.planner.shares import Target, target
-from rackwise.planner.spread import ranks, scramble
 
 
 class Leaders:
@@ -37,17 +36,9 @@ class Leaders:
         return np.bincount(self._swaps(giver, price)[1], minlength=len(self.load))
 
     def give(self, giver: int, offers: Ints, total: int, price: Ints, choosy: bool) -> Ints:
-        rows, takers = self._swaps(giver, price)
-        given = np.zeros_like(offers)
-        order = np.argsort(takers + scramble(rows, giver), kind="stable")
-        rows, takers = rows[order], takers[order]
-        while (left := total - int(given.sum())) and len(rows):
-            quota = deal(np.minimum(offers - given, np.bincount(takers, minlength=len(offers))), left)
-            picked = np.flatnonzero(ranks(takers) < quota[takers])
-            self.choice[rows[picked]] = takers[picked]  # of two takers for one row, the last wins
-            given += np.bincount(takers[picked[self.choice[rows[picked]] == takers[picked]]], minlength=len(offers))
-            open_still = (self.choice[rows] == giver) & (given < offers)[takers]
-            rows, takers = rows[open_still], takers[open_still]
+        rows, takers = fan_out(*self._swaps(giver, price), offers, total, giver)
+        self.choice[rows] = takers
+        given = np.bincount(takers, minlength=len(offers))
         self.load += given
         self.load[giver] -= given.sum()
         return given

@@ -63,6 +63,13 @@ class Problem:
         return any_in_row(np.append(brokers, False)[self.table.target])
 
     @cached_property
+    def rack(self) -> Ints:
+        """A number for each broker's rack."""
+        racks = self.placement.rulebook.racks
+        names = ["" if self.request.ignore_racks else racks[b] or "" for b in self.index]
+        return np.unique(names, return_inverse=True)[1]
+
+    @cached_property
     def rows_of_shape(self) -> list[Ints]:
         order = np.argsort(self.shape, kind="stable")
         return np.split(order, np.searchsorted(self.shape[order], np.arange(len(self.shapes))))[1:]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rackwise.model.table import NONE, Ints
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.cheapest import aligned, cheapest_sets
 from rackwise.planner.layout import absent, per_broker
 from rackwise.planner.problem import Problem
@@ -28,20 +28,35 @@ def repaired(problem: Problem) -> Ints:
     return sets
 
 
+def worth_keeping(problem: Problem, sets: Ints) -> Bools | None:
+    """Where a factor falls: the slots of the leader, and of in-sync replicas that a lagging one could displace."""
+    table = problem.table
+    rows = np.flatnonzero(problem.illegal)
+    rows = rows[(sets[rows] != NONE).sum(axis=1) < table.present[rows].sum(axis=1)]
+    if not len(rows):
+        return None
+    lagging = any_in_row(table.present[rows] & ~table.in_sync[rows])[:, None]
+    dear = table.in_sync[rows] & lagging | (table.replicas[rows] == table.leader[rows, None])
+    pinned = np.zeros(sets.shape, np.bool_)
+    pinned[rows] = ~absent(sets[rows], np.where(dear, table.replicas[rows], NONE))
+    return pinned
+
+
 def _scattered(problem: Problem, shape: Ints, origin: Ints, sets: Ints) -> Ints:
-    """New replicas all start on the same few brokers. Deal them round, so that each topic is spread."""
+    """New replicas all start on the same few brokers. Deal them round the rack, so that each topic is spread."""
     rules, load = problem.rules, per_broker(problem.origin, len(problem.index))
-    order = np.lexsort((load, rules.cell))
-    first, sizes = np.searchsorted(rules.cell[order], np.arange(len(rules.delegates))), np.bincount(rules.cell)
+    group = 2 * problem.rack + problem.available
+    order, sizes = np.lexsort((load, group)), np.bincount(group)
+    first = np.cumsum(sizes) - sizes
     for column, new in enumerate(absent(sets, origin).T):
         rows = np.flatnonzero(new)
-        rows = rows[np.argsort(rules.cell[sets[rows, column]], kind="stable")]
-        cell = rules.cell[sets[rows, column]]
-        turn = ranks(cell) + column
+        rows = rows[np.argsort(group[sets[rows, column]], kind="stable")]
+        rack = group[sets[rows, column]]
+        turn = ranks(rack) + column
         for attempt in range(_TRIES):
-            old, taker = sets[rows, column], order[first[cell] + (turn + attempt) % sizes[cell]]
+            old, taker = sets[rows, column], order[first[rack] + (turn + attempt) % sizes[rack]]
             legal = rules.permit(shape[rows], list(sets[rows].T), old, taker) & (old != NONE)
             sets[rows[legal], column] = taker[legal]
             left = ~legal & (taker != old)
-            rows, cell, turn = rows[left], cell[left], turn[left]
+            rows, rack, turn = rows[left], rack[left], turn[left]
     return sets

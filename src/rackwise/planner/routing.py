@@ -16,6 +16,7 @@ from typing import Protocol
 import numpy as np
 
 from rackwise.model.table import Bools, Ints
+from rackwise.planner.spread import ranks, scramble
 
 
 class Network(Protocol):
@@ -142,3 +143,18 @@ def deal(limits: Ints, total: int) -> Ints:
     parts = limits * total // whole
     parts[np.argsort(parts - limits, kind="stable")[: total - int(parts.sum())]] += 1
     return parts
+
+
+def fan_out(items: Ints, takers: Ints, offers: Ints, total: int, salt: int) -> tuple[Ints, Ints]:
+    """Of these pairs, up to `total` with no item twice, and at most `offers[v]` for each taker."""
+    order = np.argsort(takers + scramble(items, salt), kind="stable")
+    items, takers, offers, chosen = items[order], takers[order], offers.copy(), [order[:0]]
+    open_still = np.flatnonzero(offers[takers] > 0)
+    while total and len(open_still):
+        quota = deal(np.minimum(offers, np.bincount(takers[open_still], minlength=len(offers))), total)
+        picked = open_still[ranks(takers[open_still]) < quota[takers[open_still]]]
+        chosen.append(picked := picked[np.unique(items[picked], return_index=True)[1]])
+        offers -= np.bincount(takers[picked], minlength=len(offers))
+        total -= len(picked)
+        open_still = open_still[(offers[takers[open_still]] > 0) & ~np.isin(items[open_still], items[picked])]
+    return items[np.concatenate(chosen)], takers[np.concatenate(chosen)]

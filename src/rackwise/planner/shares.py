@@ -1,10 +1,11 @@
-"""Each broker's fair share: its load in the evenest fractional assignment that the rules allow. Shares are exact.
+"""Each broker's fair share: its load in the evenest fractional assignment that the rules allow.
 
 Partitions of one shape are alike, so the flow network has a node for each quota of each shape and one for each broker.
 Start from any legal assignment. A max-flow takes load from the brokers above the mean to those below it. If some stay
 above, they and all they can reach keep their load for good, and each side is solved again on its own.
 
-The cost depends on the number of shapes and brokers, not of partitions. Of quotas that cross, the earlier is kept.
+The cost depends on the number of shapes and brokers, not of partitions. Quotas that cross are no flow: then the shares
+are those of the racks alone or of the policy alone, whichever are less even, and so nearer the truth.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -59,10 +60,19 @@ def fair_shares(
 
     With `weights`, it is load over weight that is evened.
     """
+    found = [_shares(shapes, fixed, weights, 1)]
+    if not all(shape.nested for shape in shapes):
+        found.append(_shares(shapes, fixed, weights, -1))
+    return max(found, key=lambda shares: sum(n * n / (weights[b] if weights else 1) for b, n in shares.items()))
+
+
+def _shares(
+    shapes: Mapping[Shape, int], fixed: Mapping[int, int], weights: Mapping[int, int] | None, direction: int
+) -> dict[int, Fraction]:
     brokers = list(fixed)
     flow = _Flow([fixed[b] for b in brokers])
     for shape, amount in shapes.items():
-        flow.add(shape, amount, {b: n for n, b in enumerate(brokers)})
+        flow.add(shape, _nested_quotas(shape, direction), amount, {b: n for n, b in enumerate(brokers)})
     weight = [weights[b] if weights else 1 for b in brokers]
     shares: dict[int, Fraction] = {}
     pending = [set(range(len(flow.out)))]
@@ -80,10 +90,10 @@ def fair_shares(
     return shares
 
 
-def nested_quotas(shape: Shape) -> list[Quota]:
+def _nested_quotas(shape: Shape, direction: int) -> list[Quota]:
     """The whole set as a quota, then those that nest, each after all that contain it."""
     kept: list[Quota] = []
-    for quota in shape.quotas:
+    for quota in shape.quotas[::direction]:
         new = quota.brokers
         if all(new <= other.brokers or other.brokers <= new or new.isdisjoint(other.brokers) for other in kept):
             kept.append(quota)
@@ -97,10 +107,10 @@ class _Flow:
         self.load, self.scale = list(load), [1] * len(load)
         self.out: list[dict[int, int]] = [{} for _ in load]
 
-    def add(self, shape: Shape, amount: int, node_of: Mapping[int, int]) -> None:
+    def add(self, shape: Shape, quotas: Sequence[Quota], amount: int, node_of: Mapping[int, int]) -> None:
         chosen = set(cheapest(shape, dict.fromkeys(shape.allowed, 0)) or ())
         parent: dict[int, int] = {}
-        for quota in nested_quotas(shape):
+        for quota in quotas:
             node, held = len(self.out), len(quota.brokers & chosen)
             self.out.append({})
             if (above := parent.get(min(quota.brokers, default=-1))) is not None:

@@ -15,7 +15,7 @@ from rackwise.planner.disks import Disks, even_disks, fit_disks
 from rackwise.planner.layout import Layout, absent, per_broker
 from rackwise.planner.leaders import order_leaders
 from rackwise.planner.problem import Problem
-from rackwise.planner.repair import repaired
+from rackwise.planner.repair import repaired, worth_keeping
 from rackwise.planner.search import evenest, into_bands
 from rackwise.planner.shares import Target, fair_shares, target
 from rackwise.planner.smallest import copy_least
@@ -63,15 +63,13 @@ def solve(problem: Problem) -> Solution:
     elif "storage" in request.goal:
         layout = _by_storage(found)
     elif found.counts:
-        layout = _layout(found, start)
+        layout = _layout(found, start if worth_keeping(problem, start) is None else _evened(found).sets)
         price = into_bands(Swaps(layout, _spread(problem, layout)), found.counts, choosy=True)
         if request.smallest_first:
             reached = found.counts.widened(layout.count)
             copy_least(layout, reached.low, reached.high)
     else:
-        layout = _layout(found, start)
-        if problem.illegal.any():
-            evenest(Swaps(layout, _spread(problem, layout)), problem.available, choosy=True)
+        layout = _evened(found)
     mark = layout.mark()
     fit_disks(problem, layout, None if request.goal == "topic" else found.counts)
     found.sets = _in_place(problem, layout.sets)
@@ -107,9 +105,9 @@ def _require_sizes(problem: Problem) -> None:
             )
 
 
-def _layout(found: Solution, sets: Ints) -> Layout:
+def _layout(found: Solution, sets: Ints, pinned: Bools | None = None) -> Layout:
     problem = found.problem
-    return Layout(problem.rules, problem.shape, problem.origin, sets, problem.size, found.disks.ceiling)
+    return Layout(problem.rules, problem.shape, problem.origin, sets, problem.size, found.disks.ceiling, pinned)
 
 
 def _spread(problem: Problem, layout: Layout) -> Spread:
@@ -117,6 +115,15 @@ def _spread(problem: Problem, layout: Layout) -> Spread:
     return Spread(
         layout, problem.table.topic, np.asarray(np.bincount(problem.table.topic, each[problem.shape]), np.float64)
     )
+
+
+def _evened(found: Solution) -> Layout:
+    """As even as can be with no move beyond the repairs."""
+    problem = found.problem
+    layout = _layout(found, found.sets, worth_keeping(problem, found.sets))
+    if problem.illegal.any():
+        evenest(Swaps(layout, _spread(problem, layout)), problem.available, choosy=True)
+    return layout
 
 
 def _by_topic(found: Solution) -> Layout:

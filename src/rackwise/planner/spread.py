@@ -22,6 +22,8 @@ def ranks(groups: Ints) -> Ints:
 class Spread:
     """Choosy means that no broker gains more of a topic than one past the topic's mean, rounded up."""
 
+    likes_home = True
+
     def __init__(self, layout: Layout, topic: Ints, mean: Floats) -> None:
         self.layout, self.topic, self.mean = layout, topic, mean
         self.cap = np.ceil(mean - 1e-9) + 1

@@ -6,12 +6,15 @@ import numpy as np
 
 from rackwise.model.table import Bools, Ints
 from rackwise.planner.layout import Layout, columns_of, thinned
+from rackwise.planner.routing import fan_out
 
 _SAMPLE = 128  # slots from which edges are estimated
 _CHOICE = 3  # slots looked at for each one that is wanted, before all are
 
 
 class TieBreak(Protocol):
+    likes_home: bool  # it has nothing against any replica going back to where it was
+
     def choose(self, giver: int, taker: int, slots: Ints, wanted: int, choosy: bool) -> Ints:
         """Up to `wanted` of these slots, which will be moved."""
 
@@ -52,11 +55,16 @@ class Swaps:
         return np.asarray(found * takers * len(slots) // len(sample))
 
     def give(self, giver: int, offers: Ints, total: int, price: Ints, choosy: bool) -> Ints:
-        given = np.zeros_like(offers)
+        layout, given, gap = self.layout, np.zeros_like(offers), price - price[giver]
+        if self.tie_break.likes_home and not layout.new[layout.slots[giver]].any() and (gap[offers > 0] < 1).all():
+            # Only ways home are left. Those are thin, a few slots for each taker, so all are taken at once.
+            slots, takers = fan_out(*layout.homeward(giver), offers * (gap == 0), total, giver)
+            layout.send_home(slots, giver, takers)
+            return np.bincount(takers, minlength=len(offers))
         for taker in np.argsort(-offers, kind="stable")[: np.count_nonzero(offers)].tolist():
             if not (wanted := min(int(offers[taker]), total - int(given.sum()))):
                 break
-            given[taker] = self._hand_over(giver, taker, wanted, int(price[taker] - price[giver]), choosy)
+            given[taker] = self._hand_over(giver, taker, wanted, int(gap[taker]), choosy)
         return given
 
     def _hand_over(self, giver: int, taker: int, wanted: int, gap: int, choosy: bool) -> int:

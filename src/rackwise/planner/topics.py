@@ -8,7 +8,7 @@ enough, a solver finds the optimum; otherwise the plan is shown with its gap.
 
 from collections import Counter
 from fractions import Fraction
-from math import ceil, floor
+from math import gcd
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from rackwise.planner.shares import Target, fair_shares, target
 from rackwise.planner.spread import Spread, ranks, scramble
 from rackwise.planner.swaps import Swaps
 
-_ROUNDS = 12
+Mix = tuple[tuple[int, int], ...]  # a topic's shapes, each with its number of partitions
+_ROUNDS, _RACK_ROUNDS = 40, 6
 
 
 class TopicBands:
@@ -30,16 +31,23 @@ class TopicBands:
         self.problem, self.topic = problem, problem.table.topic
         brokers, shapes = problem.ids(problem.available), len(problem.shapes)
         pairs, amounts = np.unique((self.topic * shapes + problem.shape)[problem.free], return_counts=True)
-        mixes: list[tuple[tuple[int, int], ...]] = [()] * len(problem.table.topics)
+        mixes: list[Mix] = [()] * len(problem.table.topics)
         for pair, amount in zip(pairs.tolist(), amounts.tolist(), strict=True):
             mixes[pair // shapes] += ((pair % shapes, amount),)
         totals = {b: Fraction(int(problem.fixed[problem.index[b]])) for b in brokers}
-        distinct = Counter(mixes)
+        distinct, units, uses = Counter(mixes), dict[Mix, dict[int, Fraction]](), Counter[Mix]()
         edges = np.zeros((2, len(distinct), len(problem.index)), np.int32)
         for n, (mix, topics) in enumerate(distinct.items()):
-            shares = fair_shares({problem.shapes[shape]: amount for shape, amount in mix}, dict.fromkeys(brokers, 0))
-            edges[:, n, problem.available] = [[way(shares[b]) for b in brokers] for way in (floor, ceil)]
-            totals = {b: total + shares[b] * topics for b, total in totals.items()}
+            scale = gcd(*(amount for _, amount in mix)) or 1  # shares grow in proportion, so most topics share theirs
+            unit = tuple((shape, amount // scale) for shape, amount in mix)
+            if unit not in units:
+                amounts_of = {problem.shapes[shape]: amount for shape, amount in unit}
+                units[unit] = fair_shares(amounts_of, dict.fromkeys(brokers, 0))
+            ratios = [(units[unit][b].numerator * scale, units[unit][b].denominator) for b in brokers]
+            edges[:, n, problem.available] = [[a // b for a, b in ratios], [-(-a // b) for a, b in ratios]]
+            uses[unit] += scale * topics
+        for unit, times in uses.items():
+            totals = {b: total + units[unit][b] * times for b, total in totals.items()}
         number = {mix: n for n, mix in enumerate(distinct)}
         self.low, self.high = edges.astype(np.min_scalar_type(-2 * int(edges.max(initial=1)) - 1))[
             :, [number[mix] for mix in mixes]
@@ -77,7 +85,8 @@ def even_topics(bands: TopicBands, start: Ints) -> Ints:
     problem, sets = bands.problem, start.copy()
     held = bands.held(sets)
     for attempt in range(_ROUNDS):
-        _pair_off(bands, sets, held, attempt)
+        if not _pair_off(bands, sets, held, attempt):
+            break
     first_rows = np.searchsorted(bands.topic, np.arange(len(held) + 1))
     for topic in np.flatnonzero(((held < bands.low) | (held > bands.high)).any(axis=1)).tolist():
         rows = np.arange(first_rows[topic], first_rows[topic + 1])
@@ -89,22 +98,22 @@ def even_topics(bands: TopicBands, start: Ints) -> Ints:
     return sets
 
 
-def _pair_off(bands: TopicBands, sets: Ints, held: Ints, attempt: int) -> None:
-    """One round for all topics. Early rounds stay within a cell, where a swap is nearly always legal."""
+def _pair_off(bands: TopicBands, sets: Ints, held: Ints, attempt: int) -> bool:
+    """One round for all uneven topics, if any. Early rounds stay within a rack, where a swap is nearly always legal."""
     problem, brokers = bands.problem, held.shape[1]
     topics = np.flatnonzero(((held < bands.low) | (held > bands.high)).any(axis=1))
     if not len(topics):
-        return
+        return False
     place = np.full(len(held), NONE)
     place[topics] = np.arange(len(topics))
     has, low, high = held[topics], bands.low[topics], bands.high[topics]
-    cell = problem.rules.cell if attempt < _ROUNDS // 2 or attempt % 2 else np.zeros(brokers, np.int64)
+    rack = problem.rack if attempt < _RACK_ROUNDS or attempt % 2 else np.zeros(brokers, np.int64)
     load = per_broker(sets, brokers)
     lean = np.clip((load - bands.totals.share) / np.maximum(bands.totals.share, 1), -1, 1)
 
     def lined_up(topic: Ints, broker: Ints, must: Bools, liking: Ints, salt: Ints) -> tuple[Ints, Ints]:
-        """An order by topic and cell, those that must first; and for each a key that its partner will share."""
-        group = topic * brokers + cell[broker]
+        """An order by topic and rack, those that must first; and for each a key that its partner will share."""
+        group = topic * brokers + rack[broker]
         order = np.argsort(group + 0.5 * ~must + 0.1 * (liking + 1 + scramble(salt, attempt)), kind="stable")
         return order, group[order] * len(sets) * sets.shape[1] + ranks(group[order])
 
@@ -135,10 +144,13 @@ def _pair_off(bands: TopicBands, sets: Ints, held: Ints, attempt: int) -> None:
         np.subtract.at(held, (bands.topic[row], sets[row, n]), 1)
         np.add.at(held, (bands.topic[row], new), 1)
         sets[row, n] = new
+    return True
 
 
 class KeepingTopicsEven:
     """Not a tie-break but a limit: it holds however little the search would like it to."""
+
+    likes_home = False
 
     def __init__(self, bands: TopicBands, layout: Layout) -> None:
         self.bands, self.layout, self.held = bands, layout, bands.held(layout.sets)
