@@ -94,13 +94,14 @@ def test_cancelling_one_topic_leaves_the_others_their_throttles(rackwise, simula
     assert not any("throttled" in key for values in cluster.overrides().values() for key in values)
 
 
-def test_a_lost_request_for_a_log_dir_is_made_again(rackwise, simulate, tmp_path, monkeypatch):
-    cluster, asked = simulate(with_dirs(snapshot("abc", {"t": [(1, 2)]}))), []
+@pytest.mark.parametrize("target", [(1, 2), (1, 3)])
+def test_a_lost_request_for_a_log_dir_is_made_again(rackwise, simulate, tmp_path, monkeypatch, target):
+    cluster, asked = simulate(with_dirs(snapshot("abc", {"t": [(1, 2)]}, size=10**8))), []
     real, sent_before = cluster.move_log_dirs, []
     monkeypatch.setattr(cluster, "move_log_dirs", lambda dirs: asked.append(dirs) or (real(dirs) if asked[1:] else {}))
     other = "/a" if cluster.truth().partition[T0].log_dirs[0] == "/b" else "/b"
     cluster.on_change(lambda _: sent_before.append(len(asked)))
-    rackwise("apply", reassignment(tmp_path / "p.json", "t", (1, 2), log_dirs=[other, "any"]), *AT)
+    rackwise("apply", reassignment(tmp_path / "p.json", "t", target, log_dirs=[other, "any"]), *AT)
     assert asked == [{(T0, 1): other}] * 2 and sent_before[0] == 0  # the throttle came first
 
 

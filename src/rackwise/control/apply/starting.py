@@ -177,10 +177,6 @@ def send(turn: Turn, starting: list[int], snapshot: Snapshot) -> None:
         for b, path in zip(move.target, move.log_dirs or (), strict=False)
         if path != "any"
     }
-    for flight in turn.flights.values():  # asked again, in case a request was lost
-        if flight.phase == "moving" and not snapshot.partition[flight.move.id].moving:
-            pairs = zip(flight.move.target, flight.move.log_dirs or (), strict=False)
-            dirs |= {(flight.move.id, b): path for b, path in pairs if path != "any" and turn.may_start}
     targets: dict[PartitionId, Replicas | None] = {
         move.id: None if n in turn.cancels else move.target
         for n, move in moves.items()

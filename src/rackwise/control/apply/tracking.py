@@ -94,7 +94,9 @@ def advance(turn: Turn, n: int, where: Position, partition: Partition) -> None:
             if lagging or needs_election(partition, turn.absent):
                 turn.say(f"{partition.id} has moved, but is not yet in sync under its preferred leader.")
             turn.land(n, Status.DONE)
-    elif where == "moving" or (where == "between_dirs" and flight.phase != "waiting"):
+    elif where == "between_dirs" and flight.phase == "moving":
+        turn.flights[n] = flight.entering("sent", turn.now)  # and so is asked for again, until it shows
+    elif where == "moving":
         turn.flights[n] = replace(flight.entering("moving", turn.now), cleared=True, doubted_at=None)
         if flight.stalled and flight.gauge and flight.gauge.at == turn.now:
             why = why_stalled(flight, partition, turn.absent, turn.needed(), turn.rate())

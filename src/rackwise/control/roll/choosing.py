@@ -59,7 +59,7 @@ def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch
         return ()
     forced = [node for node in pending if node in options.force_nodes and node in unwell]
     for node in stuck + forced:
-        if unwell[node].state != "recovering logs" and _may_go_first(turn, rules.snapshot, node, node in stuck):
+        if unwell[node].state != "recovering logs" and _may_go_first(turn, rules.snapshot, node):
             return (node,)
     if awaited := {node: each for node, each in unwell.items() if node not in options.force_nodes or node in pending}:
         turn.wait_for(awaited)
@@ -78,11 +78,9 @@ def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch
     return batch if rules.allows(batch) else ()
 
 
-def _may_go_first(turn: Turn, snapshot: Snapshot, node: int, stuck: bool) -> bool:
+def _may_go_first(turn: Turn, snapshot: Snapshot, node: int) -> bool:
     """That we cannot reach it does not show that it is down, so it is judged as the cluster lists it."""
     listed = turn.seen.snapshot or snapshot
-    if stuck and not proof.there(node, listed):
-        return True
     rules = StopRules(
         with_down(listed, snapshot.down - {node}), turn.options.force_nodes, turn.options.accept_unavailable
     )
