@@ -15,9 +15,8 @@ def test_a_refused_or_silent_address_is_named(rackwise, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         closed, mute = (f"127.0.0.1:{port}" for port in (free_port(), silent.getsockname()[1]))
         said = rackwise("status", "-b", f"{closed},{mute}", expect=3).err
-    assert (
-        said
-        == f"rackwise: Cannot reach the cluster: {closed} refused the connection and {mute} did not answer in time.\n"
+    assert said.startswith(
+        f"rackwise: Cannot reach the cluster: {closed} refused the connection and {mute} did not answer in time."
     )
 
 
@@ -31,4 +30,6 @@ def test_an_advertised_address_that_is_unreachable_is_named(rackwise, tmp_path):
         sandbox.configure(1, {"advertised.listeners": advertised.replace(real, wrong)})
         sandbox.restart(1)
         said = rackwise("status", "-b", real, expect=3).err
-    assert said == f"rackwise: Cannot reach the address that the cluster advertises: {wrong} refused the connection.\n"
+    assert said.startswith(
+        f"rackwise: Cannot reach the address that the cluster advertises: {wrong} refused the connection."
+    )

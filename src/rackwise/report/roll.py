@@ -59,7 +59,8 @@ def narrate(event: Event) -> None:
         case Notice(text):
             note(*wrap(text))
         case Restarting(nodes, left):
-            note(*wrap(f"Restarting {words.named('node', nodes)}; {words.count(left, 'batch', 'batches')} after this."))
+            more = f"; {words.count(left, 'batch', 'batches')} after this" * bool(left)
+            note(*wrap(f"Restarting {words.named('node', nodes)}{more}."))
         case Restarted(nodes, done, total):
             note(*wrap(f"Restarted {words.named('node', nodes)}, and in sync: {done} of {total} done."))
         case Holding(blocked):

@@ -70,7 +70,8 @@ class Wire:
         for failure in failures.values():
             if not isinstance(failure, Unreachable):
                 raise failure
-        raise Unreachable(f"Cannot reach {role}: {some([failures[each] for each in dict.fromkeys(addresses)])}.")
+        reasons = some([failures[each] for each in dict.fromkeys(addresses)])
+        raise Unreachable(f"Cannot reach {role}: {reasons}. Check the address, and the way to it from here.")
 
     def send(self, to: str, request: Any, seconds: float | None = None) -> Any:
         answer = self.send_each({0: (to, request)}, seconds)[0]
