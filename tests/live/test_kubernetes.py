@@ -125,7 +125,7 @@ def test_outdated_pods_roll_within_their_budget_and_no_write_is_refused(kafka, r
     assert "Every pod is up to date" in rackwise(*brokers.roll).out
     brokers.update("v2")
     brokers.budget(0)
-    assert "budget pdb allows no eviction" in rackwise(*brokers.roll, "--timeout", "3s", expect=1).prose
+    assert "budget pdb allows no eviction" in rackwise(*brokers.roll, "--timeout", "10s", expect=1).prose
     assert brokers.images() == ["v1"] * 4
     brokers.budget(1)
     with producing(kafka, topic):
@@ -137,11 +137,11 @@ def test_outdated_pods_roll_within_their_budget_and_no_write_is_refused(kafka, r
 def test_a_stuck_pod_halts_the_roll_until_an_update_would_mend_it(kafka, rackwise, brokers, tmp_path):
     kafka.create_topic([(1, 2, 3)], SAFE)
     brokers.update("crashing")
-    assert "(crash-looping) after its restart" in rackwise(*brokers.roll, "--timeout", "8s", expect=3).prose
+    assert "(crash-looping) after its restart" in rackwise(*brokers.roll, "--timeout", "16s", expect=3).prose
     (stuck,) = [n for n, image in enumerate(brokers.images()) if image != "v1"]
     for image, said in (("absent", "image not pulled"), ("huge", "unschedulable")):
         brokers.update(image)
-        assert f"({said}) after its restart" in rackwise(*brokers.roll, "--timeout", "8s", expect=3).prose
+        assert f"({said}) after its restart" in rackwise(*brokers.roll, "--timeout", "16s", expect=3).prose
         assert brokers.images() == ["v1"] * stuck + [image] + ["v1"] * (3 - stuck)
     shutil.rmtree(tmp_path / "state")  # as another operator finds it
     assert f"Node {stuck + 1} is stuck (unschedulable), and this roll" in rackwise(*brokers.roll, expect=1).err

@@ -108,7 +108,7 @@ def test_stopping_an_unsafe_pair_does_fail_writes(kafka, rackwise):
 @pytest.mark.live
 def test_a_command_that_does_nothing_halts_the_roll(kafka, rackwise):
     ran = rackwise(
-        "roll", "-b", kafka.bootstrap, "--nodes", "1,2", "--restart", "true", "--timeout", "6s", "--yes", expect=3
+        "roll", "-b", kafka.bootstrap, "--nodes", "1,2", "--restart", "true", "--timeout", "10s", "--yes", expect=3
     )
     assert "not seen to restart" in ran.prose and "Restarted 0 of 2" in ran.prose
 

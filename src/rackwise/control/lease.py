@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rackwise.model.admin import Lease
 
-HANDOVER_SECONDS = 15  # a holder that was killed keeps the lease for 10
+HANDOVER_SECONDS = 20  # a holder that was killed keeps the lease for 10, and for 10 more if its coordinator moves
 
 
 class Standing(NamedTuple):

@@ -80,7 +80,8 @@ def _heed(turn: Turn) -> None:
     if state.inherited and not state.following:
         state.following = True
         turn.actions.append(Follow(tuple(sorted(state.inherited))))
-    lease = standing(seen.lease, state.leased, seen.now - state.began)
+    # A restart may move the lease's coordinator, so the wait for a dead holder starts again with each sign of progress.
+    lease = standing(seen.lease, state.leased, seen.now - state.progress_at)
     turn.may_start, state.leased = lease.may_start, state.leased or seen.lease.state == "held"
     if lease.warning:
         turn.say(seen.lease.state, lease.warning, repeat=False)
