@@ -18,6 +18,7 @@ from rackwise.model.shape import Quota, Shape
 from rackwise.planner.shares import band, fair_shares
 from rackwise.policy.checking import after
 from tests.support.clusters import snapshot
+from tests.support.seeds import seeds
 
 GOALS = ["count", "topic", "storage", "count,storage", "leaders", "none"]
 
@@ -67,7 +68,7 @@ def loads(sets):
     return Counter(b for replicas in sets for b in replicas)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", seeds(120))
 def test_brute_force_finds_nothing_shorter_evener_or_lighter(seed):
     cluster, request = random_case(seed, 5, 4)
     options = [legal_sets(racks_of(cluster, request), len(p.replicas)) for p in cluster.partitions]
@@ -92,7 +93,7 @@ def test_brute_force_finds_nothing_shorter_evener_or_lighter(seed):
     assert (lightest.moves, lightest.bytes) == min(map(weight, within))
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", seeds(80))
 def test_no_order_of_the_same_sets_has_better_leaders(seed):
     cluster, request = random_case(seed, 6, 7)
     proposal = rackwise.plan(cluster, replace(request, balance="leaders"))
@@ -129,7 +130,7 @@ def shortest_by_flow(cluster, racks, bands):
     return solver.optimal_cost()
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", seeds(100))
 def test_a_flow_solver_agrees_on_the_fewest_moves(seed):
     cluster, request = random_case(seed, 12, 400)
     proposal = rackwise.plan(cluster, replace(request, balance="count"))
@@ -139,7 +140,7 @@ def test_a_flow_solver_agrees_on_the_fewest_moves(seed):
 
 
 @pytest.mark.parametrize("goal", GOALS)
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_a_plan_is_legal_repeatable_blind_to_order_and_final(goal, seed):
     cluster, request = random_case(seed, 9, 80)
     request = replace(request, balance=goal)
@@ -165,7 +166,7 @@ def test_a_plan_is_legal_repeatable_blind_to_order_and_final(goal, seed):
         assert rackwise.plan(replace(after(proposal.plan, cluster), brokers=disks), request).plan.partitions == ()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_a_tight_disk_or_budget_is_never_exceeded(seed):
     rng, (cluster, request) = Random(seed), random_case(seed, 8, 60)
     used = {b.id: b.total_bytes - b.free_bytes for b in cluster.brokers}
@@ -235,7 +236,7 @@ def obeys(policy, labels, topic, replicas):
     return True
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", seeds(200))
 def test_a_policy_is_met_whenever_brute_force_can_meet_it(seed):
     rng = Random(seed)
     racks = {b: rng.choice("abc") for b in range(1, rng.randint(4, 7) + 1)}

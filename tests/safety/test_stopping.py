@@ -10,6 +10,7 @@ import rackwise
 from rackwise.model.snapshot import Quorum, Topic, Voter
 from rackwise.safety.stopping import blocked_nodes
 from tests.support.clusters import snapshot
+from tests.support.seeds import seeds
 
 NOW = 10**6
 
@@ -55,7 +56,7 @@ def may_stop(cluster, nodes, forced=frozenset(), accepted=False):
     return cluster.quorum.leader is not None and (2 * len(good) > len(voters) or alone)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", seeds(150))
 def test_the_rules_as_they_are_written(seed):
     cluster, forced, accepted = random_cluster(seed), frozenset(range(seed % 4)), seed % 3 == 0
     waivers = {"force_nodes": forced, "accept_unavailable": ["t*"] * accepted}
@@ -69,7 +70,7 @@ def test_the_rules_as_they_are_written(seed):
 
 
 @pytest.mark.parametrize("condition", ["disjoint", "min-isr"])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_no_roll_is_shorter(seed, condition):
     cluster, cap = random_cluster(seed, hurt=False), 2 + seed % 3
     voters = {voter.id for voter in cluster.quorum.voters} if cluster.quorum else set()
