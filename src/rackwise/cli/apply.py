@@ -64,28 +64,26 @@ def command(source: Source, file: str, yes: bool, dry_run: bool, as_json: bool, 
       rackwise apply plan.json -b kafka1:9092 --throttle 10MB..200MB
     """
     plan, policy, limits, results = read_plan(file), source.policy(), Limits(**flags), Results(as_json)
-    with source.cluster() as cluster:
-        cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
-        with source.journal(cluster_id, None if dry_run else "apply") as journal:
-            snapshot, ledger = cluster.snapshot(Scope(quorum=False)), journal.read(LEDGER, Ledger) or Ledger()
-            started = journal.read(_record_name(plan), Plan)
-            wanted = preflight.reversed_plan(plan, started) if limits.undo else plan
-            _require_facts(source, snapshot, wanted)
-            work = preflight.prepare(wanted, snapshot, limits, ledger)
-            _obey(policy, snapshot, wanted)
-            preflight.require_rights(work, limits, cluster.rights({move.id.topic for move in work.moves}))
-            results.say(*snapshot.unknown, *report.preview(work, limits, verbose), *report.leftovers(ledger))
-            if work.moves and len(work.held) == len(work.moves):
-                results.document({"partitions": report.outcomes(work, None)})
-                raise Refused("Every move is held, so nothing was changed. Try again when the replicas are in sync.")
-            if dry_run or not (work.moves or ledger != Ledger()):
-                results.say(*(() if dry_run else _retired(plan, snapshot, limits)))
-                results.document({"dry_run": dry_run, "partitions": report.outcomes(work, None)})
-                return
-            confirm("Go ahead?", yes)
-            if not limits.undo and any(change.origin is None for change in plan.partitions):
-                journal.record(_record_name(plan), preflight.with_origins(plan, snapshot, started))
-            _run(source, cluster, journal, plan, work, limits, ledger, snapshot, results, verbose)
+    with source.opened("apply", dry_run) as (cluster, journal):
+        snapshot, ledger = cluster.snapshot(Scope(quorum=False)), journal.read(LEDGER, Ledger) or Ledger()
+        started = journal.read(_record_name(plan), Plan)
+        wanted = preflight.reversed_plan(plan, started) if limits.undo else plan
+        _require_facts(source, snapshot, wanted)
+        work = preflight.prepare(wanted, snapshot, limits, ledger)
+        _obey(policy, snapshot, wanted)
+        preflight.require_rights(work, limits, cluster.rights({move.id.topic for move in work.moves}))
+        results.say(*snapshot.unknown, *report.preview(work, limits, verbose), *report.leftovers(ledger))
+        if work.moves and len(work.held) == len(work.moves):
+            results.document({"partitions": report.outcomes(work, None)})
+            raise Refused("Every move is held, so nothing was changed. Try again when the replicas are in sync.")
+        if dry_run or not (work.moves or ledger != Ledger()):
+            results.say(*(() if dry_run else _retired(plan, snapshot, limits)))
+            results.document({"dry_run": dry_run, "partitions": report.outcomes(work, None)})
+            return
+        confirm("Go ahead?", yes)
+        if not limits.undo and any(change.origin is None for change in plan.partitions):
+            journal.record(_record_name(plan), preflight.with_origins(plan, snapshot, started))
+        _run(source, cluster, journal, plan, work, limits, ledger, snapshot, results, verbose)
 
 
 def _run(

@@ -8,10 +8,10 @@ from rackwise.cli.source import Source, with_source
 from rackwise.control.apply import preflight
 from rackwise.model import words
 from rackwise.model.admin import Scope
-from rackwise.model.errors import BadInput, Refused
+from rackwise.model.errors import Refused
 from rackwise.model.moves import LEDGER, Ledger, Limits
 from rackwise.model.snapshot import Partition, Snapshot
-from rackwise.policy.globs import matches, select
+from rackwise.policy.globs import matches, require_matched, select
 from rackwise.report import moves as report
 from rackwise.report.terminal import Results
 
@@ -32,23 +32,21 @@ def command(source: Source, topics: tuple[str, ...], yes: bool, dry_run: bool, a
       rackwise cancel -b kafka1:9092
     """
     results = Results(as_json)
-    with source.cluster() as cluster:
-        cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
-        with source.journal(cluster_id, None if dry_run else "cancel") as journal:
-            snapshot, ledger = cluster.snapshot(Scope(quorum=False)), journal.read(LEDGER, Ledger) or Ledger()
-            work = preflight.prepare_cancel(snapshot, _chosen(snapshot, ledger, topics), ledger, LIMITS)
-            preflight.require_rights(work, LIMITS, cluster.rights(()))
-            names = [move.id for move in work.moves]
-            shown = words.some(sorted(names), len(names) if verbose else 5)
-            results.say(f"To cancel: {shown}." if names else "There is no move to cancel.")
-            results.say(*report.grouped("Not cancelled", work.held, verbose))
-            results.say(*["Our throttles and other borrowed configs are put back."] * bool(ledger.loans))
-            state, signals = None, list[int]()
-            if not dry_run and (work.moves or ledger.loans):
-                confirm("Go ahead?", yes)
-                state, signals = carry_out(cluster, journal, work, LIMITS, ledger, snapshot, source.rehearsal)
-                results.say(*report.ending(state, cluster.clock.now() - state.began, verbose) if names else ())
-                results.say(*report.leftovers(state.ledger))
+    with source.opened("cancel", dry_run) as (cluster, journal):
+        snapshot, ledger = cluster.snapshot(Scope(quorum=False)), journal.read(LEDGER, Ledger) or Ledger()
+        work = preflight.prepare_cancel(snapshot, _chosen(snapshot, ledger, topics), ledger, LIMITS)
+        preflight.require_rights(work, LIMITS, cluster.rights(()))
+        names = [move.id for move in work.moves]
+        shown = words.some(sorted(names), len(names) if verbose else 5)
+        results.say(f"To cancel: {shown}." if names else "There is no move to cancel.")
+        results.say(*report.grouped("Not cancelled", work.held, verbose))
+        results.say(*["Our throttles and other borrowed configs are put back."] * bool(ledger.loans))
+        state, signals = None, list[int]()
+        if not dry_run and (work.moves or ledger.loans):
+            confirm("Go ahead?", yes)
+            state, signals = carry_out(cluster, journal, work, LIMITS, ledger, snapshot, source.rehearsal)
+            results.say(*report.ending(state, cluster.clock.now() - state.began, verbose) if names else ())
+            results.say(*report.leftovers(state.ledger))
     results.document({"dry_run": dry_run, "partitions": report.outcomes(work, state)})
     if state and not complete(state):
         give_up(state.stopping or "Not every move was cancelled.", state.changed, signals, refused=False)
@@ -64,8 +62,7 @@ def command(source: Source, topics: tuple[str, ...], yes: bool, dry_run: bool, a
 def _chosen(snapshot: Snapshot, ledger: Ledger, topics: tuple[str, ...]) -> list[Partition]:
     """Those in flight, and those that a cancel cut short left in the wrong order."""
     table = snapshot.table
-    for glob in select(table.topics, topics).unmatched:
-        raise BadInput(f"--topics: {glob!r} matches no topic.{words.suggestion(glob, table.topics)}")
+    require_matched(select(table.topics, topics).unmatched, table.topics)
     found = [table.row(n) for n in table.moving.nonzero()[0].tolist()]
     for change in ledger.flying:
         partition = snapshot.partition.get(change.id)

@@ -13,7 +13,7 @@ from rackwise.model import words
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
 from rackwise.policy import checking
-from rackwise.policy.globs import select
+from rackwise.policy.globs import require_matched, select
 from rackwise.report import violations as report
 
 LISTED = 10_000  # for each reason, in JSON and JUnit; --verbose lists all
@@ -61,8 +61,7 @@ def command(
         source.protect(junit, plan_file)
         policy, snapshot = source.policy(), source.snapshot(Scope(quorum=False))
         if only:
-            for glob in select(snapshot.table.topics, topics).unmatched:
-                raise BadInput(f"--topics: {glob!r} matches no topic.{words.suggestion(glob, snapshot.table.topics)}")
+            require_matched(select(snapshot.table.topics, topics).unmatched, snapshot.table.topics)
             if strangers := set(only) - snapshot.table.broker_index.keys():
                 raise BadInput(f"--only: the cluster has no {words.named('broker', strangers)}. Check the ids.")
             policy = checking.only_rule(only, topics, policy)

@@ -91,12 +91,16 @@ def run(arguments: Sequence[str]) -> int:
     except (KeyboardInterrupt, click.Abort):
         return _fail(128 + signal.SIGINT, "Interrupted.")
     except RackwiseError as error:
-        return _fail(1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3, str(error))
+        return _fail(status_of(error), str(error))
     except Exception as error:
         if os.environ.get("RACKWISE_TRACEBACK"):
             raise
         # Only the kind is shown: a stranger's message may quote a secret.
         return _fail(3, f"A bug in rackwise ({type(error).__name__}). Set RACKWISE_TRACEBACK=1 and report the output.")
+
+
+def status_of(error: RackwiseError) -> int:
+    return 1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3
 
 
 def _fail(status: int, message: str) -> int:

@@ -16,7 +16,7 @@ from rackwise.control.throttles import MIN_ISR
 from rackwise.formats.journal import Journal
 from rackwise.formats.properties import read_properties
 from rackwise.model import words
-from rackwise.model.admin import Resource, Scope
+from rackwise.model.admin import Resource
 from rackwise.model.errors import BadInput, Interrupted, Refused, Unfinished
 from rackwise.model.snapshot import Snapshot
 from rackwise.planner.batches import rollable
@@ -50,51 +50,49 @@ def command(
     wanted, results, pods = read_properties(file) if file else {}, Results(as_json), restarts.pods(source)
     if not wanted and not rollback:
         raise BadInput(f"{file} sets nothing. Write a key=value on each line.")
-    with source.cluster() as cluster:
-        cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
-        with source.journal(cluster_id, None if dry_run else "reconfigure") as journal:
-            snapshot, earlier = cluster.snapshot(), journal.read(RECONFIGURE, Earlier)
-            edits = _edits(cluster, snapshot, restarts, wanted, earlier, rollback)
-            results.say(*edit_sentences(edits))
-            settings.require_unhidden(edits)
-            min_isr = _new_min_isr(cluster, snapshot, edits)
-            stages, expected = settings.stages(edits), _expected(edits)
-            record = _unfinished(journal, expected)
-            nodes = frozenset(record.nodes if record else expected)
-            options = rolling.options_for(restarts, snapshot, True, expected)
-            document: dict[str, object] = {"changes": edits, "batches": [], "dry_run": dry_run}
-            if nodes:
-                found, planned = rolling.preview(
-                    source, min_isr.applied(snapshot) if min_isr else snapshot, nodes, options, results
-                )
-                document |= planned
-            if dry_run or not (stages or nodes):
-                results.say(*["Nothing to do."] * (not stages and not nodes))
-                results.document(document)
-                return
-            if nodes:
-                driver = restarts.driver(cluster, snapshot, nodes, pods, expected)
-                rolling.require_possible(found)
-            confirm("Go ahead?", yes)
-            if not rollback:
-                journal.record(RECONFIGURE, _remembered(earlier, edits))
-            if stages:
-                _tune(cluster, journal, reconfigure.begin(stages, min_isr, snapshot, cluster.clock.now()), earlier)
-            if nodes:
-                state = roll.begin(nodes, options, record, snapshot, cluster.clock.now())
-                state, signals = rolling.run_roll(cluster, journal, driver, state)
-                results.say(rolling.summary(state, cluster.clock.now() - state.began))
-                if not (stages or state.batches or state.asked):
-                    journal.record(RECONFIGURE, earlier)
-                rolling.require_finished(state, signals, restarts, changed=bool(stages))
-                document["batches"] = state.batches
-            if rollback and not restarts.nodes:
-                journal.record(RECONFIGURE, None)
-            results.say(
-                "Every broker has the wanted values."
-                + " Those set live are overrides, which outrank the files." * bool(stages and not rollback)
+    with source.opened("reconfigure", dry_run) as (cluster, journal):
+        snapshot, earlier = cluster.snapshot(), journal.read(RECONFIGURE, Earlier)
+        edits = _edits(cluster, snapshot, restarts, wanted, earlier, rollback)
+        results.say(*edit_sentences(edits))
+        settings.require_unhidden(edits)
+        min_isr = _new_min_isr(cluster, snapshot, edits)
+        stages, expected = settings.stages(edits), _expected(edits)
+        record = _unfinished(journal, expected)
+        nodes = frozenset(record.nodes if record else expected)
+        options = rolling.options_for(restarts, snapshot, True, expected)
+        document: dict[str, object] = {"changes": edits, "batches": [], "dry_run": dry_run}
+        if nodes:
+            found, planned = rolling.preview(
+                source, min_isr.applied(snapshot) if min_isr else snapshot, nodes, options, results
             )
+            document |= planned
+        if dry_run or not (stages or nodes):
+            results.say(*["Nothing to do."] * (not stages and not nodes))
             results.document(document)
+            return
+        if nodes:
+            driver = restarts.driver(cluster, snapshot, nodes, pods, expected)
+            rolling.require_possible(found)
+        confirm("Go ahead?", yes)
+        if not rollback:
+            journal.record(RECONFIGURE, _remembered(earlier, edits))
+        if stages:
+            _tune(cluster, journal, reconfigure.begin(stages, min_isr, snapshot, cluster.clock.now()), earlier)
+        if nodes:
+            state = roll.begin(nodes, options, record, snapshot, cluster.clock.now())
+            state, signals = rolling.run_roll(cluster, journal, driver, state)
+            results.say(rolling.summary(state, cluster.clock.now() - state.began))
+            if not (stages or state.batches or state.asked):
+                journal.record(RECONFIGURE, earlier)
+            rolling.require_finished(state, signals, restarts, changed=bool(stages))
+            document["batches"] = state.batches
+        if rollback and not restarts.nodes:
+            journal.record(RECONFIGURE, None)
+        results.say(
+            "Every broker has the wanted values."
+            + " Those set live are overrides, which outrank the files." * bool(stages and not rollback)
+        )
+        results.document(document)
 
 
 def _edits(

@@ -10,7 +10,6 @@ from rackwise.cli.source import Source, with_source
 from rackwise.control import roll
 from rackwise.drivers.interface import Driver
 from rackwise.model import words
-from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Refused
 from rackwise.model.snapshot import Snapshot
 from rackwise.planner.batches import rollable
@@ -42,28 +41,26 @@ def command(
         found, document = rolling.preview(source, snapshot, restarts.nodes or rollable(snapshot), options, results)
         results.document(document)
         return int(bool(found.blocked))
-    with source.cluster() as cluster:
-        cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
-        with source.journal(cluster_id, None if dry_run else "roll") as journal:
-            snapshot, now = cluster.snapshot(), cluster.clock.now()
-            earlier = journal.read(roll.ROLL, roll.RollRecord)
-            nodes, earlier = _resumed(_nodes(snapshot, restarts, pods, every_pod), earlier, restarts, start_over, now)
-            pending = nodes.difference(earlier.done if earlier else ())
-            if not pending:
-                results.say(
-                    "Every pod is up to date. Pass --all to restart them all the same." if pods else "No node is left."
-                )
-            options = rolling.options_for(restarts, snapshot, not (earlier and earlier.done), {})
-            found, document = rolling.preview(source, snapshot, pending, options, results)
-            if dry_run or not pending:
-                results.document(document)
-                return int(bool(found.blocked))
-            driver = restarts.driver(cluster, snapshot, pending, pods, {})
-            rolling.require_possible(found)
-            confirm("Go ahead?", yes)
-            state = roll.begin(nodes, options, earlier, snapshot, cluster.clock.now())
-            state, signals = rolling.run_roll(cluster, journal, driver, state)
-            seconds = cluster.clock.now() - state.began
+    with source.opened("roll", dry_run) as (cluster, journal):
+        snapshot, now = cluster.snapshot(), cluster.clock.now()
+        earlier = journal.read(roll.ROLL, roll.RollRecord)
+        nodes, earlier = _resumed(_nodes(snapshot, restarts, pods, every_pod), earlier, restarts, start_over, now)
+        pending = nodes.difference(earlier.done if earlier else ())
+        if not pending:
+            results.say(
+                "Every pod is up to date. Pass --all to restart them all the same." if pods else "No node is left."
+            )
+        options = rolling.options_for(restarts, snapshot, not (earlier and earlier.done), {})
+        found, document = rolling.preview(source, snapshot, pending, options, results)
+        if dry_run or not pending:
+            results.document(document)
+            return int(bool(found.blocked))
+        driver = restarts.driver(cluster, snapshot, pending, pods, {})
+        rolling.require_possible(found)
+        confirm("Go ahead?", yes)
+        state = roll.begin(nodes, options, earlier, snapshot, cluster.clock.now())
+        state, signals = rolling.run_roll(cluster, journal, driver, state)
+        seconds = cluster.clock.now() - state.began
     results.say(rolling.summary(state, seconds))
     ran = {"batches": state.batches, "restarted": state.record.done, "seconds": round(seconds, 1)}
     results.document(document | ran | {"rehearsal": source.rehearsal, "halted": state.halted})

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from rackwise.cli.main import status_of
 from rackwise.cli.source import Source
-from rackwise.model.errors import BadInput, RackwiseError, Refused
+from rackwise.model.errors import RackwiseError
 from rackwise.report.terminal import show, show_json, wrap
 
 
@@ -24,8 +25,7 @@ def ask_all(sources: Sequence[Source], ask: Callable[[Source], Answer]) -> list[
         try:
             return ask(source)
         except RackwiseError as error:
-            status = 1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3
-            return Answer(status, wrap(f"No answer. {error}"), {"error": str(error)})
+            return Answer(status_of(error), wrap(f"No answer. {error}"), {"error": str(error)})
 
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(attempt, sources))

@@ -97,6 +97,14 @@ class Source:
             with journal.locked(command) if command else nullcontext():
                 yield journal
 
+    @contextmanager
+    def opened(self, command: str, dry_run: bool) -> Iterator[tuple[Cluster, Journal]]:
+        """For a command that changes things. The lock is taken before it reads what it will act on."""
+        with self.cluster() as cluster:
+            cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
+            with self.journal(cluster_id, None if dry_run else command) as journal:
+                yield cluster, journal
+
     def policy(self) -> Policy | None:
         if self.policy_file is None:
             return None

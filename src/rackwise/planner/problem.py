@@ -19,7 +19,7 @@ from rackwise.model.shape import Obstacle, Shape
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.layout import Rules, per_broker
-from rackwise.policy.globs import select
+from rackwise.policy.globs import require_matched, select
 from rackwise.policy.placement import Placement
 from rackwise.policy.sets import admitted, among
 
@@ -207,8 +207,6 @@ def _check(snapshot: Snapshot, request: Request) -> None:
 
 def _selected(topics: list[str], request: Request) -> Bools:
     chosen, unmatched = select(topics, request.topics, request.exclude)
-    for glob in unmatched:
-        if glob in request.topics:
-            advice = words.suggestion(glob, topics) or " Patterns are globs, such as 'orders*'."
-            raise BadInput(f"--topics: {glob!r} matches no topic.{advice}")
+    wanted = (glob for glob in unmatched if glob in request.topics)
+    require_matched(wanted, topics, " Patterns are globs, such as 'orders*'.")
     return chosen

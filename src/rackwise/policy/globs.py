@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rackwise.model import words
+from rackwise.model.errors import BadInput
 from rackwise.model.table import Bools
 
 _WILD = re.compile(r"[*?]|\[.*")
@@ -55,3 +57,9 @@ def select(names: Sequence[str], topics: Sequence[str] = (), exclude: Sequence[s
     index = Names(names)
     chosen = index.matching(topics or ["*"]) & ~index.matching(exclude)
     return Selection(chosen, tuple(glob for glob in (*topics, *exclude) if not index.matching([glob]).any()))
+
+
+def require_matched(unmatched: Iterable[str], names: Sequence[str], hint: str = "") -> None:
+    """For the globs of `--topics`. `hint` is said when no name is close."""
+    for glob in unmatched:
+        raise BadInput(f"--topics: {glob!r} matches no topic.{words.suggestion(glob, names) or hint}")

@@ -11,7 +11,6 @@ once, as columns over all partitions; a question then costs one pass over those 
 """
 
 from collections.abc import Collection, Iterable
-from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from rackwise.model.errors import BadInput
 from rackwise.model.obstacle import Blocked, Obstacle, PartitionObstacle, QuorumObstacle, UnknownObstacle
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE, Bools, Ints
+from rackwise.policy.globs import matches
 from rackwise.safety import quorum
 
 
@@ -64,7 +64,7 @@ class StopRules:
         self.small_quorum = len(self.voters) in (1, 2)  # no voter can stop without taking the majority with it
 
         self._factor: Ints = table.present.sum(axis=1)
-        accepted = np.array([any(fnmatchcase(t, glob) for glob in accept_unavailable) for t in table.topics], np.bool_)
+        accepted = np.array([matches(t, accept_unavailable) for t in table.topics], np.bool_)
         self._need: Ints = table.need - (accepted[table.topic] & (table.need == self._factor))
         self._unknown: Bools = ~table.isr_known | (table.min_isr == NONE)
         self.spare: Ints = table.in_sync.sum(axis=1) - self._need  # for each partition; below zero when it is short
