@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 
 .PHONY: demo test quick lint benchmarks clean
 
-demo: .venv/installed ## Grow a cluster from 3 brokers to 6, under a producer
+demo: .venv/installed ## Relieve a hot broker, and grow from 3 brokers to 6, under a producer
 	$(BIN)/rackwise demo
 
 test: lint ## Lint, types and every test

@@ -2,6 +2,8 @@
 
 from random import Random
 
+from msgspec.structs import replace
+
 from rackwise.model.snapshot import Broker, Partition, Snapshot, Topic
 
 
@@ -47,3 +49,15 @@ def cluster(
     disk = 3 * max(used.values())
     listed = tuple(Broker(b, f"rack{(b - 1) % racks}", True, disk, disk - n) for b, n in used.items())
     return Snapshot(cluster_id="benchmark", brokers=listed, topics=tuple(topics), partitions=tuple(rows))
+
+
+def with_traffic(snapshot: Snapshot, seed: int = 1) -> Snapshot:
+    """Each topic keeps its logs for six hours to a week, and has up to eight readers."""
+    rng = Random(seed)
+    kinds = {t.name: (rng.choice((6, 24, 72, 168)) * 3600, rng.choice((0, 1, 1, 2, 3, 8))) for t in snapshot.topics}
+    rows = []
+    for partition in snapshot.partitions:
+        seconds, readers = kinds[partition.topic]
+        written = partition.size // seconds
+        rows.append(replace(partition, bytes_in=written, bytes_out=written * readers))
+    return replace(snapshot, partitions=tuple(rows))

@@ -1,36 +1,40 @@
 """Whole commands, start-up included, against a Python process that does nothing but `json.load` the same file."""
 
+import compileall
 import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import rackwise
 from benchmarks import clusters
 from rackwise.formats.snapshot import encode_snapshot
 
 BROKERS = {1000: 6, 10_000: 30, 100_000: 90, 1_000_000: 300}
 PLAN = "plan", "--out", "plan.json"
-CASES = {
-    (clusters.striped, True): {
+CASES = {  # by how the replicas are placed, whether empty brokers have joined, and whether rates are known
+    (clusters.striped, True, False): {
         "growth": PLAN,
         "growth, by topic": (*PLAN, "--balance", "topic"),
         "growth, by storage": (*PLAN, "--balance", "storage"),
         "growth, by count and storage": (*PLAN, "--balance", "count,storage"),
         "growth, smallest first": (*PLAN, "--smallest-first"),
     },
-    (clusters.striped, False): {
+    (clusters.striped, True, True): {"growth, by all measures": (*PLAN, "--balance", "count,storage,traffic")},
+    (clusters.striped, False, True): {"hot brokers, by traffic": (*PLAN, "--balance", "traffic")},
+    (clusters.striped, False, False): {
         "retirement": (*PLAN, "--remove", "1-3"),
         "roll --dry-run": ("roll", "--dry-run"),
         "check, 100 rules": ("check", "--policy", "policy.json"),
     },
-    (clusters.drifted, False): {
+    (clusters.drifted, False, False): {
         "drift": PLAN,
         "drift, by topic": (*PLAN, "--balance", "topic"),
         "drift, by storage": (*PLAN, "--balance", "storage"),
     },
-    (clusters.scattered, False): {"rack repair": PLAN},
-    (clusters.skewed, False): {"skewed leaders": (*PLAN, "--balance", "leaders")},
+    (clusters.scattered, False, False): {"rack repair": PLAN},
+    (clusters.skewed, False, False): {"skewed leaders": (*PLAN, "--balance", "leaders")},
 }
 RULES = [
     {"name": f"r{n}", "topics": f"team{n}.*", "never": [n % 6 + 1], "spread": {"by": "rack", "max": 1}}
@@ -52,34 +56,36 @@ def measure(folder: str, *arguments: str) -> tuple[float, int]:
         seconds, peak, status = subprocess.check_output(
             [sys.executable, "-c", TIMER, sys.executable, *arguments], cwd=folder
         ).split()
-        assert int(status) <= (arguments[2] == "check"), arguments
+        allowed = (0, 1) if arguments[2] == "check" else (0,)  # `check` exits 1 on violations
+        assert int(status) in allowed, arguments
         runs.append((float(seconds), int(peak) // 1000))
     return min(runs)
 
 
-def proof(folder: str) -> str:
+def gap_to_bound(folder: str) -> str:
     claims = json.loads(Path(folder, "plan.json").read_text())["rackwise"]
-    done, bound = (
-        claims[key]
-        for key in (("bytes", "bytes_lower_bound") if "bytes_lower_bound" in claims else ("moves", "lower_bound"))
-    )
-    return f"{claims['moves']:,} moves, " + (
-        "at the bound" if done == bound else f"{done / bound - 1:.2%} over the bound"
-    )
+    if "bytes_lower_bound" in claims:
+        done, bound = claims["bytes"], claims["bytes_lower_bound"]
+    else:
+        done, bound = claims["moves"], claims["lower_bound"]
+    gap = "at the bound" if done == bound else f"{done / max(bound, 1) - 1:.2%} over the bound"
+    return f"{claims['moves']:,} moves, {gap}"
 
 
 def rows(options):
+    compileall.compile_dir(Path(rackwise.__file__).parent, quiet=1)  # as an installation does
     yield "case", "partitions", "seconds", "times json.load", "peak MB", "result"
     for partitions, brokers in ((n, b) for n, b in BROKERS.items() if n <= options.largest):
-        for (place, growing), cases in CASES.items():
+        for (place, growing, measured), cases in CASES.items():
             if not (cases := {name: command for name, command in cases.items() if options.only in name}):
                 continue
             with tempfile.TemporaryDirectory() as folder:
-                made = clusters.cluster(partitions, brokers, place, empty=max(3, brokers // 10) * growing)
-                Path(folder, "s.json").write_bytes(encode_snapshot(made))
+                empty = max(3, brokers // 10) if growing else 0
+                made = clusters.cluster(partitions, brokers, place, empty=empty)
+                Path(folder, "s.json").write_bytes(encode_snapshot(clusters.with_traffic(made) if measured else made))
                 Path(folder, "policy.json").write_text(json.dumps({"version": 1, "rules": RULES}))
                 base, _ = measure(folder, "-c", "import json; json.load(open('s.json'))", "")
                 for name, command in cases.items():
                     seconds, peak = measure(folder, "-m", "rackwise", *command, "--snapshot", "s.json")
-                    result = proof(folder) if command[0] == "plan" else ""
+                    result = gap_to_bound(folder) if command[0] == "plan" else ""
                     yield name, f"{partitions:,}", f"{seconds:.2f}", f"{seconds / base:.1f}", peak, result

@@ -27,11 +27,13 @@ def own_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def own_hangups():
-    """Even under nohup, a test and its processes start with SIGHUP at its default."""
-    earlier = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+def own_signals():
+    """Even under nohup or in the background, a test and its processes start with SIGHUP and SIGINT as usual."""
+    usual = {signal.SIGHUP: signal.SIG_DFL, signal.SIGINT: signal.default_int_handler}
+    earlier = {number: signal.signal(number, handler) for number, handler in usual.items()}
     yield
-    signal.signal(signal.SIGHUP, earlier)
+    for number, handler in earlier.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ def test_what_a_page_shows_runs(page, rackwise, simulate, tmp_path, monkeypatch)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for name, sample in (("topics.txt", "topics-describe.txt"), ("sizes.txt", "log-dirs-describe.txt")):
         shutil.copy(ROOT / "tests" / "data" / "tool-output" / "kafka-4.4.0" / sample, tmp_path / name)
+    (tmp_path / "client.properties").touch()
     simulate(read_snapshot("examples/cluster.json"))
     monkeypatch.setenv("RACKWISE_YES", "1")
     for language, text in blocks(page):

@@ -74,12 +74,13 @@ def test_every_help_has_an_example_and_fits(rackwise, path):
 def test_version_and_completion():
     assert __version__ in call(*PROGRAM, "--version")
     words = {"_RACKWISE_COMPLETE": "bash_complete", "COMP_WORDS": "rackwise plan --balance s", "COMP_CWORD": "3"}
-    assert call(*PROGRAM, env=words) == "plain,storage\n"
+    assert call(*PROGRAM, env=words) == "plain,storage\nplain,storage,traffic\n"
 
 
 def test_help_loads_nothing_heavy():
     loaded = call(sys.executable, "-X", "importtime", "-m", "rackwise", "--help")
-    assert not any(f" {module}\n" in loaded for module in ("numpy", "kafka", "yaml", "jinja2"))
+    heavy = ("numpy", "kafka", "yaml", "jinja2", "charset_normalizer", "javaproperties")
+    assert not any(f" {module}\n" in loaded for module in heavy)
 
 
 def test_a_closed_pipe_and_a_plain_locale_change_nothing(tmp_path):

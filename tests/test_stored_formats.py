@@ -10,10 +10,10 @@ import pytest
 import rackwise
 from rackwise.control.roll import RollRecord
 from rackwise.control.settings import Earlier
-from rackwise.formats.journal import FileJournal
 from rackwise.formats.plan import encode_plan
 from rackwise.formats.snapshot import encode_snapshot
 from rackwise.model.moves import Ledger
+from tests.support.simulating import local_journal
 
 STORED = Path(__file__).parent / "data" / "stored" / "format-1"
 
@@ -45,8 +45,8 @@ def test_a_policy():
     ("name", "kind"), [("moves", Ledger), ("roll", RollRecord), ("reconfigure", Earlier), ("plan-0", rackwise.Plan)]
 )
 def test_a_journal(name, kind):
-    journal = FileJournal("c")
-    shutil.copytree(STORED / "journal", journal.folder)
+    journal = local_journal("c")
+    shutil.copytree(STORED / "journal", journal.local.path)
     stored = json.loads((STORED / "journal" / f"{name}.json").read_text())["document"]
     assert holds(json.loads(msgspec.json.encode(journal.read(name, kind))), stored)
 

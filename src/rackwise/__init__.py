@@ -13,8 +13,11 @@ else:
         from importlib import import_module
         from importlib.util import find_spec
 
-        if not name.startswith("_") and not find_spec(f"{__name__}.{name}"):
+        if name == "__all__" or not (name.startswith("_") or find_spec(f"{__name__}.{name}")):
             api = import_module("rackwise.api")
-            if name in api.__all__:
+            if name in ("__all__", *api.__all__):
                 return getattr(api, name)
         raise AttributeError(f"module 'rackwise' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), *(name for name in globals() if name.startswith("__"))]

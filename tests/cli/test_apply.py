@@ -3,12 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from rackwise.formats.journal import FileJournal
 from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.plan import Change
 from rackwise.model.snapshot import LogDir, PartitionId
 from tests.support.clusters import snapshot
 from tests.support.operating import reassignment
+from tests.support.simulating import local_journal
 
 AT = "-b", "any", "--yes"
 T0 = PartitionId("t", 0)
@@ -65,7 +65,10 @@ def test_another_tools_file_rolls_back_to_where_it_first_started(rackwise, simul
     cluster.clock.sleep(100)
     rackwise("apply", plan, *AT)
     rackwise("apply", plan, *AT, "--rollback")
-    assert [partition.replicas for partition in cluster.truth().partitions] == [(1, 2, 3), (2, 3, 1)]
+    assert [partition.replicas for partition in cluster.truth().partitions if partition.topic == "t"] == [
+        (1, 2, 3),
+        (2, 3, 1),
+    ]
 
 
 def test_a_rollback_cancels_what_is_in_flight_and_a_stranger_in_flight_is_stale(rackwise, simulate, tmp_path):
@@ -107,7 +110,7 @@ def test_a_lost_request_for_a_log_dir_is_made_again(rackwise, simulate, tmp_path
 
 def test_a_cancel_that_was_cut_short_still_restores_the_order(rackwise, simulate):
     cluster = simulate(snapshot("abca", {"t": [(3, 2, 1)]}))
-    FileJournal("test").record(LEDGER, Ledger(flying=(Change("t", 0, (4, 3, 2), (1, 2, 3)),)))
+    local_journal().write(LEDGER, Ledger(flying=(Change("t", 0, (4, 3, 2), (1, 2, 3)),)))
     rackwise("cancel", *AT)
     assert (cluster.partition(T0).replicas, cluster.partition(T0).leader) == ((1, 2, 3), 1)
 
@@ -123,4 +126,4 @@ def test_a_long_queue_for_one_broker_is_worked_off_with_progress_in_the_log(rack
         "--moves-per-broker",
         60,
     )
-    assert ran.err.startswith("0 of 420 done, 60 moving; 0 B of 410.2 KiB") and "Changed 420 partitions" in ran.out
+    assert "\n0 of 420 done, 60 moving; 0 B of 410.2 KiB" in ran.err and "Changed 420 partitions" in ran.out

@@ -10,9 +10,9 @@ from rackwise.model.admin import Cause, Rejection, Resource
 from rackwise.model.snapshot import LogDir, PartitionId
 from tests.support.clusters import saved, snapshot
 from tests.support.operating import reassignment
-from tests.support.simulating import send
+from tests.support.simulating import overrides, send
 
-AT = "-b", "any", "--yes"
+AT = "-b", "any", "--yes", "--journal", "local"  # the record's own log would change Kafka's choice of dirs
 T0 = PartitionId("t", 0)
 GB = 10**9
 
@@ -53,7 +53,7 @@ def test_a_slow_copy_between_log_dirs_keeps_its_throttle_and_is_not_counted_twic
     simulate, rackwise, tmp_path, monkeypatch
 ):
     cluster, asked = simulate(two_dirs({"t": [(2, "/big")], "u": [(2, "/small")]})), []
-    monkeypatch.setattr(cluster, "move_log_dirs", lambda _: asked.append(len(cluster.overrides())) or {})
+    monkeypatch.setattr(cluster, "move_log_dirs", lambda _: asked.append(len(overrides(cluster))) or {})
     cluster.clock.after(3, lambda: cluster.produce(PartitionId("u", 0), GB))  # in place of the copy's own bytes
     cluster.clock.after(13, lambda: cluster.produce(PartitionId("u", 0), 0))
     cluster.clock.after(40, lambda: cluster.admin.move_log_dirs({(T0, 2): "/small"}))
@@ -113,7 +113,7 @@ def test_a_log_dir_that_kafka_refuses_starts_no_move(simulate, rackwise, tmp_pat
     monkeypatch.setattr(cluster, "move_log_dirs", lambda dirs: asked.append(dirs) or dict.fromkeys(dirs, no))
     ran = rackwise("apply", reassignment(tmp_path / "p.json", "t", (2,), log_dirs=["/big"]), *AT, expect=3)
     assert "Failed: t-0: it is cordoned" in ran.prose
-    assert (len(asked), cluster.partition(T0).replicas, cluster.overrides()) == (1, (1,), {})
+    assert (len(asked), cluster.partition(T0).replicas, overrides(cluster)) == (1, (1,), {})
 
 
 @pytest.mark.parametrize("throttle", ["50MB", "none"])
@@ -146,7 +146,7 @@ def left_copying(simulate, rackwise, tmp_path, monkeypatch):
     cluster, asked = simulate(two_dirs({"t": [(2, "/big")], "u": [(2, "/small")]})), []
 
     def slow(dirs):
-        asked.append((*dirs.values(), cluster.overrides().get(Resource("broker", "2"), {}).get(DISK_RATE)))
+        asked.append((*dirs.values(), overrides(cluster).get(Resource("broker", "2"), {}).get(DISK_RATE)))
         return {}
 
     monkeypatch.setattr(cluster, "move_log_dirs", slow)
@@ -160,19 +160,19 @@ def left_copying(simulate, rackwise, tmp_path, monkeypatch):
 
 def test_a_copy_between_log_dirs_resumes_with_its_throttle_and_its_room(left_copying, rackwise):
     (cluster, asked), rates = left_copying, []
-    cluster.on_change(lambda _: rates.append((cluster.truth().partition[T0].log_dirs, bool(cluster.overrides()))))
+    cluster.on_change(lambda _: rates.append((cluster.truth().partition[T0].log_dirs, bool(overrides(cluster)))))
     cluster.clock.after(20, lambda: cluster.admin.move_log_dirs({(T0, 2): "/small"}))
     assert "1 already moving" in rackwise("apply", "p.json", *AT).prose
-    assert set(asked) == {("/small", "50000000")} and (("/big",), False) not in rates and cluster.overrides() == {}
+    assert set(asked) == {("/small", "50000000")} and (("/big",), False) not in rates and overrides(cluster) == {}
 
 
 def test_cancel_stops_a_copy_between_log_dirs_before_it_lifts_the_throttle(left_copying, rackwise):
     cluster, asked = left_copying
     assert "To cancel: t-0" in rackwise("cancel", *AT).prose
-    assert (asked, cluster.overrides()) == ([("/big", "50000000")], {})
+    assert (asked, overrides(cluster)) == ([("/big", "50000000")], {})
 
 
 def test_a_rollback_leaves_a_copy_between_log_dirs_its_throttle(left_copying, rackwise):
     cluster, _ = left_copying
     assert "`rackwise cancel -b any:9092` stops" in rackwise("apply", "p.json", *AT, "--rollback", expect=3).prose
-    assert cluster.overrides() == {Resource("broker", "2"): {DISK_RATE: "50000000"}}
+    assert overrides(cluster) == {Resource("broker", "2"): {DISK_RATE: "50000000"}}

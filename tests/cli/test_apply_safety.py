@@ -5,13 +5,13 @@ import signal
 import pytest
 
 from rackwise.control.throttles import FOLLOWER_RATE, LEADER_LIST, LEADER_RATE
-from rackwise.formats import journal
+from rackwise.journal import folder
 from rackwise.model.admin import EVERY_BROKER, MIN_ISR, Cause, Rejection, Resource
 from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import PartitionId
 from tests.support.clusters import saved, snapshot
 from tests.support.operating import reassignment
-from tests.support.simulating import send
+from tests.support.simulating import overrides, send
 
 AT = "-b", "any", "--yes"
 T, T0, T1 = Resource("topic", "t"), PartitionId("t", 0), PartitionId("t", 1)
@@ -33,7 +33,7 @@ def grow(rackwise, tmp_path):
 def test_a_min_isr_is_not_lowered_beside_a_partition_with_no_leader(single, grow, rackwise):
     single.nodes.stop(4)
     assert "t-1 has no live leader with broker 4 down" in grow(expect=1).prose
-    assert single.overrides() == {}
+    assert overrides(single) == {}
     status = rackwise("status", *AT[:2], "--json").json
     assert status["eligible_leaders"] == [{"partition": "t-1", "leader": None, "eligible": [4]}]
     assert "Eligible leaders: t-1 (broker 4)." in rackwise("status", *AT[:2]).prose
@@ -52,10 +52,10 @@ def test_a_restore_that_cannot_be_made_is_exit_3_and_cancel_makes_it_later(singl
     assert "min ISR of topic t is still lowered to 1; it was 2. `rackwise cancel -b any:9092` puts" in ran.prose
     assert ran.json["left_set"] == [{"kind": "topic", "name": "t", "key": MIN_ISR, "original": None}]
     assert "t-1 has no live leader" in rackwise("cancel", *AT, expect=3).err
-    assert single.overrides() == {T: {MIN_ISR: "1"}}
+    assert overrides(single) == {T: {MIN_ISR: "1"}}
     single.nodes.start(4)
     assert "still" not in rackwise("cancel", *AT).prose
-    assert (single.overrides(), single.partition(T1).leader) == ({}, 4)
+    assert (overrides(single), single.partition(T1).leader) == ({}, 4)
 
 
 def test_hangups_finish_what_is_moving_however_many_they_are(single, rackwise, tmp_path):
@@ -63,13 +63,13 @@ def test_hangups_finish_what_is_moving_however_many_they_are(single, rackwise, t
     send(single, 9, signal.SIGHUP)
     plan = reassignment(tmp_path / "p.json", "t", (1, 2), (4, 3))
     rackwise("apply", plan, *AT, "--moves-at-once", 1, expect=129)
-    assert (single.partition(T0).replicas, single.partition(T1).replicas, single.overrides()) == ((1, 2), (4,), {})
+    assert (single.partition(T0).replicas, single.partition(T1).replicas, overrides(single)) == ((1, 2), (4,), {})
 
 
 def test_a_hangup_after_a_signal_is_not_a_second(single, grow):
     send(single, 3, signal.SIGTERM, signal.SIGHUP)
     grow()
-    assert single.overrides() == {}
+    assert overrides(single) == {}
 
 
 def test_nor_are_the_two_signals_of_a_logout_which_come_together(single, grow):
@@ -82,7 +82,7 @@ def test_nor_are_the_two_signals_of_a_logout_which_come_together(single, grow):
 
     single.clock.after(3, log_out)
     grow()
-    assert single.overrides() == {}
+    assert overrides(single) == {}
 
 
 def test_a_hangup_stays_ignored_under_nohup(single, grow):
@@ -105,9 +105,9 @@ def test_status_leaves_out_what_has_been_put_back_by_hand_and_outlives_a_damaged
     send(single, 3, signal.SIGINT, signal.SIGINT)
     grow(expect=130)
     single.clock.sleep(100)
-    single.admin.alter_configs({resource: dict.fromkeys(keys) for resource, keys in single.overrides().items()})
+    single.admin.alter_configs({resource: dict.fromkeys(keys) for resource, keys in overrides(single).items()})
     assert rackwise("status", *AT[:2], "--json").json["left_set"] == []
-    (journal.FileJournal("test").folder / "moves.json").write_text("{")
+    (folder.Folder("test").path / "moves.json").write_text("{")
     assert "Cannot read the journal" in rackwise("status", *AT[:2]).prose
 
 
@@ -123,7 +123,7 @@ def test_a_journal_that_fails_leaves_commands_that_need_none(single, grow, monke
         raise BadInput("") from OSError(28, "No space left on device")
 
     single.admin.alter_configs({T: {LEADER_LIST: "7:1,7:2"}})
-    single.clock.after(3, lambda: monkeypatch.setattr(journal, "write_whole", full))
+    single.clock.after(3, lambda: monkeypatch.setattr(folder, "write_whole", full))
     ran = grow(expect=3)
     assert "No space left on device" in ran.prose and "still lowered to 1" in ran.prose
     configs = "  kafka-configs --bootstrap-server any:9092 --alter --entity-type"
@@ -133,7 +133,7 @@ def test_a_journal_that_fails_leaves_commands_that_need_none(single, grow, monke
         f"{configs} topics --entity-name t --add-config '{LEADER_LIST}=[7:1,7:2]'",
     } <= set(ran.err.splitlines())
     assert ran.prose.index("shows no offline partition") < ran.prose.index(f"--delete-config {MIN_ISR}")
-    assert ran.err.count("kafka-configs") == sum(map(len, single.overrides().values()))
+    assert ran.err.count("kafka-configs") == sum(map(len, overrides(single).values()))
 
 
 def test_a_bug_lists_what_is_left(single, grow, monkeypatch):
@@ -152,10 +152,10 @@ def test_losing_the_lease_after_a_config_was_written_is_not_exit_1(single, grow,
 def test_no_copy_speeds_up_while_it_is_cancelled(single, grow, rackwise):
     send(single, 3, signal.SIGINT, signal.SIGINT)
     grow("--throttle", "1MB", expect=130)
-    throttled, seen = single.overrides(), []
-    single.on_change(lambda _: single.partition(T0).moving and seen.append(single.overrides()))
+    throttled, seen = overrides(single), []
+    single.on_change(lambda _: single.partition(T0).moving and seen.append(overrides(single)))
     rackwise("cancel", *AT)
-    assert all(configs == throttled for configs in seen) and single.overrides() == {}
+    assert all(configs == throttled for configs in seen) and overrides(single) == {}
 
 
 def test_bytes_copied_leaves_out_moves_that_were_refused_or_deleted(simulate, rackwise, monkeypatch):
@@ -171,8 +171,8 @@ def test_bytes_copied_leaves_out_moves_that_were_refused_or_deleted(simulate, ra
 def test_bytes_copied_leaves_out_what_an_earlier_run_copied(single, grow):
     send(single, 11, signal.SIGINT, signal.SIGINT)
     grow(expect=130)
-    earlier = sum(single.truth().partition[T0].sizes[1:])
-    assert earlier > 0 and (ran := grow("--json")).json["bytes"] == 2 * GB - earlier
+    earlier = sum(single.truth().partition[T0].sizes[1:])  # and 30 MB more are copied while the lease is awaited
+    assert earlier > 0 and (ran := grow("--json")).json["bytes"] == 2 * GB - earlier - 30 * 10**6
     assert "What the earlier run had left set is put back." in ran.prose
 
 
@@ -181,7 +181,7 @@ def test_a_default_throttle_rate_is_shown_and_comes_back(single, grow, rackwise)
     assert f"default throttle is set for all brokers: {LEADER_RATE} of 10 MB/s" in rackwise("status", *AT[:2]).prose
     assert "default throttle, 10 MB/s, still holds" in grow("--throttle", "none", "--dry-run").prose
     assert "default throttle, 10 MB/s, is overridden" in grow().prose
-    assert single.overrides() == {EVERY_BROKER: {LEADER_RATE: "10000000"}}
+    assert overrides(single) == {EVERY_BROKER: {LEADER_RATE: "10000000"}}
 
 
 @pytest.mark.parametrize(("down", "advised"), [((2,), True), ((1, 2), False)])

@@ -150,7 +150,9 @@ def test_unequal_disks_fill_to_the_same_fraction(plan):
 
 def test_a_partition_larger_than_the_band_is_named(plan):
     cluster = snapshot("aaa", {"big": [{"replicas": [1], "size": 10**6}], "t": [(1,)] * 20}, min_isr=1)
-    assert "In the way, as larger than the band is wide: big-0" in plan(cluster, "--balance", "storage").prose
+    said = plan(cluster, "--balance", "storage").prose
+    assert "disks miss their band on brokers 1-3. Broker 1 misses it most, by" in said
+    assert "The band is narrower than big-0" in said
 
 
 def test_a_full_disk_takes_nothing_and_blocks_nothing(plan):

@@ -8,13 +8,13 @@ from rackwise.cluster.simulated import Faults, Physics
 from rackwise.control.roll import ROLL, RollRecord
 from rackwise.control.roll.state import Attempt
 from rackwise.drivers.simulated import SimulatedDriver
-from rackwise.formats.journal import FileJournal
+from rackwise.journal import Journal
 from rackwise.model.admin import Cause, Rejection, Resource
 from rackwise.model.errors import JournalUnwritable, Unreachable
 from rackwise.model.nodes import Restart
 from rackwise.model.snapshot import PartitionId, Quorum, Voter
 from tests.support.clusters import saved, snapshot
-from tests.support.simulating import send
+from tests.support.simulating import local_journal, overrides, send
 
 AT = "-b", "any", "--yes"
 ONE, ALL = Resource("broker", "1"), Resource("broker", "")
@@ -78,7 +78,7 @@ def test_rollback_returns_to_what_was_there_just_before(cluster, change, rackwis
     change(f"{BYTES}=12\nlog.retention.hours=1")
     change(f"{BYTES}=12\nlog.retention.hours=1")
     rackwise("reconfigure", "--rollback", *AT)
-    assert (ONE in cluster.overrides(), value(cluster, "log.retention.hours"), cluster.nodes.starts(1)) == (
+    assert (ONE in overrides(cluster), value(cluster, "log.retention.hours"), cluster.nodes.starts(1)) == (
         False,
         "168",
         2,
@@ -89,7 +89,7 @@ def test_rollback_returns_to_what_was_there_just_before(cluster, change, rackwis
     change(f"{BYTES}=13", expect=1)
     cluster.group.rival = None
     rackwise("reconfigure", "--rollback", *AT)
-    assert cluster.overrides()[ONE] == {BYTES: "10"}
+    assert overrides(cluster)[ONE] == {BYTES: "10"}
 
 
 def test_a_min_isr_is_not_raised_over_a_partition_that_would_be_short(cluster, change):
@@ -99,13 +99,13 @@ def test_a_min_isr_is_not_raised_over_a_partition_that_would_be_short(cluster, c
     cluster.nodes.heal(3)
     assert "waiting will not help" in change(f"{MIN_ISR}=3\nlog.retention.hours=1", expect=1).err
     change(f"{MIN_ISR}=3")
-    assert cluster.overrides()[ALL] == {MIN_ISR: "3"}
+    assert overrides(cluster)[ALL] == {MIN_ISR: "3"}
 
 
 def test_the_other_brokers_are_spared_a_change_that_hurts_the_first(cluster, change):
     cluster.clock.after(2, lambda: cluster.nodes.stop(1))
     assert "less well since the change to broker 1" in change(f"{BYTES}=1", expect=3).err
-    assert [resource for resource, values in cluster.overrides().items() if BYTES in values] == [ONE]
+    assert [resource for resource, values in overrides(cluster).items() if BYTES in values] == [ONE]
 
 
 def test_a_second_run_does_not_take_the_worse_cluster_as_its_baseline(cluster, change, rackwise):
@@ -116,9 +116,9 @@ def test_a_second_run_does_not_take_the_worse_cluster_as_its_baseline(cluster, c
     rackwise("reconfigure", "--rollback", "--nodes", 2, *AT)  # which leaves the change on broker 1
     change(f"{BYTES}=1", expect=1)
     change(f"{BYTES}=2", expect=3)  # the broker that was hurt may try a cure, but the others wait until it works
-    assert cluster.overrides() == {ONE: {BYTES: "2"}}
+    assert overrides(cluster) == {ONE: {BYTES: "2"}}
     rackwise("reconfigure", "--rollback", *AT)
-    assert cluster.overrides() == {}
+    assert overrides(cluster) == {}
     change(f"{BYTES}=1")
 
 
@@ -152,7 +152,7 @@ def test_the_default_min_isr_is_not_written_while_a_partition_has_no_live_leader
     assert "own-0 has no live leader" in change(f"{MIN_ISR}=2", "--dry-run", expect=1).prose
     cluster.nodes.start(3)
     cluster.clock.sleep(30)
-    assert cluster.partition(PartitionId("own", 0)).leader == 3 and ALL not in cluster.overrides()
+    assert cluster.partition(PartitionId("own", 0)).leader == 3 and ALL not in overrides(cluster)
 
 
 def test_a_lost_write_of_the_default_min_isr_is_repeated_only_by_the_same_rule(cluster, change, monkeypatch):
@@ -205,7 +205,7 @@ def test_a_denied_change_is_not_a_no(cluster, change):
 
 
 def test_an_old_roll_is_finished_or_started_over_but_never_mistaken_for_a_new_one(cluster, rackwise):
-    FileJournal("test").record(ROLL, RollRecord((1, 2, 3), 0, (1,), (Attempt(2, "proved"),)))
+    local_journal().write(ROLL, RollRecord((1, 2, 3), 0, (1,), (Attempt(2, "proved"),)))
     assert "Finish it with --nodes 1-3, or pass --start-over" in rackwise("roll", *AT, expect=1).err
     rackwise("roll", *AT, "--nodes", "1-3", "--start-over")
     assert [cluster.nodes.starts(node) for node in (1, 2, 3)] == [1, 1, 1]
@@ -242,7 +242,7 @@ def test_rollback_brings_back_an_override_that_only_repeated_the_file(cluster, c
     cluster.admin.alter_configs({ONE: {BYTES: "-1"}})
     change(f"{BYTES}=5")
     rackwise("reconfigure", "--rollback", *AT)
-    assert cluster.overrides() == {ONE: {BYTES: "-1"}}
+    assert overrides(cluster) == {ONE: {BYTES: "-1"}}
 
 
 @pytest.mark.parametrize(("cause", "status"), [(Cause.INVALID, 1), (Cause.DENIED, 3)])
@@ -256,18 +256,18 @@ def test_a_driver_that_will_not_restart(cluster, rackwise, monkeypatch, cause, s
 
 
 def test_a_roll_whose_journal_fails_says_what_it_leaves(cluster, rackwise, monkeypatch):
-    real = FileJournal.record
+    real = Journal.write
 
-    def record(journal, name, document):
-        if any(attempt.stage == "asked" for attempt in document.attempts):
+    def write(journal, name, document, **more):
+        if name == ROLL and any(attempt.phase == "asked" for attempt in document.attempts):
             raise JournalUnwritable("The disk is full.")
-        real(journal, name, document)
+        real(journal, name, document, **more)
 
-    monkeypatch.setattr(FileJournal, "record", record)
+    monkeypatch.setattr(Journal, "write", write)
     said = rackwise("roll", *AT, "--nodes", "1,2", expect=3).prose
     assert "Restarted 0 of 2 nodes. Any --before has run for node 1" in said
     assert "logger kafka.server.KafkaConfig may still be set to WARN on broker 1; it was INFO" in said
-    assert (cluster.overrides()[Resource("broker_logger", "1")], cluster.nodes.starts(1)) == (
+    assert (overrides(cluster)[Resource("broker_logger", "1")], cluster.nodes.starts(1)) == (
         {"kafka.server.KafkaConfig": "WARN"},
         0,
     )
@@ -276,7 +276,7 @@ def test_a_roll_whose_journal_fails_says_what_it_leaves(cluster, rackwise, monke
 def test_leaders_that_will_not_return_do_not_hold_a_roll_for_ever(cluster, rackwise, monkeypatch):
     monkeypatch.setattr(cluster, "elect", lambda _: {})
     assert "The preferred leaders of t-0 did not take over" in rackwise("roll", *AT, "--nodes", 1).prose
-    assert FileJournal("test").read(ROLL, RollRecord) is None
+    assert local_journal().read(ROLL, RollRecord) is None
 
 
 def test_a_lease_that_is_about_to_lapse_is_waited_for(cluster, change):

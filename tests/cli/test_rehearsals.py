@@ -120,7 +120,15 @@ def test_the_demo_says_when_it_is_simulated(rackwise, monkeypatch):
         and "This is the simulated cluster" in said
         and said.endswith("to take writes: 0.")
     )
+    assert (
+        said.index("Hot: broker 1 in bytes out.") < said.index("with 0 moves (0 B)") < said.index("No broker is above")
+    )
     assert "Java 17" in rackwise("sandbox", "up", expect=None).err
+
+
+def test_a_snapshot_has_no_plan_to_resume(rackwise, at):
+    source = at(snapshot("abc", {"t": [(1, 2, 3)]}))
+    assert "A snapshot holds no plan to resume." in rackwise("apply", "--resume", *source, expect=2).err
 
 
 def test_status(rackwise, at):

@@ -1,21 +1,27 @@
-"""Seeded random histories of `apply`, with faults, hangups and kills, held to named invariants after every event."""
+"""Seeded random histories of `apply`, held to named invariants after every event.
+
+They have faults, hangups and kills. Each kill is followed by another machine, and the record is lost for a while.
+"""
 
 import signal
 from collections import Counter
-from contextlib import suppress
 from random import Random
 
 import pytest
 
 from rackwise.cluster.simulated import Faults, Physics, SimulatedCluster
+from rackwise.control.apply.plans import APPLYING, Applying
 from rackwise.control.throttles import FOLLOWER_LIST, LEADER_LIST, LEADER_RATE
-from rackwise.model.action import AlterConfigs, Reassign
+from rackwise.journal.memory import Memory
+from rackwise.journal.store import Provenance
 from rackwise.model.admin import MIN_ISR, Resource
-from rackwise.model.errors import Refused, Unreachable
-from rackwise.model.moves import Ledger, Status, Throttle
-from rackwise.model.snapshot import Quorum, Voter
+from rackwise.model.errors import Refused, Unfinished
+from rackwise.model.moves import LEDGER, Throttle
+from rackwise.model.record import RECORD_PARTITION
+from rackwise.model.snapshot import Quorum, Topic, Voter
 from tests.support.clusters import ring, snapshot
-from tests.support.runs import Killed, Operator, every_partition_gets_a_leader, plan_of
+from tests.support.runs import Killed, Operator, every_partition_gets_a_leader, first_seeds, plan_of
+from tests.support.simulating import overrides
 
 BROKERS = range(1, 7)
 THEIRS = {Resource("broker", "1"): {LEADER_RATE: "123456789"}, Resource("topic", "a"): {LEADER_LIST: "7:1"}}
@@ -45,12 +51,12 @@ class History:
             "throttle": rng.choice([None, Throttle(5 * 10**7, 5 * 10**7), Throttle(2 * 10**7, 10**8)]),
             "patience": 90,
         }
-        self.operator = Operator(self.cluster)
-        self.operator.before_action = self.before_action
+        self.operator, self.machines = Operator(self.cluster, shared=True), []
+        self.operator.before_action, self.operator.before_request = self.before_action, self.before_request
         self.hurt, self.meddled, self.actions, self.kill_at = set(), set(), 0, set()
         self.cluster.on_change(self.writes_stay_available)
-        mishaps = [self.crash, self.crash, self.hang, self.hang_up, self.meddle]
-        for _ in range(rng.randint(0, 4) * faulty):
+        mishaps = [self.crash, self.crash, self.hang, self.hang_up, self.meddle, self.lose_the_record, self.compact]
+        for _ in range(rng.randint(0, 5) * faulty):
             self.cluster.clock.after(rng.uniform(0, 15), rng.choice(mishaps))
 
     def crash(self):
@@ -67,6 +73,12 @@ class History:
     def hang_up(self):
         self.operator.signals[:] = self.operator.signals or [signal.SIGHUP]
 
+    def lose_the_record(self):
+        self.cluster.record.lose(self.random.uniform(1, 60))
+
+    def compact(self):
+        self.cluster.record.compact(drop_tombstones=self.random.random() < 0.5)
+
     def meddle(self):
         admin, pid = self.cluster.admin, self.random.choice(list(self.targets))
         match self.random.choice(["delete", "grow", "move", "strip"]):
@@ -82,19 +94,31 @@ class History:
 
     def writes_stay_available(self, changed):
         """Unless one of the partition's own brokers has failed, or somebody else moved it."""
-        for pid in changed - self.meddled:
+        for pid in changed - self.meddled - {RECORD_PARTITION}:
             involved = {*self.cluster.partition(pid).replicas, *self.targets.get(pid, ())}
             assert self.cluster.spare(pid) >= 0 or involved & self.hurt, f"{pid} is below its need"
 
-    def before_action(self, action):
+    def before_action(self, _):
         self.actions += 1
         if self.actions in self.kill_at:
             raise Killed
-        if isinstance(action, Reassign):
-            self.limits_hold(action.targets)
-            self.moves_start_safely(action.targets)
-        if isinstance(action, AlterConfigs):
-            self.a_min_isr_is_written_only_over_live_leaders(action.changes)
+
+    def before_request(self, call, request, *_):
+        if call == "reassign" and RECORD_PARTITION not in request:
+            self.limits_hold(request)
+            self.moves_start_safely(request)
+        if call == "alter_configs":
+            self.a_min_isr_is_written_only_over_live_leaders(request)
+            self.a_min_isr_is_lowered_only_on_record(request)
+
+    def a_min_isr_is_lowered_only_on_record(self, changes):
+        for resource, values in changes.items():
+            if values.get(MIN_ISR) == "1":
+                entry = self.operator.machine.get(LEDGER)
+                assert (
+                    entry.provenance is Provenance.RECORD
+                    and f'"min_isr":{{"{resource.name}"' in entry.document.decode()
+                )
 
     def a_min_isr_is_written_only_over_live_leaders(self, changes):
         topics = {resource.name for resource, values in changes.items() if MIN_ISR in values}
@@ -103,11 +127,16 @@ class History:
             assert led or partition.topic not in topics, f"{partition.id} has no live leader"
 
     def limits_hold(self, starting):
-        flying = {p.id: p.adding for p in self.cluster.truth().partitions if p.moving and p.id not in self.meddled}
+        flying = {
+            p.id: p.adding
+            for p in self.cluster.truth().partitions
+            if p.moving and p.id in self.targets.keys() - self.meddled
+        }
         for pid, target in starting.items():
             if (partition := self.cluster.partition(pid)) and pid not in self.meddled:
                 flying[pid] = tuple(set(target) - set(partition.origin))
-        assert len(flying) <= self.limits["at_once"]
+        copies = sum(max(len(adding), 1) for adding in flying.values())
+        assert copies <= self.limits["at_once"] or len(flying) == 1
         takers = Counter(b for adding in flying.values() for b in adding)
         assert max(takers.values(), default=0) <= self.limits["per_broker"]
         assert not self.limits["by_topic"] or len({pid.topic for pid in starting}) == 1
@@ -123,47 +152,62 @@ class History:
                 up = {b for b in partition.isr if self.cluster.nodes.phase(b) == "up"}
                 assert up and len(set(target) - (set(partition.origin) - up)) >= 2 - (len(target) == 1)
 
+    def switch_machine(self):
+        self.machines.append(self.operator.machine)
+        self.operator.machine = Memory()
+
     def run_to_the_end(self):
         for _ in range(40):
-            with suppress(Killed, Unreachable):
-                try:
-                    state = self.operator.apply(self.plan, **self.limits)
-                except Refused:
-                    if self.cluster.truth().down or self.cluster.clock.now() - self.began < 60:
-                        self.cluster.clock.sleep(20)
-                        continue
-                    return False
-                if state.status.count(Status.DONE) == len(state.status) and state.ledger == Ledger():
+            try:
+                resumable = self.operator.journal.read(APPLYING, Applying) and self.random.random() < 0.5
+                applied = self.operator.apply(None if resumable else self.plan, **self.limits)
+                if applied is None or applied.ran.halt is None:
                     return True
+            except Killed:
+                self.switch_machine()
+            except Unfinished:
+                pass
+            except Refused as no:
+                if self.cluster.truth().down or self.cluster.clock.now() - self.began < 120:
+                    self.cluster.clock.sleep(20)
+                elif "Every move is held" not in str(no):
+                    return False
             self.cluster.clock.sleep(self.random.uniform(2, 10))
         pytest.fail(f"no run finished: {self.operator.said[-1000:]}")
 
     def check(self):
         self.began = self.cluster.clock.now()
-        if self.run_to_the_end():
-            for pid, target in self.targets.items():
-                assert pid in self.meddled or not (now := self.cluster.partition(pid)) or now.replicas == target
-        else:
-            assert self.meddled or "b" not in self.cluster.truth().topic, "only meddling makes a plan stale"
-            self.cluster.faults = Faults()
-            self.cluster.clock.sleep(120)
-            self.operator.before_action = None
+        finished = self.run_to_the_end()
+        for pid, target in self.targets.items() if finished else ():
+            assert pid in self.meddled or not (now := self.cluster.partition(pid)) or now.replicas == target
+        assert finished or self.meddled or "b" not in self.cluster.truth().topic, "only meddling makes a plan stale"
+        self.cluster.faults, self.operator.before_action, self.operator.before_request = Faults(), None, None
+        every_partition_gets_a_leader(self.cluster)
+        if self.operator.missed_the_record or not finished:
+            self.operator.cancel()
+            self.the_min_isr_is_restored()
+        for machine in [*self.machines[::-1], Memory()] if self.operator.missed_the_record else ():
+            self.operator.machine = machine  # only it knows of the throttles that it set meanwhile
             self.operator.cancel()
         self.throttles_are_restored()
         every_partition_gets_a_leader(self.cluster)
 
+    def the_min_isr_is_restored(self):
+        """By any machine that can read the record, whatever the others know."""
+        assert [topic for topic in "abc" if self.cluster.truth().topic.get(topic, Topic(topic, 2)).min_isr != 2] == []
+
     def throttles_are_restored(self):
         topics = self.cluster.truth().topic
         expected = {r: values for r, values in self.configs.items() if r.kind != "topic" or r.name in topics}
-        assert self.cluster.overrides() == expected
-        assert self.operator.ledger == Ledger()
+        assert overrides(self.cluster) == expected
+        assert self.operator.ledger.overrides == ()
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(100, 1000, 100))])
+@pytest.mark.parametrize("first", first_seeds(50))
 def test_histories_with_faults_and_kills(first):
-    for seed in range(first, first + 100):
+    for seed in range(first, first + 50):
         history = History(seed)
-        history.kill_at = {history.random.randint(1, 80) for _ in range(history.random.randint(0, 3))}
+        history.kill_at = {history.random.randint(1, 160) for _ in range(history.random.randint(0, 3))}
         try:
             history.check()
         except BaseException as error:

@@ -31,8 +31,8 @@ def test_a_marker_differs_from_the_level_that_a_restart_brings_back(level, marke
 def test_who_is_seen_to_have_left(node, stamp, down, stage):
     quorum = Quorum(101, 2000, (Voter(101, NOW), Voter(102, stamp), Voter(1, stamp)))
     seen = Observation(now=0, snapshot=snapshot("ab", {}, down=down, quorum=quorum))
-    assert proof.weighed(Attempt(node, "asked", seen_there=True), seen).stage == stage
-    assert proof.weighed(Attempt(node, "asked"), seen).stage == "asked"
+    assert proof.weighed(Attempt(node, "asked", seen_there=True), seen).phase == stage
+    assert proof.weighed(Attempt(node, "asked"), seen).phase == "asked"
 
 
 @pytest.mark.parametrize(("fetched", "back"), [(NOW - 1, False), (NOW, False), (NOW + 1, True), (None, False)])

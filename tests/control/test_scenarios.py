@@ -1,5 +1,7 @@
 """Stories in scenarios/: some commands, a rule, and the transcript that they give. REWRITE=1 records the transcripts.
 
+They are about the steps, so `apply` and `roll` skip the checks with which their commands begin.
+
 cluster RACKS [voters=1,2,3] [zookeeper] [version=3.7] [disk=SIZE]
 topic NAME 1,2,3 2,3,1 [min_isr=2] [size=SIZE]
 [at SECONDS] EVENT          see `Story.happen`
@@ -15,16 +17,21 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from rackwise.batching.batches import rollable
 from rackwise.cluster.simulated import Physics, SimulatedCluster
+from rackwise.control.apply import Moves, preflight
+from rackwise.control.apply.direction import Back, Forward
+from rackwise.control.roll import Roll, RollOptions
 from rackwise.control.roll.state import ROLL, Holding, Restarted, RollRecord
 from rackwise.formats.values import parse_ids, parse_size
 from rackwise.model import words
 from rackwise.model.action import AlterConfigs, Elect, MoveLogDirs, Notice, Reassign
 from rackwise.model.admin import Cause, Rejection, Resource
 from rackwise.model.errors import RackwiseError
-from rackwise.model.moves import Status, Throttle
+from rackwise.model.moves import Limits, Status, Throttle
 from rackwise.model.nodes import DisruptionBudget, Follow, Job, NodeReport, Recovery, Restart, RunHook
 from rackwise.model.snapshot import PartitionId, Quorum, Topic, Voter
+from rackwise.operations.batches import handover
 from rackwise.report.stopping import blocked_reason
 from tests.support.clusters import snapshot
 from tests.support.runs import Killed, Operator, plan_of
@@ -155,7 +162,7 @@ class Story:
     def start_over(self):
         record = self.operator.journal.read(ROLL, RollRecord)
         attempts = tuple(replace(attempt, again=True) for attempt in record.attempts)
-        self.operator.journal.record(ROLL, replace(record, done=(), attempts=attempts))
+        self.operator.journal.write(ROLL, replace(record, done=(), attempts=attempts))
 
     def report(self, node, **facts):
         self.reports[node] = replace(self.reports.get(node, NodeReport()), **facts)
@@ -196,20 +203,22 @@ class Story:
         moves = {key: numbers(options.pop(key)) for key in list(options) if "-" in key}
         rates = [parse_size(rate) for rate in options.pop("throttle", "none").split("..") if rate != "none"]
         limits = {key: int(value) for key, value in options.items()}
-        self.ended(
-            self.operator.apply(plan_of(moves), throttle=Throttle(rates[0], rates[-1]) if rates else None, **limits)
-        )
+        direction = Back() if limits.pop("undo", 0) else Forward()
+        limits = Limits(throttle=Throttle(rates[0], rates[-1]) if rates else None, **limits)
+        start, ledger = self.cluster.snapshot(), self.operator.ledger
+        work = preflight.prepare(plan_of(moves), direction, start, limits, ledger)
+        self.ended(self.operator.run(lambda: Moves.begin(work, limits, ledger, start, self.began)))
 
     def cancel(self, _):
-        work, state = self.operator.cancel()
-        self.lines += [f"     not {partition}: {why}" for partition, why in work.held.items()]
-        self.ended(state)
+        moved = self.operator.cancel()
+        self.lines += [f"     not {partition}: {why}" for partition, why in moved.work.held.items()]
+        self.ended(moved.ran)
 
-    def ended(self, state):
-        outcomes = ", ".join(
-            f"{move.id} {Status(n).name.lower()}" for move, n in zip(state.lanes.moves, state.status, strict=True)
-        )
-        self.say(f"end: {outcomes}. {state.stopping or ''}".strip())
+    def ended(self, ran):
+        state = ran.operation and ran.operation.state
+        statuses = zip(state.lanes.moves, state.status, strict=True) if state else ()
+        outcomes = ", ".join(f"{move.id} {Status(n).name.lower()}" for move, n in statuses)
+        self.say(f"end: {outcomes}. {state.stopping.why if state and state.stopping else ''}".strip())
 
     def roll(self, options):
         self.manner, self.identities, self.failing = (
@@ -224,10 +233,16 @@ class Story:
             "condition": str,
             "accept_unavailable": lambda text: (text,),
         }
-        state = self.operator.roll(
-            **{"canary": False} | {key: kinds.get(key, int)(value) for key, value in options.items()}
+        given = {"cap": 99, "canary": False} | {key: kinds.get(key, int)(value) for key, value in options.items()}
+        start, stored = self.cluster.truth(), self.operator.journal.read(ROLL, RollRecord)
+        nodes = given.pop("nodes", None) or rollable(start)
+        begun = Roll.begin(
+            stored or RollRecord(tuple(sorted(nodes)), 0), stored, RollOptions(**given), start, self.began
         )
-        self.say(f"end: restarted {words.ids(state.record.done) or 'none'}. {state.halted or ''}".strip())
+        state = self.operator.run(lambda: begun, self, handover=handover(stored)).operation.state
+        self.say(
+            f"end: restarted {words.ids(state.record.done) or 'none'}. {state.halt.why if state.halt else ''}".strip()
+        )
 
     def observe(self, _):
         running = self.cluster.clock.now() < self.hook_ends
@@ -258,6 +273,9 @@ class Story:
                 )
         refusal = {"forbidden": Cause.UNAVAILABLE, "lost": Cause.RETRY}.get(self.manner) if task == "restart" else None
         return dict.fromkeys(action.nodes, Rejection(refusal, "the driver says no")) if refusal else {}
+
+    def close(self):
+        pass
 
     def restart(self, node):
         nodes = self.cluster.nodes

@@ -9,6 +9,7 @@ from rackwise.formats.files import read_binary, read_text, write_whole
 from rackwise.model.errors import BadInput
 
 TEXT = "rack: zürich\nid: 1\n"
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 
 
 @pytest.fixture
@@ -18,10 +19,38 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
 def test_a_file_reads_the_same_however_it_was_saved(path, encoding, ending, pack):
     path.write_bytes(pack(TEXT.replace("\n", ending).encode(encoding)))
     assert read_text(path) == TEXT
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+@pytest.mark.parametrize(
+    "secret", ["", "x", "é", "ab", "pä", "pässwörd", "a=§€¿°µ™", "ÅØñçß#$%&*+!", "# coding: utf-7 é"]
+)
+def test_a_short_secret_is_not_mistaken_for_another_encoding(path, secret, encoding):
+    path.write_bytes(secret.encode(encoding))
+    assert read_text(path) == secret
+
+
+@pytest.mark.parametrize("secret", ["密码", "пароль", "🔑x", "Ã©"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_secret_in_any_script_reads_as_it_was_written(path, secret, encoding):
+    path.write_bytes(secret.encode(encoding))
+    assert read_text(path) == secret
+
+
+@pytest.mark.parametrize("padding", [0, 11_000_000])  # the library takes another path past ten million bytes
+@pytest.mark.parametrize(("content", "text"), [(b"\x80\xe9", "€é"), (b"\x80\x81\xe9", "\x80\x81é")])
+def test_latin_1_is_used_only_where_windows_1252_does_not_fit(path, padding, content, text):
+    path.write_bytes(b"x" * padding + content)
+    assert read_text(path)[padding:] == text
+
+
+def test_latin_1_that_was_added_to_a_file_with_a_mark_is_read(path):
+    path.write_bytes("a=b\n".encode("utf-8-sig") + "c=é".encode("latin-1"))
+    assert read_text(path) == "a=b\nc=é"
 
 
 def test_marks_inside_joined_files_are_dropped(path):

@@ -1,6 +1,6 @@
 import pytest
 
-from rackwise.formats.properties import parse_properties, read_properties, read_property_lines
+from rackwise.formats.properties import parse_properties, read_properties
 from rackwise.model.errors import BadInput
 
 
@@ -20,23 +20,25 @@ from rackwise.model.errors import BadInput
         ("# comment \\\n! another\na=b", "a", "b"),
         ("a=b\\", "a", "b"),
         ("a=b \t", "a", "b"),
+        ("a=b \\\n  \\\n\n", "a", "b"),
+        (r"a=b\u0020 ", "a", "b "),
+        ("a=b\\\\ ", "a", "b\\"),
         ("a=b\\  ", "a", "b "),
         ("a=b\u2028c", "a", "b\u2028c"),
     ],
 )
 def test_entries_read_as_in_java(text, key, value):
-    assert [entry[:2] for entry in parse_properties(text, "f")] == [(key, value)]
+    assert parse_properties(text, "f") == {key: value}
 
 
-def test_the_last_value_wins_and_each_entry_knows_its_line(tmp_path):
+def test_the_last_value_wins(tmp_path):
     path = tmp_path / "client.properties"
     path.write_bytes("# c\r\na=1\\\r\n  2\r\n\r\nb=é\r\na=3".encode("latin-1"))
     assert read_properties(path) == {"a": "3", "b": "é"}
-    assert read_property_lines(path) == [("a", "12", 2), ("b", "é", 5), ("a", "3", 6)]
 
 
 @pytest.mark.parametrize("escape", [r"\user", r"\u12", r"\ud83d"])
 def test_a_bad_escape_gives_the_line_and_not_the_value(escape):
-    with pytest.raises(BadInput, match="f, line 2: ") as caught:
-        parse_properties(f"a=b\npassword=hunter2{escape}", "f")
+    with pytest.raises(BadInput, match="f, line 5: ") as caught:
+        parse_properties(f"# c\na=b \\\n  c \\\n\npassword=hunter2{escape}", "f")
     assert "hunter2" not in str(caught.value)

@@ -4,21 +4,25 @@ import os
 import pty
 import signal
 import subprocess
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 
 from rackwise.model.snapshot import PartitionId
 from tests.support.command import PROGRAM
-from tests.support.operating import SAFE, moving, producing, reassignment, replicas, running, settled, unthrottled
-from tests.support.stage import connect
+from tests.support.operating import (
+    SAFE,
+    min_isr,
+    moving,
+    producing,
+    reassignment,
+    replicas,
+    running,
+    settled,
+    unthrottled,
+)
 
 pytestmark = pytest.mark.live
-
-
-def min_isr(kafka, topic):
-    with closing(connect(kafka)) as cluster:
-        return cluster.snapshot().topic[topic].min_isr
 
 
 def test_a_partition_on_a_stopped_broker_keeps_its_way_back_to_a_leader(kafka, rackwise, tmp_path):

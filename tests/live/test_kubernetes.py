@@ -2,7 +2,6 @@
 
 import base64
 import itertools
-import shutil
 
 import pytest
 import yaml
@@ -134,7 +133,7 @@ def test_outdated_pods_roll_within_their_budget_and_no_write_is_refused(kafka, r
     assert brokers.images() == ["v2"] * 4
 
 
-def test_a_stuck_pod_halts_the_roll_until_an_update_would_mend_it(kafka, rackwise, brokers, tmp_path):
+def test_a_stuck_pod_halts_the_roll_until_an_update_would_mend_it(kafka, rackwise, brokers, switch_machine):
     kafka.create_topic([(1, 2, 3)], SAFE)
     brokers.update("crashing")
     assert "(crash-looping) after its restart" in rackwise(*brokers.roll, "--timeout", "16s", expect=3).prose
@@ -143,10 +142,11 @@ def test_a_stuck_pod_halts_the_roll_until_an_update_would_mend_it(kafka, rackwis
         brokers.update(image)
         assert f"({said}) after its restart" in rackwise(*brokers.roll, "--timeout", "16s", expect=3).prose
         assert brokers.images() == ["v1"] * stuck + [image] + ["v1"] * (3 - stuck)
-    shutil.rmtree(tmp_path / "state")  # as another operator finds it
-    assert f"Node {stuck + 1} is stuck (unschedulable), and this roll" in rackwise(*brokers.roll, expect=1).err
+    switch_machine()
+    unaware = *brokers.roll, "--journal", "local"  # as a roll finds it that knows nothing of the one before
+    assert f"Node {stuck + 1} is stuck (unschedulable), and this roll" in rackwise(*unaware, expect=1).err
     brokers.update("v1")
-    assert rackwise(*brokers.roll, "--json").json["batches"] == [[stuck + 1]]
+    assert rackwise(*unaware, "--json").json["batches"] == [[stuck + 1]]
     assert brokers.images() == ["v1"] * 4
 
 

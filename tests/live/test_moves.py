@@ -12,6 +12,7 @@ from tests.support.clusters import ring
 from tests.support.operating import (
     SAFE,
     execute,
+    history,
     moving,
     producing,
     reassignment,
@@ -199,7 +200,7 @@ def test_a_move_that_could_finish_below_min_isr_is_held_on_3_7(kafka, rackwise, 
 
 
 @pytest.mark.live("zookeeper")
-def test_moves_go_to_the_zookeeper_controller_as_it_changes(kafka, rackwise, at, tmp_path):
+def test_moves_go_to_the_zookeeper_controller_as_it_changes(kafka, rackwise, at, switch_machine, tmp_path):
     with closing(connect(kafka)) as cluster:
         first = cluster.snapshot().zookeeper_controller
         kafka.restart(first)
@@ -207,3 +208,6 @@ def test_moves_go_to_the_zookeeper_controller_as_it_changes(kafka, rackwise, at,
     topic = kafka.create_topic([(1, 2, 3)], SAFE)
     rackwise("apply", reassignment(tmp_path / "p.json", topic, (4, 2, 3)), *at, "--yes")
     assert settled(kafka, topic, [(4, 2, 3)]) and unthrottled(kafka, topic)
+    switch_machine()
+    rackwise("apply", "--rollback", *at, "--yes")
+    assert settled(kafka, topic, [(1, 2, 3)]) and history(rackwise, *at) == [("apply", "done")] * 2

@@ -50,6 +50,7 @@ def test_the_plugin_agrees_with_check(plugin, tmp_path):
         "rules pay.eu x2 2",
         "rules other x3 1",
         "rules __consumer_offsets x3 1",
+        "rules _rackwise x1 1",
         "cut pii.a x3 1",
         "absent pii.a x3 1",
     ]
@@ -68,7 +69,7 @@ def test_the_plugin_agrees_with_check(plugin, tmp_path):
     assert payments.endswith(
         "rackwise topic create pay.eu --partitions 1 --replication-factor 3 --config min.insync.replicas=2"
     )
-    assert "Kafka's own placement" in other and rest == ["admitted"] * 3
+    assert "Kafka's own placement" in other and rest == ["admitted"] * 4
 
 
 def guarded(plugin, rules, racks, version):

@@ -121,4 +121,4 @@ def test_the_second_copy_finishes_what_a_killed_one_began(kafka, at, tmp_path):
         assert len(throttles(kafka, topic)) > 2
         kafka.wait_until(lambda: replicas(kafka, topic) == [(1, 2, 3)] * 7, "the rest of the repair")
         kafka.wait_until(lambda: throttles(kafka, topic) == {(topic, key): value for key, value in theirs.items()})
-    assert "Repairing" in logs[1 - active].read_text()
+    assert "Resuming a repair that was cut short" in logs[1 - active].read_text()

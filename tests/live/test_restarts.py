@@ -6,13 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from rackwise.cluster.kafka.traffic import Traffic
+from rackwise.cluster.kafka.producer import CheckedProducer
 from rackwise.control.roll.proof import LOGGERS
 from rackwise.model.admin import Resource
+from rackwise.model.record import RECORD_CONFIGS, RECORD_TOPIC
 from rackwise.model.snapshot import PartitionId
 from rackwise.sandbox import Layout
 from tests.support.command import PROGRAM
-from tests.support.operating import SAFE, producing, running
+from tests.support.operating import SAFE, history, producing, running
 from tests.support.stage import connect
 
 ACROSS_RACKS = [(a, b, c) for a in (1, 4) for b in (2, 5) for c in (3, 6)]
@@ -100,7 +101,7 @@ def test_stopping_an_unsafe_pair_does_fail_writes(kafka, rackwise):
     topic = kafka.create_topic([(1, 2, 3)], SAFE)
     rackwise("ok-to-stop", 2, "-b", kafka.bootstrap)
     assert topic in rackwise("ok-to-stop", "2,3", "-b", kafka.bootstrap, "--verbose", expect=1).out
-    with Traffic(kafka.bootstrap, [PartitionId(topic, 0)]) as traffic:
+    with CheckedProducer(kafka.bootstrap, [PartitionId(topic, 0)]) as traffic:
         kafka.kill(2)
         rackwise("ok-to-stop", 3, "-b", kafka.bootstrap, expect=1)  # though the ISR still looks whole
         kafka.stop(3)
@@ -136,17 +137,28 @@ def test_a_lost_marker_proves_a_restart_only_when_the_broker_did_stop(kafka, rac
 
 
 @pytest.mark.live("zookeeper")
-def test_a_killed_roll_resumes_on_zookeeper_and_restarts_no_node_twice(kafka, rackwise, tmp_path):
+def test_a_killed_roll_resumes_elsewhere_on_zookeeper_and_restarts_no_node_twice(
+    kafka, rackwise, switch_machine, tmp_path
+):
     topic, log = kafka.create_topic([(1, 2, 3), (4, 2, 3)], SAFE), tmp_path / "restarts"
-    controller = rackwise("status", "-b", kafka.bootstrap, "--json").json["zookeeper_controller"]
-    roll = "roll", "-b", kafka.bootstrap, "--restart", f"echo {{id}} >> {log}; {restarter(kafka)}", "--yes"
+    at = "-b", kafka.bootstrap
+    log.touch()
+    controller = rackwise("status", *at, "--json").json["zookeeper_controller"]
+    roll = "roll", *at, "--restart", f"echo {{id}} >> {log}; {restarter(kafka)}", "--yes"
+    # The roll is killed in its second batch, as it restarts the record's leader.
+    leader = rackwise(*roll, "--dry-run", "--json").json["batches"][1][0]
+    followers = [broker for broker in kafka.brokers if broker != leader][:2]
+    kafka.create_topic([(leader, *followers)], RECORD_CONFIGS, name=RECORD_TOPIC)
     with producing(kafka, topic):
-        with running(*roll):
-            kafka.wait_until(lambda: log.exists() and len(log.read_text().split()) >= 2)
+        with running(*roll, log=tmp_path / "first.log") as first:
+            kafka.wait_until(lambda: first.poll() is not None or f"{leader}\n" in log.read_text())
+            assert first.poll() is None
             assert "already changing" in rackwise(*roll, expect=1).prose
+        switch_machine()
         assert "Resuming" in rackwise(*roll).prose
     order = list(map(int, log.read_text().split()))
     assert sorted(order) == [1, 2, 3, 4] and controller in order[-2:]
+    assert history(rackwise, *at) == [("roll", "taken over"), ("roll", "done")]
 
 
 def setting(kafka, node, key):
@@ -157,7 +169,7 @@ def setting(kafka, node, key):
 
 
 @pytest.mark.parametrize("_", [pytest.param(0, marks=pytest.mark.live), pytest.param(1, marks=pytest.mark.live("3.7"))])
-def test_a_dynamic_change_restarts_nothing_and_rolls_back(kafka, rackwise, tmp_path, _):
+def test_a_dynamic_change_restarts_nothing_and_rolls_back_from_elsewhere(kafka, rackwise, switch_machine, tmp_path, _):
     before, at = pids(kafka), ("-b", kafka.bootstrap, "--yes")
     (tmp_path / "w").write_text("log.retention.bytes=5000000000\nmin.insync.replicas=2\nssl.key.password=hunter2\n")
     said = rackwise("reconfigure", "w", *at).prose
@@ -167,6 +179,7 @@ def test_a_dynamic_change_restarts_nothing_and_rolls_back(kafka, rackwise, tmp_p
         lambda: "Nothing" in (again := rackwise("reconfigure", "w", *at).prose) and again
     )
     assert setting(kafka, 3, "log.retention.bytes") == "5000000000"
+    switch_machine()
     rackwise("reconfigure", "--rollback", *at)
     kafka.wait_until(
         lambda: (setting(kafka, 3, "log.retention.bytes"), setting(kafka, 3, "min.insync.replicas")) == ("-1", "1"),

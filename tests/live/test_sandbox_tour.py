@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from rackwise.cluster.kafka.traffic import Traffic
+from rackwise.cluster.kafka.producer import CheckedProducer
 from rackwise.model.snapshot import PartitionId
 from rackwise.sandbox import Sandbox, default_folder
 from tests.support.live_kafka import wait_until
@@ -31,13 +31,15 @@ def test_three_brokers_grow_to_six_under_a_producer(rackwise, monkeypatch):
             *at,
             "--yes",
         )
-        with Traffic(bootstrap, [PartitionId("orders", n) for n in range(12)]) as traffic:
+        with CheckedProducer(bootstrap, [PartitionId("orders", n) for n in range(12)]) as traffic:
             rackwise("sandbox", "add", "a,b,c")
             assert "lower bound is 18" in rackwise("plan", *at, "--out", "plan.json").prose
             assert "no __consumer_offsets" in rackwise("apply", "plan.json", *at, "--yes").prose
         assert traffic.acknowledged and (traffic.not_enough_replicas, traffic.lost()) == (0, set())
         status = rackwise("status", *at, "--json").json
-        assert (status["topics"], Counter((b["replicas"], b["leaders"]) for b in status["brokers"])) == (1, {(6, 2): 6})
+        assert status["topics"] == 2  # the record is the other, with three replicas and a leader
+        assert Counter(broker["replicas"] for broker in status["brokers"]) == {6: 3, 7: 3}
+        assert Counter(broker["leaders"] for broker in status["brokers"]) == {2: 5, 3: 1}
         assert "Nothing to do" in rackwise("plan", *at).out
 
         assert "stopped" in rackwise("sandbox", "stop", 5).out
@@ -60,4 +62,7 @@ def test_three_brokers_grow_to_six_under_a_producer(rackwise, monkeypatch):
 def test_the_demo_runs_on_real_kafka(rackwise):
     said = rackwise("demo").prose
     assert "This is real Kafka" in said
+    assert (
+        said.index("Hot: broker 1 in bytes out.") < said.index("with 0 moves (0 B)") < said.index("No broker is above")
+    )
     assert "of which 0 could not be read back. 0 writes were refused" in said

@@ -5,19 +5,29 @@ import json
 import re
 import subprocess
 import time
+from contextlib import closing
+from functools import partial
 
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
+from rackwise.model.admin import Cause
+from rackwise.model.connection import Connection
+from rackwise.model.errors import Denied
+from rackwise.model.record import RECORD_CONFIGS, RECORD_TOPIC, hidden_record_holders
 from rackwise.sandbox import Layout
 from tests.support.certificates import KEY_PASSWORD, STORE_PASSWORD, Authority
+from tests.support.clients import consuming, writing
 from tests.support.command import PROGRAM
-from tests.support.operating import SAFE, reassignment, settled
+from tests.support.operating import SAFE, history, min_isr, producing, reassignment, settled, unthrottled
 from tests.support.servers import answering
+from tests.support.stage import LiveStage
 
 PASSWORD = "pass word 3"
 SECRETS = (PASSWORD, STORE_PASSWORD, KEY_PASSWORD, "client-secret-4")
 MODULE = "org.apache.kafka.common.security.{}LoginModule required"
+CLUSTER = ResourcePattern(ResourceType.CLUSTER, "kafka-cluster")
+RECORD = ResourcePattern(ResourceType.TOPIC, RECORD_TOPIC)
 
 
 def secured(folder):
@@ -74,6 +84,18 @@ def sasl(mechanism, options):
 
 
 ADMIN = sasl("PLAIN", f'username="admin" password="{PASSWORD}"')
+
+
+def new_user(kafka, name):
+    """The client properties of a SCRAM user with no ACL."""
+    user = "--entity-type", "users", "--entity-name", name, "--add-config", f"SCRAM-SHA-512=[password={PASSWORD}]"
+    assert kafka.tool("kafka-configs", "--bootstrap-server", kafka.bootstrap, "--alter", *user).returncode == 0
+    return sasl("SCRAM-SHA-512", f'username="{name}" password="{PASSWORD}"')
+
+
+def allow(kafka, user, resource, *operations):
+    acls = [ACL(f"User:{user}", "*", operation, ACLPermissionType.ALLOW, resource) for operation in operations]
+    kafka.admin().create_acls(acls)
 
 
 def test_mutual_tls_with_every_kind_of_store(kafka, rackwise, source):
@@ -171,33 +193,20 @@ def test_plain_and_oauth(kafka, rackwise, source):
 
 def test_scram_with_each_acl_named_until_apply_works_and_no_secret_shown(kafka, rackwise, source, tmp_path):
     topic = kafka.create_topic([(1, 2)], SAFE)
-    change = (
-        "--alter",
-        "--entity-type",
-        "users",
-        "--entity-name",
-        "ops",
-        "--add-config",
-        f"SCRAM-SHA-512=[password={PASSWORD}]",
-    )
-    assert kafka.tool("kafka-configs", "--bootstrap-server", kafka.bootstrap, *change).returncode == 0
-    flags = source("SASL", sasl("SCRAM-SHA-512", f'username="ops" password="{PASSWORD}"'))
+    flags = source("SASL", new_user(kafka, "ops"))
     command = "apply", reassignment(tmp_path / "p.json", topic, (3, 2)), *flags, "--yes"
-    cluster, on_topic = (
-        ResourcePattern(ResourceType.CLUSTER, "kafka-cluster"),
-        ResourcePattern(ResourceType.TOPIC, topic),
-    )
+    on_topic = ResourcePattern(ResourceType.TOPIC, topic)
     ladder = [
-        ("Describe on the cluster", ACLOperation.DESCRIBE, cluster),
+        ("Describe on the cluster", ACLOperation.DESCRIBE, CLUSTER),
         (f"Describe on topic {topic}", ACLOperation.DESCRIBE, on_topic),
         (f"DescribeConfigs on topic {topic}", ACLOperation.DESCRIBE_CONFIGS, on_topic),
-        ("Alter on the cluster", ACLOperation.ALTER, cluster),
-        (f"AlterConfigs on the cluster and topic {topic}", ACLOperation.ALTER_CONFIGS, cluster),
+        ("Alter on the cluster", ACLOperation.ALTER, CLUSTER),
+        (f"AlterConfigs on the cluster and topic {topic}", ACLOperation.ALTER_CONFIGS, CLUSTER),
         (f"AlterConfigs on topic {topic}", ACLOperation.ALTER_CONFIGS, on_topic),
     ]
     for named, operation, resource in ladder:
         kafka.wait_until(lambda named=named: f"lack the ACL {named}" in rackwise(*command, expect=3).prose, named, 20)
-        kafka.admin().create_acls([ACL("User:ops", "*", operation, ACLPermissionType.ALLOW, resource)])
+        allow(kafka, "ops", resource, operation)
     kafka.wait_until(lambda: rackwise(*command, "--dry-run", expect=None).status == 0, seconds=20)
 
     ran = subprocess.run(
@@ -207,3 +216,99 @@ def test_scram_with_each_acl_named_until_apply_works_and_no_secret_shown(kafka, 
     assert "MetadataRequest" in ran.stderr and settled(kafka, topic, [(3, 2)])
     stored = "".join(path.read_text() for path in (tmp_path / "state").rglob("*.json"))
     assert not any(secret in ran.stdout + ran.stderr + stored + rackwise("snapshot", *flags).out for secret in SECRETS)
+
+
+def test_measuring_needs_describe_on_every_group_and_no_right_to_read(kafka, rackwise, source):
+    def sampled():
+        ran = rackwise("snapshot", *flags, "--sample", "7s", "--look-back", "1h", expect=None)
+        return ran.status == 0 and (ran, next(p for p in ran.json["partitions"] if p["topic"] == topic))
+
+    kafka.spoil()  # its group makes the offsets topic, which stays, and which other tests' users may not describe
+    topic, flags = kafka.create_topic([(1, 2)]), source("SASL", new_user(kafka, "meter"))
+    allow(kafka, "meter", CLUSTER, ACLOperation.DESCRIBE)
+    allow(
+        kafka, "meter", ResourcePattern(ResourceType.TOPIC, "*"), ACLOperation.DESCRIBE_CONFIGS, ACLOperation.DESCRIBE
+    )
+    with writing(kafka, topic, [2]), consuming(kafka, "billing", topic):
+        ran, partition = kafka.wait_until(sampled)
+        assert partition["bytes_in"] > 0 and "bytes_out" not in partition
+        assert "Reads are unknown. Cannot read commits: these credentials lack the ACL Describe on group" in ran.prose
+        allow(kafka, "meter", ResourcePattern(ResourceType.GROUP, "*"), ACLOperation.DESCRIBE)
+        kafka.wait_until(lambda: (found := sampled()[1]).get("bytes_out") == found["bytes_in"], "reads")
+
+
+def test_the_record_is_no_obstacle_to_credentials_without_it_and_needs_three_acls(kafka, rackwise, source):
+    flags = source("SASL", new_user(kafka, "keeper"))
+    login = {"sasl.mechanism": "SCRAM-SHA-512", "sasl.username": "keeper", "sasl.password": PASSWORD}
+    login |= {"security.protocol": "SASL_SSL", "ssl.ca.location": str(kafka.files / "ca.crt")}
+    grant = partial(allow, kafka, "keeper")
+
+    def may(*operations):
+        kafka.wait_until(lambda: cluster.rights([RECORD_TOPIC]).topics[RECORD_TOPIC] == set(operations), seconds=20)
+
+    def denied(operation, call):
+        with pytest.raises(Denied, match=f"lack the ACL {operation} on topic {RECORD_TOPIC}"):
+            call()
+
+    grant(CLUSTER, ACLOperation.DESCRIBE, ACLOperation.DESCRIBE_CONFIGS)
+    kafka.wait_until(lambda: rackwise("snapshot", *flags, expect=None).status == 0, seconds=20)
+    stage = LiveStage(kafka, Connection((flags[1],), login))
+    with closing(stage.cluster) as cluster:
+        read, write = partial(cluster.read_record, 0), partial(cluster.append_record, [(b"a", b"1")])
+        may()
+        denied("Read", read)
+        assert cluster.create_topic(RECORD_TOPIC, [(1, 2)], RECORD_CONFIGS).cause is Cause.DENIED
+
+        kafka.create_topic([(1, 2)], RECORD_CONFIGS, name=RECORD_TOPIC)
+        hidden = cluster.snapshot()
+        assert (RECORD_TOPIC in hidden.topic, hidden.missing, hidden_record_holders(hidden)) == (False, (), {1, 2})
+        rackwise("ok-to-stop", 1, *flags)
+        rackwise("check", "--empty", 3, *flags)
+        assert RECORD_TOPIC in rackwise("check", "--empty", 2, *flags, expect=1).prose
+
+        grant(RECORD, ACLOperation.DESCRIBE)  # as those have who may describe every topic
+        may("Describe")
+        assert cluster.snapshot().topic[RECORD_TOPIC].min_isr is None
+        denied("Read", read)
+        denied("Write", write)
+
+        kafka.admin().delete_topics([RECORD_TOPIC])
+        kafka.wait_until(lambda: RECORD_TOPIC not in cluster.snapshot().topic)
+        assert read() is None
+        grant(RECORD, ACLOperation.READ, ACLOperation.WRITE, ACLOperation.CREATE)
+        may("Describe", "Read", "Write", "Create")
+        stage.record((1, 2))
+        assert (write(), read().messages) == (0, ((0, b"a", b"1"),))
+
+
+def test_credentials_without_the_records_acls_use_the_local_journal_until_they_get_them(
+    kafka, rackwise, source, switch_machine, tmp_path
+):
+    topic, flags = kafka.create_topic([(1,)], SAFE), source("SASL", new_user(kafka, "mover"))
+    grant, describing = partial(allow, kafka, "mover"), (ACLOperation.DESCRIBE, ACLOperation.DESCRIBE_CONFIGS)
+    grant(ResourcePattern(ResourceType.GROUP, "rackwise"), ACLOperation.READ)
+    grant(ResourcePattern(ResourceType.TOPIC, "*"), *describing)
+    grant(ResourcePattern(ResourceType.TOPIC, topic), ACLOperation.ALTER_CONFIGS)
+    grant(CLUSTER, *describing, ACLOperation.ALTER, ACLOperation.ALTER_CONFIGS)
+    apply = "apply", reassignment(tmp_path / "p.json", topic, (1, 2, 3)), *flags, "--yes"
+    cost = "Using the local journal alone, so only this machine can resume, undo or show the run"
+
+    def says_once_granted(sentence):
+        kafka.wait_until(lambda: sentence in rackwise(*apply, "--dry-run", expect=None).prose, sentence, 20)
+
+    says_once_granted(cost)
+    with producing(kafka, topic):
+        said = rackwise(*apply).prose
+    assert cost in said and f"lack the ACL Read on topic {RECORD_TOPIC}" in said
+    assert settled(kafka, topic, [(1, 2, 3)]) and unthrottled(kafka, topic)
+    kafka.wait_until(lambda: min_isr(kafka, topic) == 2, "the min ISR", 10)
+    assert RECORD_TOPIC not in kafka.admin().list_topics()
+    assert history(rackwise, *flags) == [("apply", "done")]
+
+    grant(RECORD, ACLOperation.READ, ACLOperation.WRITE, ACLOperation.CREATE)
+    reassignment(tmp_path / "p.json", topic, (1, 2))
+    says_once_granted(f"also creates the topic {RECORD_TOPIC}")
+    assert "local journal" not in rackwise(*apply).prose
+    assert settled(kafka, topic, [(1, 2)])
+    switch_machine()
+    assert history(rackwise, *flags) == [("apply", "done")] * 2

@@ -15,7 +15,8 @@ from rackwise import Refused, Request
 from rackwise.formats.plan import encode_plan
 from rackwise.model.policy import Counts, Labelling, Policy, Range, Rule, Selector, Spread
 from rackwise.model.shape import Quota, Shape
-from rackwise.planner.shares import band, fair_shares
+from rackwise.planner.measures import band
+from rackwise.planner.shares import fair_shares
 from rackwise.policy.checking import after
 from tests.support.clusters import snapshot
 from tests.support.seeds import seeds

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support.clusters import saved, snapshot
+from tests.support.clusters import busy, saved, snapshot
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("chromium")]
 ODD = "<script>alert(1)</script>"
@@ -20,10 +20,10 @@ def grown(brokers, topics, width):
     rng, racks = Random(1), {b: ("a", "b", ODD)[b % 3] for b in range(1, brokers + 1)}
     old = [[b for b in range(1, max(3, brokers * 9 // 10 // 3 * 3) + 1) if b % 3 == k] for k in range(3)]
     rows = {
-        f"topic.number-{n}": [rng.sample([rng.choice(rack) for rack in old], 3) for _ in range(width)]
+        f"topic.number-{n}": busy([rng.sample([rng.choice(rack) for rack in old], 3) for _ in range(width)], 10**6)
         for n in range(topics)
     }
-    return snapshot(racks, rows | {"thin": [(1,)]}, size=10**9, disk=10**9 * topics * width * 9 // brokers)
+    return snapshot(racks, rows | {"thin": busy([(1,)], 10**6)}, size=10**9, disk=10**9 * topics * width * 9 // brokers)
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +48,16 @@ def test_the_page_loads_nothing_fits_and_reads_in_every_medium(browser, rackwise
         "Replicas",
         "Leaders",
         "Disks",
+        "Traffic now",
+        "Bytes in",
+        "Bytes out",
         "What is copied",
         "Topics by broker",
         "Violations",
         "Restart batches",
     ]
-    assert page.locator("svg[aria-label^='Replicas:'] .band").count() == brokers
+    for measure in ("Replicas", "Leaders", "Disks", "Bytes in", "Bytes out"):
+        assert page.locator(f"svg[aria-label^='{measure}:'] .band").count() == brokers
     for media, scheme in (("screen", "light"), ("screen", "dark"), ("print", "dark")):
         page.emulate_media(media=media, color_scheme=scheme)
         colours.add(

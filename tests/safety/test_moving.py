@@ -31,7 +31,8 @@ from rackwise.safety import moving
     ],
 )
 def test_whether_a_move_may_start(replicas, isr, target, min_isr, absent, why):
-    assert moving.unsafe_start(Partition("t", 0, replicas, isr), target, min_isr, absent) == why
+    obstacle = moving.unsafe_start(Partition("t", 0, replicas, isr), target, min_isr, absent)
+    assert (obstacle and str(obstacle)) == why
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_a_disk_takes_what_leaves_it_at_the_limit(size, promised, fits):
     brokers = Broker(1), Broker(2, total_bytes=1000, free_bytes=400), Broker(3, total_bytes=1)
     room = Room(Snapshot(brokers=brokers, partitions=()), 90, whole=True)
     room.promise(to_2(promised, pid=T1))
-    assert (room.objection(Move(T0, (1,), (3, 2), size)) is None) == fits
+    assert (room.obstacle(Move(T0, (1,), (3, 2), size)) is None) == fits
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,8 @@ def test_a_named_log_dir_takes_what_leaves_it_at_the_limit(size, other, fits):
     room = Room(cluster(), 90, whole=True)
     room.promise(other)
     why = f"its {size} B would take log dir /tight of broker 2 past --max-disk 90%"
-    assert room.objection(to_2(size, "/tight")) == (None if fits else why)
+    obstacle = room.obstacle(to_2(size, "/tight"))
+    assert (obstacle and str(obstacle)) == (None if fits else why)
 
 
 @pytest.mark.parametrize(
@@ -61,29 +62,29 @@ def test_a_named_log_dir_takes_what_leaves_it_at_the_limit(size, other, fits):
     ],
 )
 def test_kafka_could_choose_any_log_dir_that_has_the_fewest_logs(logs, could_be_chosen):
-    why = Room(cluster(*logs), 90, whole=True).objection(to_2(101))
-    assert ("Kafka could put it in log dir /tight of broker 2" in (why or "")) == could_be_chosen
+    why = Room(cluster(*logs), 90, whole=True).obstacle(to_2(101))
+    assert ("Kafka could put it in log dir /tight of broker 2" in str(why)) == could_be_chosen
 
 
 def test_other_moves_may_even_the_counts_before_kafka_chooses():
     room = Room(cluster("/tight"), 90, whole=True)
     room.promise(to_2(0, pid=T1))
-    assert room.objection(to_2(101))
+    assert room.obstacle(to_2(101))
 
 
 @pytest.mark.parametrize(("whole", "partial"), [(False, ()), (True, ("It is for one topic.",))])
 def test_without_the_whole_cluster_any_log_dir_could_be_chosen(whole, partial):
     room = Room(cluster("/tight", partial=partial), 90, whole)
-    assert room.crowded(to_2(101)) == [Place(2, "/tight")] and room.objection(to_2(101))
-    assert room.objection(to_2(100)) is None
+    assert room.crowded(to_2(101)) == [Place(2, "/tight")] and room.obstacle(to_2(101))
+    assert room.obstacle(to_2(100)) is None
 
 
 @pytest.mark.parametrize("state", ["failed", "cordoned"])
 def test_kafka_chooses_no_failed_or_cordoned_log_dir(state):
     unusable = LogDir("/tight", 1000, 200, **{state: True})
-    assert Room(cluster(dirs=(ROOMY, unusable)), 90, whole=True).objection(to_2(101)) is None
+    assert Room(cluster(dirs=(ROOMY, unusable)), 90, whole=True).obstacle(to_2(101)) is None
     unusable = LogDir("/roomy", 10_000, 9_000, **{state: True})
-    assert "/tight" in Room(cluster("/tight", dirs=(unusable, TIGHT)), 90, whole=True).objection(to_2(101))
+    assert Room(cluster("/tight", dirs=(unusable, TIGHT)), 90, whole=True).obstacle(to_2(101)).log_dir == "/tight"
 
 
 def test_a_plan_fits_a_log_dir_if_it_does_in_some_order():
@@ -95,9 +96,9 @@ def test_a_plan_fits_a_log_dir_if_it_does_in_some_order():
 
 
 def test_a_brokers_only_log_dir_is_checked_too():
-    assert "log dir /tight of broker 2" in Room(cluster(dirs=(TIGHT,)), 90, whole=False).objection(to_2(101))
+    assert "log dir /tight of broker 2" in str(Room(cluster(dirs=(TIGHT,)), 90, whole=False).obstacle(to_2(101)))
 
 
 def test_a_broker_whose_log_dirs_have_all_failed_takes_no_replica():
     hurt = cluster(dirs=(LogDir("/dead", failed=True),))
-    assert bad_target(hurt, (1,), (2,), ()) == "every log dir of broker 2 has failed"
+    assert str(bad_target(hurt, (1,), (2,))) == "every log dir of broker 2 has failed"

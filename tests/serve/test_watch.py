@@ -13,27 +13,31 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from rackwise import read_policy
-from rackwise.cli.watch import watch_one
 from rackwise.cluster.simulated import SimulatedCluster
-from rackwise.control.throttles import FOLLOWER_RATE
-from rackwise.control.watch import WatchOptions
+from rackwise.control.throttles import FOLLOWER_RATE, LEADER_LIST, MARK
+from rackwise.control.watch.deciding import WatchOptions
 from rackwise.model.admin import EVERY_BROKER, Resource
+from rackwise.model.connection import Connection
+from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import Broker, PartitionId
+from rackwise.operations.source import Source
+from rackwise.operations.watch import watch
 from rackwise.serve.board import Board
 from rackwise.serve.metrics import METRICS, exposition
 from rackwise.serve.routes import serving
 from tests.support.clusters import ring, snapshot
 from tests.support.servers import ROOT, http
+from tests.support.simulating import overrides
 
 POLICY = 'version: 1\nrules:\n  - {name: "poc \\"1\\"", topics: ["poc_*"], only: [1, 2, 3], factor: {min: 2}}\n'
 VIOLATIONS = "rackwise_violations", 'poc "1"'
 
 
 class Watched:
-    def __init__(self, tmp_path, topics):
+    def __init__(self, tmp_path, topics, cluster=None):
         self.file, self.log = tmp_path / "policy.yaml", []
         self.file.write_text(POLICY)
-        self.cluster = SimulatedCluster(snapshot("abcabc", topics, size=10**8))
+        self.cluster = cluster or SimulatedCluster(snapshot("abcabc", topics, size=10**8))
         self.board = Board("default", 30, partial(read_policy, self.file), self.note, self.cluster.clock.now)
         self.at = self.cluster.clock.after
 
@@ -43,7 +47,8 @@ class Watched:
     def run(self, seconds, **options):
         signals = []
         self.at(seconds, lambda: signals.append(signal.SIGTERM))
-        watch_one(self.cluster, self.board, WatchOptions(**options), signals, paced=False)
+        source = Source(Connection(("any:9092",)))
+        watch(source, self.cluster, WatchOptions(**options), self.board.reload, self.board.tell, signals)
 
     def times(self, text):
         return [at for at, line in self.log if text in line]
@@ -78,7 +83,7 @@ def test_repairs_wait_for_the_grace_period_and_keep_to_the_budget(watched):
         "budget of 2 moves an hour is spent"
     )
     assert (watched.metric(*VIOLATIONS), watched.metric("rackwise_repair_moves_total")) == (0, 3)
-    assert not any("throttled" in key for values in watched.cluster.overrides().values() for key in values)
+    assert not any("throttled" in key for values in overrides(watched.cluster).values() for key in values)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +118,7 @@ def test_a_copy_that_loses_the_lease_starts_nothing_more(tmp_path):
     watched.file.write_text("version: 1")
     watched.run(100, remediate=True)
     assert watched.times("Clearing the throttles") and all(
-        r.kind == "topic" and len(v) == 1 for r, v in watched.cluster.overrides().items()
+        r.kind == "topic" and len(v) == 1 for r, v in overrides(watched.cluster).items()
     )
 
 
@@ -121,7 +126,7 @@ def test_a_repair_does_not_go_above_the_clusters_default_rate(watched):
     rates = set()
     watched.cluster.admin.alter_configs({EVERY_BROKER: {FOLLOWER_RATE: "10000000"}})
     watched.cluster.on_change(
-        lambda _: rates.update(watched.cluster.overrides().get(Resource("broker", "1"), {}).items())
+        lambda _: rates.update(overrides(watched.cluster).get(Resource("broker", "1"), {}).items())
     )
     watched.run(300, remediate=True, grace=0)
     assert (rates, watched.metric(*VIOLATIONS)) == ({(FOLLOWER_RATE, "10000719")}, 0)
@@ -140,7 +145,7 @@ def test_rebalancing_follows_brokers_that_join_and_nothing_else(tmp_path):
     watched.at(500, lambda: watched.cluster.nodes.add(Broker(7, "a", True, 10**12, 10**12)))
     watched.run(2000, remediate=True, rebalance=True, grace=60)
     assert [560 < at < 600 for at in watched.times("Repairing")] == [True]
-    assert [b.replicas for b in watched.board.last.survey.brokers] == [8, 12, 12, 8, 12, 12, 8]
+    assert [b.replicas for b in watched.board.last.survey.brokers] == [8, 13, 13, 9, 12, 12, 8]  # with the record's
 
 
 def test_an_unreachable_cluster_is_stale_and_never_compliant(watched):
@@ -170,13 +175,16 @@ def test_a_broken_edit_keeps_the_last_good_policy(watched, broken):
 
 
 @pytest.mark.slow
-def test_memory_stays_flat_over_a_thousand_cycles(watched):
+def test_memory_stays_flat_over_a_thousand_cycles(watched, monkeypatch):
+    monkeypatch.setattr("rackwise.operations.run_log.KEPT_RUNS", 3)
+    monkeypatch.setattr("rackwise.journal.log.LATEST_CLAIMS", 3)
     blocks = []
     watched.board.log = lambda _: None
 
     def churn():
         watched.cluster.admin.delete_topic(f"poc_{len(blocks) - 1}")
         watched.cluster.admin.create_topic(f"poc_{len(blocks)}", [(4, 5, 6)], {})
+        watched.cluster.record.compact(drop_tombstones=True)
         gc.collect()
         blocks.append(sys.getallocatedblocks())
         watched.at(1500, churn)
@@ -333,3 +341,33 @@ def test_metrics_stay_fresh_through_a_long_repair(tmp_path):
         watched.at(at, lambda: ages.append(watched.board.age))
     watched.run(200, remediate=True, grace=0)
     assert 20 < max(ages) < 40 and watched.metric(*VIOLATIONS) < 50
+
+
+def test_the_budget_outlasts_a_restart_unless_the_record_is_denied(tmp_path):
+    for denied, moves in ((set(), 2), ({("Write", RECORD_TOPIC)}, 3)):
+        watched = Watched(tmp_path, {"poc_a": [(4, 2, 3)] * 3})
+        watched.cluster.denied |= denied
+        for _ in range(2):
+            watched.run(300, remediate=True, grace=0, budget=2)
+        assert watched.metric("rackwise_repair_moves_total") == moves
+
+
+def test_another_copy_resumes_a_repair_without_paying_for_it_again(tmp_path):
+    watched = Watched(tmp_path, {"poc_a": [(4, 2, 3)] * 20})
+    watched.at(4, lambda: setattr(watched.cluster.group, "rival", "Ana"))
+    watched.run(5, remediate=True, grace=0, budget=20)
+    watched.cluster.group.rival = None
+    assert watched.cluster.truth().table.moving.any()
+    watched.run(300, remediate=True, budget=20)
+    assert watched.times("Resuming a repair that was cut short, with 20 partitions left.")
+    assert (watched.metric(*VIOLATIONS), overrides(watched.cluster)) == (0, {})
+
+
+def test_the_marks_of_a_copy_that_had_no_record_are_cleared(watched):
+    left = {
+        Resource("broker", "1"): {FOLLOWER_RATE: "50000719"},
+        Resource("topic", "other"): {LEADER_LIST: f"7:1,{MARK},0:4"},
+    }
+    watched.cluster.admin.alter_configs(left)
+    watched.run(100, remediate=True)
+    assert overrides(watched.cluster) == {Resource("topic", "other"): {LEADER_LIST: "7:1"}}

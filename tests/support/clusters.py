@@ -42,3 +42,12 @@ def ring(brokers, partitions, factor=3):
 def saved(path, cluster):
     path.write_bytes(encode_snapshot(cluster))
     return path
+
+
+def busy(replica_lists, bytes_in, readers=1):
+    """Partitions that are written at one rate, or at one each, and read by so many groups."""
+    rates = bytes_in if isinstance(bytes_in, list) else [bytes_in] * len(replica_lists)
+    return [
+        {"replicas": replicas, "bytes_in": rate, "bytes_out": rate * readers}
+        for replicas, rate in zip(replica_lists, rates, strict=True)
+    ]

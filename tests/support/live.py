@@ -6,10 +6,12 @@
     @pytest.mark.live(layout=build)     one that needs files first: `build(folder) -> Layout` is called at its start
     @pytest.mark.live("own")            none: the test starts its own cluster
 
-The fixture `kafka` is the running cluster, with every node up and nothing left of the test before.
+The fixture `kafka` is the running cluster, with every node up and nothing left of the test before, not even
+the record of its runs.
 """
 
 import shutil
+import tempfile
 
 import pytest
 
@@ -72,6 +74,12 @@ def kafka(request, tmp_path_factory, own_home, monkeypatch):
     cluster = request.config.stash[SHARED].provide(layout_of(request.node), tmp_path_factory)
     yield cluster
     cluster.close_clients()
+
+
+@pytest.fixture
+def switch_machine(tmp_path, monkeypatch):
+    """Call it, and the commands and processes that start from then on have a new, empty state folder."""
+    return lambda: monkeypatch.setenv("RACKWISE_STATE_DIR", tempfile.mkdtemp(prefix="machine-", dir=tmp_path))
 
 
 def pytest_configure(config):

@@ -16,7 +16,11 @@ from rackwise.model.errors import Unfinished
 from rackwise.sandbox import Sandbox
 from rackwise.sandbox.network import brokers_seen_by
 
-STEADY = {"auto.leader.rebalance.enable": "false", "auto.create.topics.enable": "false"}
+STEADY = {
+    "auto.leader.rebalance.enable": "false",
+    "auto.create.topics.enable": "false",
+    "log.retention.check.interval.ms": "2000",
+}
 BROKER = 4  # the resource type
 SET, DELETE = 0, 1
 _serial = itertools.count(1)

@@ -2,10 +2,11 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from rackwise.model.snapshot import PartitionId
 from tests.support.command import PROGRAM
+from tests.support.stage import connect
 
 SAFE = {"min.insync.replicas": "2"}
 
@@ -13,16 +14,16 @@ SAFE = {"min.insync.replicas": "2"}
 @contextmanager
 def producing(kafka, *topics, per_second=100):
     """Afterwards: no write was refused for want of replicas, and every acknowledged one can be read."""
-    from rackwise.cluster.kafka.traffic import Traffic
+    from rackwise.cluster.kafka.producer import CheckedProducer
 
     partitions = [PartitionId(topic, n) for topic in topics for n in range(len(kafka.partitions(topic)))]
-    with Traffic(kafka.bootstrap, partitions, per_second) as traffic:
-        kafka.wait_until(lambda: len(traffic.acknowledged) >= len(partitions), "the first writes")
-        yield traffic
-        so_far = len(traffic.acknowledged)
-        kafka.wait_until(lambda: len(traffic.acknowledged) >= so_far + len(partitions), "writes to go on")
-    assert traffic.not_enough_replicas == 0
-    assert traffic.lost() == set()
+    with CheckedProducer(kafka.bootstrap, partitions, per_second) as producer:
+        kafka.wait_until(lambda: len(producer.acknowledged) >= len(partitions), "the first writes")
+        yield producer
+        so_far = len(producer.acknowledged)
+        kafka.wait_until(lambda: len(producer.acknowledged) >= so_far + len(partitions), "writes to go on")
+    assert producer.not_enough_replicas == 0
+    assert producer.lost() == set()
 
 
 @contextmanager
@@ -70,6 +71,17 @@ def throttles(kafka, topic):
 
 def unthrottled(kafka, topic):
     return kafka.wait_until(lambda: not throttles(kafka, topic), "the throttles to go", 10)
+
+
+def min_isr(kafka, topic):
+    with closing(connect(kafka)) as cluster:
+        return cluster.snapshot().topic[topic].min_isr
+
+
+def history(rackwise, *source):
+    """Each run's command and state, the oldest first."""
+    runs = rackwise("history", *source, "--json").json["runs"]
+    return [(run["command"], run["state"]) for run in reversed(runs)]
 
 
 def moving(kafka):

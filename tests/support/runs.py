@@ -1,40 +1,51 @@
-"""Step functions under the real runner, on the simulated cluster, in a process that can be killed at any point."""
+"""The real operations on the simulated cluster, in a process that can be killed at any point."""
 
-from dataclasses import dataclass
+import os
+from contextlib import contextmanager
 
-from rackwise.control import apply, roll
-from rackwise.control.apply import preflight
-from rackwise.formats.journal import MemoryJournal
-from rackwise.model.moves import LEDGER, Ledger, Limits
+import pytest
+
+from rackwise.control.roll import ROLL
+from rackwise.journal import Journal
+from rackwise.journal.memory import Memory
+from rackwise.journal.record import ClusterRecord
+from rackwise.journal.store import Provenance
+from rackwise.model.action import Record
+from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.plan import Change, Plan
-from rackwise.planner.batches import rollable
-from rackwise.runner import Runner
+from rackwise.operations import apply, cancel, roll
+from rackwise.operations.restarts import Restarts
+from rackwise.operations.runnable import Runnable
+from rackwise.operations.session import Session
 
-MOST_STEPS = 20_000
+MOST_SECONDS = 50_000
 
 
-class Killed(Exception):
+class Killed(BaseException):
     pass
 
 
-@dataclass
-class Mortal(Runner):
-    """`before_action` sees each action first, and may raise Killed."""
+class Mortal:
+    """A cluster or a store as one process reaches it. Once that is killed, none of its cleaning up gets through."""
 
-    before_action: object = None
-    steps: int = 0
+    def __init__(self, real, operator):
+        self.real, self.operator = real, operator
 
-    def act(self, actions):
-        self.steps += 1
-        assert self.steps < MOST_STEPS, "the run does not end"
+    def __getattr__(self, name):
+        if name in ("append_record", "put", "forget", "create_topic") and not self.operator.dead:
+            self.operator.about_to(Record(name, None) if self.operator.shared else None)
+        if self.operator.dead and name not in ("clock", "drop_lease"):
+            raise Killed
+        found, watching = getattr(self.real, name), self.operator.before_request
+        if watching and name in ("reassign", "alter_configs"):
+            return lambda *request: watching(name, *request) or found(*request)
+        return found
 
-        def watched():
-            for action in actions:
-                if self.before_action:
-                    self.before_action(action)
-                yield action
 
-        return super().act(watched())
+def first_seeds(each):
+    """For histories that are tested so many at a time: 1,000 in all, or as many as HISTORIES says."""
+    later = range(each, int(os.environ.get("HISTORIES", 1000)), each)
+    return [0, *(pytest.param(first, marks=pytest.mark.slow) for first in later)]
 
 
 def plan_of(moves):
@@ -57,11 +68,24 @@ def every_partition_gets_a_leader(cluster):
 
 
 class Operator:
-    """One person, with one journal, who may run a command several times."""
+    """One person, who may run a command several times. With `shared`, the runs use the record in the cluster.
 
-    def __init__(self, cluster, driver=None):
-        self.cluster, self.driver, self.journal = cluster, driver, MemoryJournal()
-        self.events, self.signals, self.before_action = [], [], None
+    `before_action` sees each action first, and with `shared` each write to a store too. It may raise Killed.
+    """
+
+    def __init__(self, cluster, driver=None, shared=False):
+        self.cluster, self.driver, self.shared, self.machine = cluster, driver, shared, Memory()
+        self.events, self.signals, self.before_action, self.dead = [], [], None, False
+        self.before_request = None  # sees each reassignment and config that is really sent
+        self.missed_the_record = False  # some run has ended without it, or with writes that only its machine has
+
+    @property
+    def journal(self):
+        """As a new process on this machine would find it."""
+        record = ClusterRecord(self.cluster, "test") if self.shared else None
+        journal = Journal(self.machine, self.cluster.clock, record)
+        journal.read_on()
+        return journal
 
     @property
     def ledger(self):
@@ -71,28 +95,47 @@ class Operator:
     def said(self):
         return " ".join(event.text for event in self.events if hasattr(event, "text"))
 
-    def run(self, step, state):
-        runner = Mortal(
-            self.cluster, self.journal.record, self.events.append, self.driver, self.signals, self.before_action
-        )
+    def tell(self, event):
+        self.about_to(event)
+        self.events.append(event)
+
+    def about_to(self, action):
+        assert self.cluster.clock.now() < self.began + MOST_SECONDS, "the run does not end"
         try:
-            return runner.run(step, state, state.look)
+            if self.before_action and action:
+                self.before_action(action)
+        except Killed:
+            self.dead = True
+            raise
+
+    @contextmanager
+    def session(self):
+        cluster, self.began = Mortal(self.cluster, self), self.cluster.clock.now()
+        record = ClusterRecord(cluster, "test") if self.shared else None
+        journal = Journal(Mortal(self.machine, self), self.cluster.clock, record)
+        try:
+            yield Session(cluster, journal, signals=self.signals, before_action=self.about_to)
         finally:
-            self.cluster.drop_lease()
+            unshared = (self.machine.get(name) for name in (LEDGER, ROLL))
+            self.missed_the_record |= any(each and each.provenance is not Provenance.RECORD for each in unshared)
+            self.missed_the_record |= journal.failure is not None
+            self.dead = False
             self.signals.clear()
 
-    def apply(self, plan, **limits):
-        limits, snapshot = Limits(**limits), self.cluster.snapshot()
-        work = preflight.prepare(plan, snapshot, limits, self.ledger)
-        return self.run(apply.step, apply.begin(work, limits, self.ledger, snapshot, self.cluster.clock.now()))
+    def run(self, begin, driver=None, **more):
+        """An operation that no command has checked beforehand."""
+        with self.session() as session:
+            return session.run(Runnable(command="test", summary="", begin=begin, driver=driver, **more), self.tell)
 
-    def cancel(self):
-        limits, snapshot = Limits(throttle=None, undo=True, cancel=True, patience=60), self.cluster.snapshot()
-        work = preflight.prepare_cancel(snapshot, [p for p in snapshot.partitions if p.moving], self.ledger, limits)
-        return work, self.run(apply.step, apply.begin(work, limits, self.ledger, snapshot, self.cluster.clock.now()))
+    def apply(self, plan, rollback=False, **limits):
+        with self.session() as session:
+            return apply.prepare(session, plan, limits, rollback).run(self.tell)
 
-    def roll(self, nodes=None, **options):
-        snapshot, earlier = self.cluster.truth(), self.journal.read(roll.ROLL, roll.RollRecord)
-        options = roll.RollOptions(**{"cap": 99} | options)
-        state = roll.begin(nodes or rollable(snapshot), options, earlier, snapshot, self.cluster.clock.now())
-        return self.run(roll.step, state)
+    def cancel(self, **flags):
+        with self.session() as session:
+            return cancel.prepare(session, **flags).run(self.tell)
+
+    def roll(self, choice=roll.Earlier.ADOPT, cap=99, canary=True, **flags):
+        restarts = Restarts(max_batch=lambda _: cap, no_canary=not canary, **flags)
+        with self.session() as session:
+            return roll.prepare(session, restarts, choice).run(self.driver, self.tell)

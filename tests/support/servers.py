@@ -108,8 +108,8 @@ def from_maven(*coordinates, dependencies=True):
     folder = cache_folder() / "test-jars" / coordinates[0].replace(":", "-")
     if not (folder / "fetched").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        entry = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
-        listed = "".join(entry.format(*each.split(":")) for each in coordinates)
+        entry = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
+        listed = "".join(f"<dependency>{entry.format(*each.split(':'))}</dependency>" for each in coordinates)
         own = "<modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version>"
         (folder / "pom.xml").write_text(f"<project>{own}<dependencies>{listed}</dependencies></project>")
         flags = "-DoutputDirectory=libs", "-DincludeScope=runtime", f"-DexcludeTransitive={not dependencies}"

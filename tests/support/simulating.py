@@ -4,7 +4,11 @@ import os
 
 import pytest
 
+from rackwise.cluster.clock import WallClock
 from rackwise.cluster.simulated import SimulatedCluster
+from rackwise.journal import Journal
+from rackwise.journal.folder import Folder
+from rackwise.model.record import RECORD_TOPIC
 
 
 def send(cluster, seconds, *numbers):
@@ -23,3 +27,13 @@ def simulate(monkeypatch):
         return cluster
 
     return install
+
+
+def local_journal(cluster_id="test"):
+    """This user's folder for a cluster, without the record."""
+    return Journal(Folder(cluster_id), WallClock())
+
+
+def overrides(cluster):
+    """Every dynamic config that is set, but for those with which the record's topic was created."""
+    return {resource: values for resource, values in cluster.overrides().items() if resource.name != RECORD_TOPIC}

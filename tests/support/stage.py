@@ -4,6 +4,7 @@ Brokers 1-4 are in racks a, b, c and a.
 """
 
 import itertools
+from contextlib import contextmanager
 
 import pytest
 
@@ -11,7 +12,9 @@ from rackwise.cluster.simulated import Physics, SimulatedCluster
 from rackwise.model.admin import Resource, Scope
 from rackwise.model.connection import Connection
 from rackwise.model.errors import Unreachable
+from rackwise.model.record import RECORD_CONFIGS, RECORD_TOPIC
 from rackwise.model.snapshot import Broker, LogDir, PartitionId, Quorum, Snapshot, Voter
+from tests.support.clients import commit, consuming
 
 STAGES = [
     pytest.param("4.4", id="simulated-4.4"),
@@ -23,10 +26,10 @@ STAGES = [
 ]
 
 
-def connect(kafka):
+def connect(kafka, connection=None):
     from rackwise.cluster.kafka import KafkaCluster
 
-    return KafkaCluster(Connection(tuple(kafka.bootstrap.split(","))))
+    return KafkaCluster(connection or Connection(tuple(kafka.bootstrap.split(","))))
 
 
 class Stage:
@@ -61,6 +64,15 @@ class Stage:
     def setting(self, resource, key):
         return self.cluster.configs([resource], [key]).get(resource, {}).get(key)
 
+    def record(self, replicas, **configs):
+        """Create the record's topic, and wait until it can be read. Configs are spelt with `_` for `.`."""
+        configs = RECORD_CONFIGS | {key.replace("_", "."): value for key, value in configs.items()}
+        assert self.cluster.create_topic(RECORD_TOPIC, [replicas], configs) is None
+        return self.log_when(lambda log: log.in_sync == len(replicas))
+
+    def log_when(self, condition, start=0):
+        return self.until(lambda: (log := self.cluster.read_record(start)) and condition(log) and log)
+
     def hold_back(self, pid, broker):
         """Throttle a broker so that a move of this partition to it stays in flight."""
         changes = {
@@ -89,10 +101,25 @@ class SimulatedStage(Stage):
     def topic(self, replicas, configs=None, size=0):
         pid = PartitionId(self.name(), 0)
         assert self.cluster.create_topic(pid.topic, [replicas], configs or {}) is None
+        self.write(pid, size)
+        return pid
+
+    def write(self, pid, size):
         self.cluster.produce(pid, size)
         self.cluster.clock.sleep(1)
         self.cluster.produce(pid, 0)
-        return pid
+
+    def commit(self, group, pid, offset):
+        self.cluster.traffic.commit(group, pid, offset)
+
+    @contextmanager
+    def member(self, group, pid):
+        self.cluster.traffic.consume(group, pid)
+        yield
+
+    def expire(self, pid):
+        """Let retention delete the whole log."""
+        self.cluster.traffic.delete_oldest(pid, 10**15)
 
     def stop(self, broker):
         self.cluster.nodes.stop(broker)
@@ -102,8 +129,8 @@ class SimulatedStage(Stage):
 
 
 class LiveStage(Stage):
-    def __init__(self, kafka):
-        self.kafka, self.cluster = kafka, connect(kafka)
+    def __init__(self, kafka, connection=None):
+        self.kafka, self.cluster = kafka, connect(kafka, connection)
         self.version, self.zookeeper = kafka.version[:3], kafka.layout.zookeeper
         self.name, self.start, self.spoil = kafka.topic_name, kafka.start, kafka.spoil
 
@@ -112,6 +139,19 @@ class LiveStage(Stage):
         if size:
             self.kafka.fill(name, size)
         return PartitionId(name, 0)
+
+    def write(self, pid, size):
+        self.kafka.fill(pid.topic, size, [pid.partition])
+
+    def commit(self, group, pid, offset):
+        commit(self.kafka, group, pid, offset)
+
+    def member(self, group, pid):
+        return consuming(self.kafka, group, pid.topic)
+
+    def expire(self, pid):
+        changes = {Resource("topic", pid.topic): {"retention.ms": "1"}}
+        assert self.cluster.alter_configs(changes) == {}
 
     def stop(self, broker):
         self.kafka.stop(broker)

@@ -15,6 +15,7 @@ from rackwise.model.errors import BadInput
 from rackwise.policy import checking
 from rackwise.policy.globs import require_matched, select
 from rackwise.report import violations as report
+from rackwise.report.documents.check import check_document
 
 LISTED = 10_000  # for each reason, in JSON and JUnit; --verbose lists all
 
@@ -56,30 +57,32 @@ def command(
     if junit == "-":
         raise BadInput("--junit needs the name of a file.")
     plan = read_plan(plan_file) if plan_file else None
+    listed = LISTED if as_json or junit else report.SHOWN
 
     def ask(source: Source) -> Answer:
         source.protect(junit, plan_file)
         policy, snapshot = source.policy(), source.snapshot(Scope(quorum=False))
         if only:
             require_matched(select(snapshot.table.topics, topics).unmatched, snapshot.table.topics)
-            if strangers := set(only) - snapshot.table.broker_index.keys():
-                raise BadInput(f"--only: the cluster has no {words.named('broker', strangers)}. Check the ids.")
+            if unknown := set(only) - snapshot.table.broker_index.keys():
+                raise BadInput(f"--only: the cluster has no {words.named('broker', unknown)}. Check the ids.")
             policy = checking.only_rule(only, topics, policy)
-        listed = None if verbose else LISTED if as_json or junit else report.SHOWN
         state = checking.after(plan, snapshot) if plan else snapshot
-        verdict = checking.check(state, policy, empty=empty, ignore_racks=ignore_racks, listed=listed)
-        audit = {
-            "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            "cluster_id": snapshot.cluster_id,
-            "policy_sha256": policy.sha256 if policy else None,
-            "plan": plan_file,
-        }
-        lines = list(report.verdict_lines(verdict, audit, verbose))
-        return Answer(int(not verdict.ok), lines, report.verdict_document(verdict, audit))
+        verdict = checking.check(
+            state, policy, empty=empty, ignore_racks=ignore_racks, listed=None if verbose else listed
+        )
+        document = check_document(
+            verdict,
+            utc_time=datetime.now(UTC),
+            cluster_id=snapshot.cluster_id,
+            policy_sha256=policy.sha256 if policy else None,
+            plan_file=plan_file,
+        )
+        return Answer(0 if verdict.ok else 1, list(report.verdict_lines(verdict, document, verbose)), document)
 
     answers = ask_all(sources, ask)
     if junit:
-        write_whole(
-            junit, report.junit({s.name or "cluster": a.document for s, a in zip(sources, answers, strict=True)})
-        )
+        from rackwise.report.junit import junit_xml
+
+        write_whole(junit, junit_xml({s.name or "cluster": a.document for s, a in zip(sources, answers, strict=True)}))
     return tell_all(sources, answers, as_json)

@@ -19,14 +19,17 @@ from rackwise.model.errors import BadInput, Interrupted, RackwiseError, Refused
 COMMANDS = {
     "Look": {
         "status": "Show load, skew and health, by broker and rack.",
+        "top": "Show which brokers are hot, and why.",
         "snapshot": "Save the cluster as one JSON file.",
         "check": "List what breaks the policy or the rack rule.",
+        "history": "List who changed what, when, and how it ended.",
         "report": "Write one self-contained HTML page.",
     },
     "Move": {
         "plan": "Find the fewest moves that reach a goal.",
         "apply": "Carry out a plan, or resume one.",
         "cancel": "Stop moves in flight, and clear our throttles.",
+        "throttle": "Change the pace of the moves in progress.",
         "topicmappr": "Take topicmappr's flags, and give its output.",
     },
     "Restart": {
@@ -41,7 +44,7 @@ COMMANDS = {
     },
     "Try": {
         "sandbox": "Run a real Kafka cluster on this machine.",
-        "demo": "Grow a cluster from 3 brokers to 6, under a producer.",
+        "demo": "Relieve a hot broker and add three, under a producer.",
     },
 }
 NAMES = [name for section in COMMANDS.values() for name in section]

@@ -40,6 +40,7 @@ SIZE = parsed("size", values.parse_size)
 DURATION = parsed("duration", values.parse_duration)
 PERCENT = parsed("percent", values.parse_percent)
 RACKS = parsed("racks", values.parse_racks)
+THROTTLE = parsed("rate", values.parse_throttle)
 SETTING = parsed("key=value", values.parse_setting)
 
 
@@ -61,6 +62,23 @@ def json_flag(command: Command) -> Command:
 
 def verbose_flag(command: Command) -> Command:
     return option("-v", "--verbose", is_flag=True, help="List everything, not just the first few.")(command)
+
+
+def tolerance_flag(command: Command) -> Command:
+    help = "How far from its share a broker may be."
+    return option("--tolerance", type=PERCENT, default="5", show_default=True, help=help)(command)
+
+
+def throttle_flag(command: Command) -> Command:
+    help = "For each broker and second: a rate, a range such as 10MB..200MB, or none."
+    return option("--throttle", type=THROTTLE, default="50MB", show_default=True, help=help)(command)
+
+
+def waiver_flags(command: Command) -> Command:
+    command = globs("--accept-unavailable", "Let these topics fail writes, where they can survive no restart.")(command)
+    return option(
+        "--force-node", "force_nodes", type=IDS, default=(), help="Let these stop though they are catching up."
+    )(command)
 
 
 def changing(command: Command) -> Command:

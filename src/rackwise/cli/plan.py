@@ -4,8 +4,8 @@ import shlex
 from typing import Any
 
 import click
-from msgspec import structs
 
+from rackwise.cli.measuring import Measuring, measured_snapshot, measuring_flags
 from rackwise.cli.options import json_flag, option, verbose_flag
 from rackwise.cli.planning import request_flags, request_from
 from rackwise.cli.source import Source, with_source
@@ -19,10 +19,19 @@ from rackwise.report.terminal import note, show, show_json, wrap
 @request_flags
 @option("--explain", metavar="TOPIC-PARTITION", help="Say why this partition moves, or stays.")
 @option("--out", metavar="FILE", help="Write the plan here; - is standard output.")
+@measuring_flags
 @with_source(policy=True)
 @json_flag
 @verbose_flag
-def command(source: Source, explain: str | None, out: str | None, as_json: bool, verbose: bool, **flags: Any) -> None:
+def command(
+    source: Source,
+    measuring: Measuring,
+    explain: str | None,
+    out: str | None,
+    as_json: bool,
+    verbose: bool,
+    **flags: Any,
+) -> None:
     """Find the fewest moves that reach a goal, with the bound that no plan can beat. It changes nothing.
 
     With --remove or --replication-factor the default goal is none: do what was asked and no more.
@@ -31,26 +40,26 @@ def command(source: Source, explain: str | None, out: str | None, as_json: bool,
     Examples:
       rackwise plan -b kafka1:9092 --out plan.json
       rackwise plan -b kafka1:9092 --remove 4 --out plan.json
+      rackwise plan -b kafka1:9092 --balance traffic --sample 30s
     """
-    from rackwise.planner.explain import explain as reasons
+    from rackwise.planner.explain.partition import explain as explain_partition
     from rackwise.planner.problem import Problem
-    from rackwise.planner.proposal import account
+    from rackwise.planner.proposal import proposal_from
     from rackwise.planner.solve import solve
+    from rackwise.report.documents.plan import plan_document
     from rackwise.report.plan import plan_lines
 
     source.protect(out)
-    policy, snapshot = source.policy(), source.snapshot(Scope(quorum=False))
-    solution = solve(Problem(snapshot, request_from(flags), policy))
-    proposal = account(solution)
-    explanation = reasons(solution, proposal, explain) if explain else []
+    policy, request = source.policy(), request_from(flags)
+    snapshot = measured_snapshot(source, measuring, Scope(quorum=False))
+    solution = solve(Problem(snapshot, request, policy))
+    proposal = proposal_from(solution)
+    explanation = explain_partition(solution, proposal, explain) if explain else []
     note(*snapshot.unknown)
     if out and not (out == "-" and as_json):
         write_whole(out, encode_plan(proposal.plan))
     if as_json:
-        summary = structs.asdict(proposal)
-        plan = summary.pop("plan")
-        document = {"version": plan.version, "partitions": plan.partitions, "rackwise": plan.claims, "summary": summary}
-        show_json(document | ({"explanation": explanation} if explain else {}))
+        show_json(plan_document(proposal, explanation if explain else None))
         return
     lines = [line for sentence in explanation for line in wrap(sentence)] or list(plan_lines(proposal, verbose))
     if out == "-":

@@ -5,19 +5,27 @@ from typing import Any, get_args
 
 import click
 
-from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, option, parsed
+from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, option, parsed, tolerance_flag
 from rackwise.formats.values import parse_new_brokers
-from rackwise.model.request import Balance, Request
+from rackwise.model.request import Balance, Request, in_usual_order
 from rackwise.model.snapshot import MOST_REPLICAS
+
+
+class _Goals(click.Choice[str]):
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return in_usual_order(str(choice))
+
+
+GOALS = _Goals(get_args(Balance))
 
 _FLAGS = [
     option(
         "--balance",
-        type=click.Choice(get_args(Balance)),
+        type=GOALS,
         metavar="GOAL",
-        help="count (the default), topic, storage, count,storage, leaders or none.",
+        help="count (the default), storage, traffic, or several of those with commas; or topic, leaders or none.",
     ),
-    option("--tolerance", type=PERCENT, default="5", show_default=True, help="How far from its share a broker may be."),
+    tolerance_flag,
     option("--brokers", type=IDS, help="Use only these brokers, as 1-4,7."),
     option("--remove", type=IDS, multiple=True, help="Empty these brokers."),
     option("--demote", type=IDS, multiple=True, help="Take leadership off these brokers."),
@@ -49,6 +57,7 @@ def request_flags(command: Command) -> Command:
 
 
 def request_from(flags: Mapping[str, Any]) -> Request:
+    """A flag that is repeated gives a group of values each time, and the groups are joined."""
     repeated = {
         key: tuple(each for group in flags[key] for each in group) for key in ("remove", "demote", "add_brokers")
     }

@@ -12,7 +12,7 @@ from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
 from rackwise.report.terminal import note
 
-_BARE = Scope(sizes=False, quorum=False)
+_PLACEMENT_ONLY = Scope(sizes=False, quorum=False)
 _out = option("--out", default="-", metavar="FILE", help="Where to write it; standard output by default.")
 
 
@@ -40,7 +40,7 @@ def init(source: Source, out: str) -> None:
 
     if out != "-" and Path(out).is_file():
         raise BadInput(f"{out} exists already. Choose another name, or remove it first.")
-    write_whole(out, starting_policy(source.snapshot(_BARE)))
+    write_whole(out, starting_policy(source.snapshot(_PLACEMENT_ONLY)))
 
 
 @command.command("export")
@@ -60,7 +60,7 @@ def export(source: Source, out: str) -> None:
     if (policy := source.policy()) is None:
         raise BadInput("There is no policy to export. Give --policy FILE, or a context that names one.")
     source.protect(out)
-    snapshot = source.snapshot(_BARE)
+    snapshot = source.snapshot(_PLACEMENT_ONLY)
     rulebook = Rulebook(snapshot, policy)
     note(*map(rulebook.explain_unmatched, rulebook.unmatched))
     write_whole(out, export_rules(rulebook, snapshot.cluster_id))

@@ -2,6 +2,7 @@
 
 import click
 
+from rackwise.cli.measuring import Measuring, measured_snapshot, measuring_flags
 from rackwise.cli.options import option
 from rackwise.cli.source import Source, with_source
 from rackwise.control.outlook import outlook
@@ -14,8 +15,9 @@ from rackwise.report.terminal import note
 @click.command("report")
 @option("--out", required=True, metavar="FILE", help="Where to write it; - is standard output.")
 @option("--plan", "plan_file", metavar="FILE", help="Show the cluster before and after this reassignment.")
+@measuring_flags
 @with_source(policy=True)
-def command(source: Source, out: str, plan_file: str | None) -> None:
+def command(source: Source, measuring: Measuring, out: str, plan_file: str | None) -> None:
     """Write one HTML page that loads nothing, to attach to a change request.
 
     \b
@@ -24,5 +26,6 @@ def command(source: Source, out: str, plan_file: str | None) -> None:
     """
     source.protect(out, plan_file)
     plan, policy = read_plan(plan_file) if plan_file else None, source.policy()
-    write_whole(out, page(outlook(source.snapshot(), policy), plan).encode())
-    note(*[f"Wrote {out}."] * (out != "-"))
+    write_whole(out, page(outlook(measured_snapshot(source, measuring), policy), plan).encode())
+    if out != "-":
+        note(f"Wrote {out}.")

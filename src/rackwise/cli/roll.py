@@ -1,32 +1,40 @@
 """`rackwise roll`."""
 
 import click
-from msgspec.structs import replace
 
-from rackwise.cli import rolling
+from rackwise.cli.leftovers import restarting
 from rackwise.cli.options import changing, confirm, json_flag, option
-from rackwise.cli.restarting import Restarts, with_restarts
-from rackwise.cli.source import Source, with_source
-from rackwise.control import roll
-from rackwise.drivers.interface import Driver
-from rackwise.model import words
-from rackwise.model.errors import BadInput, Refused
-from rackwise.model.snapshot import Snapshot
-from rackwise.planner.batches import rollable
+from rackwise.cli.restart_flags import with_restarts
+from rackwise.cli.source import Source, opened, warn_beside, with_source
+from rackwise.model.errors import BadInput
+from rackwise.operations import roll
+from rackwise.operations.batches import Schedule
+from rackwise.operations.restarts import Restarts
+from rackwise.report import roll as report
+from rackwise.report.documents.roll import rolled_document, schedule_document
+from rackwise.report.stopping import unavailable_warnings
 from rackwise.report.terminal import Results, note
 
 
 @click.command("roll")
 @with_restarts
 @option("--all", "every_pod", is_flag=True, help="With --kubernetes, roll the pods that are up to date too.")
+@option("--resume", is_flag=True, help="Carry on with an interrupted roll, however old, and start no new one.")
 @option("--start-over", is_flag=True, help="Forget an interrupted roll, and restart its nodes again.")
-@with_source()
+@with_source(journal=True)
 @changing
 @json_flag
 def command(
-    source: Source, restarts: Restarts, every_pod: bool, start_over: bool, yes: bool, dry_run: bool, as_json: bool
+    source: Source,
+    restarts: Restarts,
+    every_pod: bool,
+    resume: bool,
+    start_over: bool,
+    yes: bool,
+    dry_run: bool,
+    as_json: bool,
 ) -> int:
-    """Restart nodes in the fewest batches that fail no write. Run it again to resume.
+    """Restart nodes in the fewest batches that fail no write. Run it again, anywhere, to resume.
 
     \b
     Examples:
@@ -34,72 +42,38 @@ def command(
       rackwise roll -b kafka1:9092 \\
           --restart 'ssh {host} sudo systemctl restart kafka'
     """
-    results, pods = Results(as_json), restarts.pods(source)
+    if resume and start_over:
+        raise BadInput("Give --resume or --start-over, not both.")
+    restarts.require_extras(source.rehearsal)
+    results = Results(as_json)
     if dry_run and source.rehearsal:
-        snapshot = source.snapshot()
-        options = rolling.options_for(restarts, snapshot, True, {})
-        found, document = rolling.preview(source, snapshot, restarts.nodes or rollable(snapshot), options, results)
-        results.document(document)
-        return int(bool(found.blocked))
-    with source.opened("roll", dry_run) as (cluster, journal):
-        snapshot, now = cluster.snapshot(), cluster.clock.now()
-        earlier = journal.read(roll.ROLL, roll.RollRecord)
-        nodes, earlier = _resumed(_nodes(snapshot, restarts, pods, every_pod), earlier, restarts, start_over, now)
-        pending = nodes.difference(earlier.done if earlier else ())
-        if not pending:
-            results.say(
-                "Every pod is up to date. Pass --all to restart them all the same." if pods else "No node is left."
-            )
-        options = rolling.options_for(restarts, snapshot, not (earlier and earlier.done), {})
-        found, document = rolling.preview(source, snapshot, pending, options, results)
-        if dry_run or not pending:
-            results.document(document)
-            return int(bool(found.blocked))
-        driver = restarts.driver(cluster, snapshot, pending, pods, {})
-        rolling.require_possible(found)
+        shown = roll.offline_schedule(source.snapshot(), restarts)
+        show_schedule(shown, source, results)
+        results.document(schedule_document(shown))
+        return 1 if shown.found.blocked else 0
+    choice = roll.Earlier.RESUME if resume else roll.Earlier.START_OVER if start_over else roll.Earlier.ADOPT
+    with opened(source, "roll", dry_run) as session:
+        prepared = roll.prepare(session, restarts, choice, every_pod)
+        note(*report.earlier_roll(prepared))
+        if not prepared.pending:
+            results.say(report.nothing_to_restart(prepared))
+        show_schedule(prepared.schedule, source, results)
+        warn_beside(session, source, prepared.findings, bool(prepared.pending))
+        if dry_run or not prepared.pending:
+            results.document(schedule_document(prepared.schedule))
+            return 1 if prepared.schedule.found.blocked else 0
+        driver = prepared.driver(report.narrate)
         confirm("Go ahead?", yes)
-        state = roll.begin(nodes, options, earlier, snapshot, cluster.clock.now())
-        state, signals = rolling.run_roll(cluster, journal, driver, state)
-        seconds = cluster.clock.now() - state.began
-    results.say(rolling.summary(state, seconds))
-    ran = {"batches": state.batches, "restarted": state.record.done, "seconds": round(seconds, 1)}
-    results.document(document | ran | {"rehearsal": source.rehearsal, "halted": state.halted})
-    rolling.require_finished(state, signals, restarts)
+        with restarting(session):
+            rolled = prepared.run(driver, report.narrate)
+    results.say(report.summary(rolled.record, len(rolled.batches), rolled.ran.seconds))
+    results.document(rolled_document(prepared.schedule, rolled, source.rehearsal))
+    if rolled.error:
+        raise rolled.error
     return 0
 
 
-def _nodes(snapshot: Snapshot, restarts: Restarts, pods: Driver | None, every_pod: bool) -> frozenset[int]:
-    if pods is None:
-        return frozenset(restarts.nodes or rollable(snapshot))
-    reports = pods.observe(snapshot)
-    known = rollable(snapshot).union(snapshot.broker)
-    if strangers := reports.keys() - known:
-        raise BadInput(
-            f"The pods seem to be {words.named('node', reports)}, but the cluster has no "
-            f"{words.named('node', strangers)}. Pass --node-offset or --node-label."
-        )
-    if podless := set(restarts.nodes or ()) - reports.keys():
-        raise BadInput(f"--nodes: no pod that --kubernetes selects is {words.named('node', podless)}.")
-    return frozenset(node for node in restarts.nodes or reports if every_pod or reports[node].outdated)
-
-
-def _resumed(
-    nodes: frozenset[int], earlier: roll.RollRecord | None, restarts: Restarts, start_over: bool, now: float
-) -> tuple[frozenset[int], roll.RollRecord | None]:
-    """A node that may be restarting is never forgotten, even by a roll that starts over."""
-    if earlier is None:
-        return nodes, None
-    under_way = tuple(attempt for attempt in earlier.attempts if attempt.stage in ("asked", "proved"))
-    outdated_again = restarts.kubernetes and not nodes >= set(earlier.nodes)
-    if start_over or outdated_again:
-        under_way = tuple(replace(a, again=start_over and a.node in nodes) for a in under_way)
-        nodes = nodes.union(attempt.node for attempt in under_way)
-        return nodes, roll.RollRecord(tuple(sorted(nodes)), now, (), under_way)
-    if nodes != set(earlier.nodes):
-        raise Refused(
-            f"A roll of {words.named('node', earlier.nodes)} was interrupted. Finish it with "
-            f"--nodes {words.ids(earlier.nodes)}, or pass --start-over."
-        )
-    done = f"{words.named('node', earlier.done)} will not be restarted again" if earlier.done else "none is done yet"
-    note(f"Resuming the roll begun {words.duration(max(now - earlier.began, 0))} ago: {done}.")
-    return nodes, earlier
+def show_schedule(shown: Schedule, source: Source, results: Results) -> None:
+    if not results.as_json or not source.rehearsal:
+        results.lines(report.schedule_lines(shown, source.flags))
+    results.say(*unavailable_warnings(shown.unavailable))

@@ -6,6 +6,7 @@ import click
 
 from rackwise.cli.options import IDS, SETTING, json_flag, option
 from rackwise.model import words
+from rackwise.report.documents.sandbox import sandbox_document
 from rackwise.report.terminal import columns, note, show, show_json
 from rackwise.sandbox import Layout, Sandbox, default_folder
 
@@ -29,24 +30,15 @@ def _flat(ids: tuple[tuple[int, ...], ...]) -> list[int]:
 
 
 def _show(sandbox: Sandbox, as_json: bool = False) -> None:
-    racks = dict(zip(sandbox.brokers, sandbox.layout.racks, strict=True))
-    nodes = [
-        {
-            "id": node,
-            "role": "+".join(["broker"] * (node in racks) + ["controller"] * (node in sandbox.controllers)),
-            "rack": racks.get(node) or None,
-            "address": sandbox.address(node),
-            "state": "stopped" if not sandbox.pid(node) else "running" if sandbox.serves(node) else "starting",
-        }
-        for node in sandbox.nodes
-    ]
+    document = sandbox_document(sandbox)
     if as_json:
-        places = {"dir": str(sandbox.folder), "bootstrap": sandbox.bootstrap, "zookeeper": sandbox.zookeeper}
-        show_json({"version": sandbox.version, **places, "nodes": nodes})
+        show_json(document)
         return
-    show(columns([list(nodes[0]), *([str(cell or "") for cell in node.values()] for node in nodes)], "<<<<<"))
+    rows = [[str(node.id), node.role, node.rack or "", node.address, node.state] for node in document.nodes]
+    show(columns([["id", "role", "rack", "address", "state"], *rows], "<<<<<"))
     show([f"Kafka {sandbox.version}. Connect with -b {sandbox.address(sandbox.brokers[0])}"])
-    show([f"ZooKeeper is at {sandbox.zookeeper}"] if sandbox.zookeeper else [])
+    if sandbox.zookeeper:
+        show([f"ZooKeeper is at {sandbox.zookeeper}"])
 
 
 @click.group("sandbox")

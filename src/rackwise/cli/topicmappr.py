@@ -21,6 +21,8 @@ from rackwise.topicmappr.summary import summary
 
 
 class _Unparsed(click.Command):
+    """Passes its arguments on as they are, since click cannot parse Go's flags."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.params["arguments"] = args
         return []
@@ -58,18 +60,15 @@ def _run(flags: Flags) -> int:
     note(*known.missing)
     show(summary(before, after, brokers, missing, sorted(warnings), known, flags))
     if warnings and not (flags.ignore_warns and brokers):
-        show(
-            [
-                "",
-                "  Warnings encountered, partition map not created." + " Override with --ignore-warns." * bool(brokers),
-            ]
-        )
+        advice = " Override with --ignore-warns." if brokers else ""
+        show(["", f"  Warnings encountered, partition map not created.{advice}"])
         return 1
     _write(after, flags)
     return 0
 
 
 def _checked(flags: Flags) -> tuple[int, ...]:
+    """Check the flags, and return the ids in -brokers."""
     faults = {
         "Must specify either -rebuild-map or -rebuild-topics": not (flags.rebuild_map or flags.rebuild_topics),
         "-brokers cannot be empty": not flags.brokers,
@@ -79,8 +78,9 @@ def _checked(flags: Flags) -> tuple[int, ...]:
         f"-replication is at most {MOST_REPLICAS}": flags.replication > MOST_REPLICAS,
         "-out-path is not a folder": not Path(flags.out_path).is_dir(),
     }
-    for fault in (fault for fault, found in faults.items() if found):
-        raise BadInput(f"{fault}. See -help.")
+    for fault, found in faults.items():
+        if found:
+            raise BadInput(f"{fault}. See -help.")
     try:
         return parse_ids(flags.brokers)
     except ValueError as error:
@@ -98,4 +98,5 @@ def _write(after: Map, flags: Flags) -> None:
     show(["", "New partition maps:"])
     for name, changes in (combined | maps).items():
         write_whole(f"{folder}{name}.json", encode_plan(Plan(version=1, partitions=tuple(changes))))
-        show([f"  {folder}{name}.json" + " [combined map]" * (name in combined)])
+        label = " [combined map]" if name in combined else ""
+        show([f"  {folder}{name}.json{label}"])

@@ -3,27 +3,23 @@
 import re
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
-from rackwise.cli.moving import throttle_flag
-from rackwise.cli.options import DURATION, PERCENT, confirm, option, parsed
+from rackwise.cli.options import DURATION, PERCENT, confirm, option, parsed, throttle_flag, tolerance_flag
+from rackwise.cli.planning import GOALS
 from rackwise.cli.source import Source, with_source
-from rackwise.cluster.clock import WallClock
 from rackwise.cluster.interface import Cluster
-from rackwise.control import watch
-from rackwise.formats.journal import MemoryJournal
-from rackwise.model.action import Action
+from rackwise.control.watch.deciding import WatchOptions
 from rackwise.model.errors import BadInput, Interrupted
 from rackwise.model.moves import Limits, Throttle
-from rackwise.model.observation import Observation
-from rackwise.policy.rulebook import Rulebook
-from rackwise.report.terminal import note
-from rackwise.runner import Runner, catching_signals
+from rackwise.model.request import Goal, goals_in
+from rackwise.operations.signals import catching_signals
+from rackwise.operations.watch import watch
+from rackwise.report.terminal import REHEARSAL, note
 from rackwise.serve.board import Board
 
 SHORTEST_INTERVAL = 0.1
@@ -39,14 +35,29 @@ def _address(text: str) -> tuple[str, int]:
 @click.command("watch")
 @option("--interval", type=DURATION, default="30s", show_default=True, help="Between looks at the cluster.")
 @option(
+    "--average",
+    type=DURATION,
+    default="15m",
+    show_default=True,
+    help="Average traffic over this long; 0 measures none.",
+)
+@option(
     "--listen", type=parsed("HOST:PORT", _address), default="127.0.0.1:9750", show_default=True, help="Where to serve."
 )
 @option("--tls-cert", metavar="FILE", help="Serve over TLS, with this PEM certificate.")
 @option("--tls-key", metavar="FILE", help="Its key.")
 @option("--remediate", is_flag=True, help="Repair violations.")
-@option("--rebalance", is_flag=True, help="With --remediate, also even the cluster when brokers join.")
+@option("--rebalance", is_flag=True, help="With --remediate, also keep the cluster even.")
 @option(
-    "--grace", type=DURATION, default="5m", show_default=True, help="How long a violation lasts before it is repaired."
+    "--balance",
+    type=GOALS,
+    metavar="GOAL",
+    default="count",
+    help="The goal of --rebalance, as for plan. The default, count, acts only when brokers join.",
+)
+@tolerance_flag
+@option(
+    "--grace", type=DURATION, default="5m", show_default=True, help="How long a violation or an imbalance must last."
 )
 @option(
     "--moves-per-hour", "budget", type=click.IntRange(1), metavar="N", default=100, help="The budget; 100 by default."
@@ -54,7 +65,7 @@ def _address(text: str) -> tuple[str, int]:
 @throttle_flag
 @option("--max-disk", type=PERCENT, default="90", show_default=True, help="Fill no disk beyond this.")
 @option("-y", "--yes", is_flag=True, help="Do not ask before turning repairs on.")
-@with_source(policy=True, many=True)
+@with_source(policy=True, journal=True, many=True)
 def command(
     sources: list[Source],
     listen: tuple[str, int],
@@ -73,9 +84,13 @@ def command(
     """
     from rackwise.serve.routes import serving
 
-    options = watch.WatchOptions(limits=Limits(throttle=throttle, max_disk=max_disk, unattended=True), **flags)
+    options = WatchOptions(limits=Limits(throttle=throttle, max_disk=max_disk), **flags)
     if options.rebalance and not options.remediate:
         raise BadInput("--rebalance goes with --remediate.")
+    if options.balance != "count" and not options.rebalance:
+        raise BadInput("--balance goes with --remediate --rebalance.")
+    if Goal.TRAFFIC in goals_in(options.balance) and not options.average:
+        raise BadInput("--balance traffic needs traffic to be measured. Leave out --average 0.")
     if options.interval < SHORTEST_INTERVAL:
         raise BadInput(f"--interval is at least {SHORTEST_INTERVAL} s.")
     if bool(tls_cert) != bool(tls_key):
@@ -85,11 +100,13 @@ def command(
         confirm(f"Move up to {options.budget:,} replicas an hour, without asking again?", yes)
     signals: list[int] = []
     with ExitStack() as stack:
-        clusters = [stack.enter_context(source.cluster()) for source in sources]
+        clusters = [stack.enter_context(closing(source.cluster())) for source in sources]
+        if sources[0].rehearsal:
+            note(REHEARSAL)
         port = stack.enter_context(serving(boards, *listen, (tls_cert, tls_key) if tls_cert and tls_key else None))
         stack.enter_context(catching_signals(signals))
-        _log(f"Serving on http{'s' * bool(tls_cert)}://{listen[0]}:{port}")
-        _watch_all(clusters, boards, options, signals, sources[0].rehearsal)
+        _log(f"Serving on {'https' if tls_cert else 'http'}://{listen[0]}:{port}")
+        _watch_all(list(zip(sources, clusters, boards, strict=True)), options, signals)
     raise Interrupted("Stopped watching.", signals[0])
 
 
@@ -97,43 +114,21 @@ def _log(line: str) -> None:
     note(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {line}")
 
 
-def _watch_all(
-    clusters: Sequence[Cluster],
-    boards: Sequence[Board],
-    options: watch.WatchOptions,
-    signals: list[int],
-    rehearsal: bool,
-) -> None:
+def _watch_all(watched: Sequence[tuple[Source, Cluster, Board]], options: WatchOptions, signals: list[int]) -> None:
     """A thread for each cluster. A bug in one ends them all, so that it is not mistaken for calm."""
     bugs: list[BaseException] = []
 
-    def run(cluster: Cluster, board: Board) -> None:
+    def run(source: Source, cluster: Cluster, board: Board) -> None:
         try:
-            watch_one(cluster, board, options, signals, rehearsal)
+            watch(source, cluster, options, board.reload, board.tell, signals)
         except Exception as error:  # noqa: BLE001 - raised again on the main thread
             bugs.append(error)
             signals.append(0)
 
-    threads = [
-        threading.Thread(target=run, args=pair, name=pair[1].name) for pair in zip(clusters, boards, strict=True)
-    ]
+    threads = [threading.Thread(target=run, args=each, name=each[2].name) for each in watched]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
     if bugs:
         raise bugs[0]
-
-
-def watch_one(cluster: Cluster, board: Board, options: watch.WatchOptions, signals: list[int], paced: bool) -> None:
-    """`paced` holds a simulated cluster to real time. What a repair borrows is marked, so it needs no journal."""
-
-    def step(state: watch.Watch, seen: Observation) -> tuple[watch.Watch, Sequence[Action]]:
-        if paced and state.looked_at is not None:
-            WallClock().sleep(options.interval if state.repair is None else 0, lambda: bool(signals))
-        known = board.last.snapshot if board.last else None
-        policy = board.reload(lambda policy: known and Rulebook(known, policy))
-        return watch.step(replace(state, policy=policy), seen)
-
-    state = watch.Watch(options=options)
-    Runner(cluster, MemoryJournal().record, board.tell, signals=signals).run(step, state, state.look)

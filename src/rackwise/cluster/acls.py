@@ -16,3 +16,8 @@ def lacking(operation: str, topics: Collection[str] = ()) -> str:
     """With no topics, the ACL is on the cluster."""
     where = f"topic{'s' if len(topics) > 1 else ''} {some(sorted(topics))}" if topics else "the cluster"
     return f"these credentials lack the ACL {operation} on {where}; grant it with kafka-acls"
+
+
+def lacking_on_groups(groups: Collection[str]) -> str:
+    where = f"group{'s' if len(groups) > 1 else ''} {some(sorted(groups))}"
+    return f"these credentials lack the ACL Describe on {where}; grant it with kafka-acls"

@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
 from rackwise.model.admin import ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
+from rackwise.model.offsets import Group, Logs, Stamp
+from rackwise.model.record import Log
 from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
 
 EVERYTHING = Scope()
@@ -26,12 +28,26 @@ class Cluster(Protocol):
     def clock(self) -> Clock: ...
 
     def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
-        """Every broker that holds a replica is listed, dead or alive. What is denied is an error, not an omission."""
+        """Every broker that holds a replica is listed, dead or alive. What is denied is an error, not an omission.
+
+        The record's topic is the exception. Denied its configs, it has no min ISR; denied altogether, it is left out,
+        and `hidden_record_holders` gives the brokers whose log dirs list it.
+        """
 
     def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
         """A topic that does not exist and a broker that is down are left out."""
 
-    def rights(self, topics: Collection[str]) -> Rights: ...
+    def rights(self, topics: Collection[str]) -> Rights:
+        """A topic that does not exist is left out, except the record's: its rights are known before it is created."""
+
+    def logs(self, snapshot: Snapshot) -> Logs:
+        """Offsets and sizes now, from the snapshot's leaders. A partition that has another by now is left out."""
+
+    def first_records(self, snapshot: Snapshot, since: float) -> dict[PartitionId, Stamp | None]:
+        """In each log, the first record whose timestamp is not before `since`, or None. Left out as in `logs`."""
+
+    def groups(self, snapshot: Snapshot) -> dict[str, Group]:
+        """Every group that has commits. It fails unless it can read them all. It joins none, and creates nothing."""
 
     def reassign(self, targets: Mapping[PartitionId, Replicas | None]) -> dict[PartitionId, Rejection]:
         """Start moves, or cancel those whose target is None."""
@@ -53,6 +69,16 @@ class Cluster(Protocol):
     ) -> Rejection | None: ...
 
     def delete_topic(self, name: str) -> Rejection | None: ...
+
+    def read_record(self, start: int) -> Log | None:
+        """None if there is no such topic. A read never creates it."""
+
+    def append_record(self, messages: Sequence[tuple[bytes, bytes | None]]) -> int:
+        """Write keys and values in order, at acks=all, and return the offset of the first.
+
+        It is written at most once, and gives up within a few seconds, since a decision that is waiting for it grows
+        stale. After `Unreachable` it may still turn up, all of it or none. A batch that is too large is `Unsupported`.
+        """
 
     def take_lease(self, create: bool = False) -> None:
         """Start asking for the lease, and keep it once it is ours. This does not wait; see `lease`.

@@ -1,29 +1,47 @@
-"""Live changes to broker settings, as a step function. The restarts that may follow are a roll.
+"""Live changes to broker settings, as an operation. The restarts that may follow are a roll.
 
-Each stage is validated, written and read back. The next starts only if the cluster is no worse for it than it was
-before the first. That baseline stays in the journal until the last stage has passed, so a later run is held to it too:
-while the cluster is worse, only what has been changed already may be changed again.
+Each wave of changes is validated, written and read back. The next starts only if the cluster is no worse for it than
+it was before the first. That baseline stays in the journal until the last wave has passed, so a later run is held to it
+too: while the cluster is worse, only what has been changed already may be changed again.
 """
 
 from collections.abc import Collection
-from typing import Literal
+from enum import Enum, auto
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rackwise.control.lease import standing
+from rackwise.control.operation import INTERRUPTED, Ended, Halt, Next, lasting_failure, refusal
+from rackwise.control.phases import entered
 from rackwise.control.settings import NewMinIsr
 from rackwise.model import words
-from rackwise.model.action import Action, AlterConfigs, Finish, Look, Notice, Record, TakeLease, Wait
+from rackwise.model.action import Action, AlterConfigs, Look, Notice, Record
 from rackwise.model.admin import EVERY_BROKER, Cause, ConfigChanges, Origin, Resource, Scope, Setting, same_value
-from rackwise.model.errors import Unreachable
 from rackwise.model.observation import Observation, Result
+from rackwise.model.run import Outcome, Tally
 from rackwise.model.snapshot import Snapshot
 
 POLL_SECONDS, REWRITE_SECONDS = 0.25, 2.0
-WATCHING_SECONDS = 3.0  # after a stage that others follow
+WATCHING_SECONDS = 3.0  # after a wave that others follow
 PATIENCE_SECONDS = 60.0
 BASELINE = "reconfigure-baseline"  # its name in the journal
+
+
+class Phase(Enum):
+    """How far one wave has come."""
+
+    WAITING = auto()
+    VALIDATING = auto()
+    WRITING = auto()
+    WATCHING = auto()  # for harm, before the next wave
+
+
+TRANSITIONS = {
+    Phase.WAITING: {Phase.VALIDATING},
+    Phase.VALIDATING: {Phase.WRITING},
+    Phase.WRITING: {Phase.WATCHING},
+    Phase.WATCHING: {Phase.WAITING},
+}
 
 
 class Baseline(Struct, frozen=True):
@@ -55,92 +73,78 @@ def ailments(snapshot: Snapshot) -> int:
     return int((table.present & ~table.in_sync & ~table.adding).sum()) + len(snapshot.down)
 
 
-class Tuning(Struct, frozen=True, kw_only=True):
-    stages: tuple[ConfigChanges, ...]  # those that are left
-    phase: Literal["waiting", "validating", "writing", "watching"] = "waiting"
+class LiveChanges(Struct, frozen=True, kw_only=True):
+    waves: tuple[ConfigChanges, ...]
+    done: int = 0  # of the waves
+    phase: Phase = Phase.WAITING
     since: float
     sent_at: float = 0.0
     baseline: Baseline
-    rollback: bool = False  # it starts from the cluster as it is, and leaves the journal's baseline alone
-    accepted: bool = False  # Kafka has said yes to this stage's write
+    keeps_baseline: bool  # in the journal; a rollback starts from the cluster as it is, and leaves the journal's alone
+    accepted: bool = False  # Kafka has said yes to this wave's write
     min_isr: NewMinIsr | None = None
     changed: bool = False  # by this run
-    leased: bool = False
-    warned: bool = False
-    halted: str | None = None
-    refused: bool = False  # the halt is a no, if nothing was changed
+
+    @property
+    def wave(self) -> ConfigChanges:
+        return self.waves[self.done]
+
+    @property
+    def unwritten(self) -> list[Resource]:
+        first = self.done + (self.phase is Phase.WATCHING)
+        return [resource for wave in self.waves[first:] for resource in wave]
 
     @property
     def look(self) -> Look:
-        changes = self.stages[0]
-        keys = tuple(sorted({key for values in changes.values() for key in values}))
+        keys = tuple(sorted({key for values in self.wave.values() for key in values}))
         # Log dirs show which brokers answer, and a min ISR is written only where every leader does.
-        return Look(Scope(sizes=EVERY_BROKER in changes, quorum=False), tuple(changes), keys)
+        return Look(Scope(sizes=EVERY_BROKER in self.wave, quorum=False), tuple(self.wave), keys)
 
+    @property
+    def tally(self) -> Tally:
+        return Tally(done=self.done, total=len(self.waves), unit="live change")
 
-def begin(
-    stages: list[ConfigChanges],
-    min_isr: NewMinIsr | None,
-    earlier: Baseline | None,
-    rollback: bool,
-    snapshot: Snapshot,
-    now: float,
-) -> Tuning:
-    baseline = earlier if earlier and not rollback and earlier.objection(snapshot) else Baseline(ailments(snapshot))
-    return Tuning(min_isr=min_isr, stages=tuple(stages), since=now, baseline=baseline, rollback=rollback)
+    def entering(self, phase: Phase, **more: object) -> "LiveChanges":
+        return replace(self, phase=entered(TRANSITIONS, self.phase, phase), **more)
 
-
-def step(state: Tuning, seen: Observation) -> tuple[Tuning, list[Action]]:
-    lease = standing(seen.lease, state.leased, seen.now - state.since)
-    actions: list[Action] = [TakeLease()] if seen.lease.state == "unasked" else []
-    if lease.warning and not state.warned:
-        actions.append(Notice(lease.warning))
-    state = replace(
-        state, leased=state.leased or seen.lease.state == "held", warned=state.warned or bool(lease.warning)
-    )
-    if state.phase == "writing" and any(map(_accepted, seen.results)):
-        state = replace(state, accepted=True)
-    if why := (refusal := lease.refusal or _refusal(seen, Cause.INVALID, Cause.POLICY)) or _trouble(state, seen):
-        return replace(state, halted=why, refused=bool(refusal)), [*actions, Finish()]
-    if seen.snapshot is not None and lease.may_start:
-        state = _advance(state, seen, seen.snapshot, actions)
-    if not state.stages and not state.rollback:
-        actions.append(Record(BASELINE, None))
-    return state, [*actions, Finish() if state.halted or not state.stages else Wait(POLL_SECONDS, state.look)]
+    def step(self, seen: Observation) -> "Next[LiveChanges] | Ended[LiveChanges]":
+        state = self
+        if state.phase is Phase.WRITING and any(map(_accepted, seen.results)):
+            state = replace(state, accepted=True)
+        if halt := refusal(seen) or _rejection(seen) or lasting_failure(seen) or _other_trouble(state, seen):
+            return Ended(state, (), halt)
+        if seen.snapshot is None or not seen.permit.may_start:
+            return Next(state, (), POLL_SECONDS)
+        return _advance(state, seen, seen.snapshot)
 
 
 def _accepted(result: Result) -> bool:
     return isinstance(result.action, AlterConfigs) and not result.error and not result.rejected
 
 
-def _refusal(seen: Observation, *causes: Cause) -> str | None:
+def _rejection(seen: Observation) -> Halt | None:
     for result in seen.results:
         for resource, rejection in result.rejected.items():
-            if rejection.cause in causes:
-                return f"Kafka refused the change for {named([resource])}: {rejection.message}."
+            if rejection.final:
+                outcome = Outcome.UNFINISHED if rejection.cause is Cause.DENIED else Outcome.REFUSED
+                return Halt(f"Kafka refused the change for {named([resource])}: {rejection.message}.", outcome)
     return None
 
 
-def _trouble(state: Tuning, seen: Observation) -> str | None:
-    if denial := _refusal(seen, Cause.DENIED):
-        return denial
-    for error in (seen.error, *(result.error for result in seen.results)):
-        if error and not isinstance(error, Unreachable):
-            return str(error)
+def _other_trouble(state: LiveChanges, seen: Observation) -> Halt | None:
     if seen.signals:
-        return "Interrupted."
+        return INTERRUPTED
     if seen.now - state.since < PATIENCE_SECONDS:
         return None
-    if state.phase == "watching" and seen.snapshot and (why := state.baseline.objection(seen.snapshot)):
-        return why
-    return str(seen.error or f"The change to {named(state.stages[0])} was not seen to take.")
+    if state.phase is Phase.WATCHING and seen.snapshot and (why := state.baseline.objection(seen.snapshot)):
+        return Halt(why)
+    return Halt(str(seen.error or f"The change to {named(state.wave)} was not seen to take."))
 
 
-def _advance(state: Tuning, seen: Observation, snapshot: Snapshot, actions: list[Action]) -> Tuning:
-    changes = state.stages[0]
-    if state.phase == "waiting" or (state.phase == "validating" and not any(map(_accepted, seen.results))):
-        actions.append(AlterConfigs(changes, validate_only=True))
-        return replace(state, phase="validating")
+def _advance(state: LiveChanges, seen: Observation, snapshot: Snapshot) -> Next[LiveChanges] | Ended[LiveChanges]:
+    changes, validated = state.wave, any(map(_accepted, seen.results))
+    if state.phase is Phase.WAITING or (state.phase is Phase.VALIDATING and not validated):
+        return Next(state.entering(Phase.VALIDATING), [AlterConfigs(changes, validate_only=True)], POLL_SECONDS)
     shown = all(
         resource in seen.configs and _shows(resource, seen.configs[resource].get(key), value)
         for resource, values in changes.items()
@@ -148,29 +152,34 @@ def _advance(state: Tuning, seen: Observation, snapshot: Snapshot, actions: list
     )
     # Each write of the default min ISR erases eligible leaders everywhere, so one that was accepted is not repeated.
     once_only = state.accepted and EVERY_BROKER in changes
-    lost = state.phase == "writing" and not shown and not once_only and seen.now - state.sent_at >= REWRITE_SECONDS
-    if state.phase == "validating" or lost:
-        return _write(state, seen.now, snapshot, actions)
-    if state.phase == "writing" and shown:
+    unseen = state.phase is Phase.WRITING and not shown and seen.now - state.sent_at >= REWRITE_SECONDS
+    if state.phase is Phase.VALIDATING or (unseen and not once_only):
+        return _write(state, seen, snapshot)
+    actions: list[Action] = []
+    if state.phase is Phase.WRITING and shown:
         actions.append(Notice(f"Changed {named(changes)}, and read it back."))
-        state = replace(state, phase="watching", since=seen.now)
-    well = shown and not state.baseline.objection(snapshot)
-    if state.phase == "watching" and well and (seen.now - state.since >= WATCHING_SECONDS or len(state.stages) == 1):
-        return replace(state, stages=state.stages[1:], phase="waiting", since=seen.now, accepted=False)
-    return state
+        state = state.entering(Phase.WATCHING, since=seen.now)
+    last, well = state.done + 1 == len(state.waves), shown and not state.baseline.objection(snapshot)
+    if state.phase is Phase.WATCHING and well and (last or seen.now - state.since >= WATCHING_SECONDS):
+        state = state.entering(Phase.WAITING, done=state.done + 1, since=seen.now, accepted=False)
+        if last:
+            return Ended(state, [*actions, Record(BASELINE, None)] if state.keeps_baseline else actions)
+    return Next(state, actions, POLL_SECONDS)
 
 
-def _write(state: Tuning, now: float, snapshot: Snapshot, actions: list[Action]) -> Tuning:
+def _write(state: LiveChanges, seen: Observation, snapshot: Snapshot) -> Next[LiveChanges] | Ended[LiveChanges]:
     """Each write, first or repeated, is held against the very look on which it is sent."""
-    changes, baseline = state.stages[0], state.baseline
+    changes, baseline = state.wave, state.baseline
     min_isr = state.min_isr if EVERY_BROKER in changes else None
-    if why := baseline.objection_to(changes, snapshot) or (min_isr and min_isr.objection(snapshot)):
-        return replace(state, halted=why, refused=True)
+    why = baseline.objection_to(changes, snapshot)
+    if min_isr and not why:
+        why = min_isr.objection(snapshot, seen.permit.record_trouble)
+    if why:
+        return Ended(state, (), Halt(why, Outcome.REFUSED))
     baseline = replace(baseline, changed=tuple(sorted({*baseline.changed, *changes})))
-    if not state.rollback:
-        actions.append(Record(BASELINE, baseline))
-    actions.append(AlterConfigs(changes))
-    return replace(state, phase="writing", sent_at=now, baseline=baseline, changed=True)
+    actions: list[Action] = [Record(BASELINE, baseline)] if state.keeps_baseline else []
+    actions.append(AlterConfigs(changes, needs_record=bool(min_isr and min_isr.lower)))
+    return Next(state.entering(Phase.WRITING, sent_at=seen.now, baseline=baseline, changed=True), actions, POLL_SECONDS)
 
 
 def _shows(resource: Resource, setting: Setting | None, value: str | None) -> bool:

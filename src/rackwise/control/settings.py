@@ -155,12 +155,15 @@ def require_unhidden(edits: Sequence[Edit]) -> None:
 class NewMinIsr(Struct, frozen=True):
     value: int
     topics: frozenset[str]  # those without one of their own
+    lower: bool  # than some broker's is now
 
     def applied(self, snapshot: Snapshot) -> Snapshot:
         topics = (replace(t, min_isr=self.value) if t.name in self.topics else t for t in snapshot.topics)
         return replace(snapshot, topics=tuple(topics))
 
-    def objection(self, snapshot: Snapshot) -> str | None:
+    def objection(self, snapshot: Snapshot, record_trouble: str | None) -> str | None:
+        if self.lower and record_trouble:
+            return f"The default min ISR is not lowered while {record_trouble}."
         then = self.applied(snapshot)
         short = [
             p.id
@@ -174,7 +177,7 @@ class NewMinIsr(Struct, frozen=True):
         return None
 
 
-def stages(edits: Sequence[Edit]) -> list[ConfigChanges]:
+def waves(edits: Sequence[Edit]) -> list[ConfigChanges]:
     """One broker first, then the rest, then what can only be set for all."""
     nodes = sorted({edit.node for edit in edits if edit.writes and edit.resource != EVERY_BROKER})
     groups = [

@@ -3,20 +3,17 @@
 Kafka throttles a replica that is on its topic's list, at its broker's rate. Senders go on the leader list, all of them
 since leadership can change, and new replicas on the follower list. A broker with no rate of its own has the cluster's
 default, from Kafka 3.9.
-
-An unattended run may be succeeded by one on another machine, without its journal. So what it sets can be told from the
-cluster alone: its list entries follow a mark, its rates end in known digits, and it leaves an operator's rate as it is.
-Nor does it go above the cluster's default.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec import Struct
 
-from rackwise.control.loans import Slot, Wish, entries, override
+from rackwise.control.overrides import Slot, Wanted, entries, exactly, own_value
 from rackwise.model.admin import EVERY_BROKER, Configs, Resource
-from rackwise.model.moves import Loan, Move, Throttle
+from rackwise.model.moves import Move, Override, Throttle
+from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import Replicas, Snapshot
 
 LEADER_RATE, FOLLOWER_RATE = "leader.replication.throttled.rate", "follower.replication.throttled.rate"
@@ -29,6 +26,8 @@ LONGEST_LIST = 20_000  # characters that we add to a list, of the 32,767 that Ka
 
 def slots(move: Move) -> list[Slot]:
     """What must be in force before the move starts."""
+    if move.id.topic == RECORD_TOPIC:  # it is small, and credentials may lack the right to its configs
+        return []
     found = [(_broker(b), DISK_RATE) for b in move.between_dirs]
     if move.adding:
         topic = Resource("topic", move.id.topic)
@@ -38,16 +37,45 @@ def slots(move: Move) -> list[Slot]:
     return found
 
 
-def wishes(moves: Sequence[Move], rate: int, marked: bool, ceilings: Mapping[str, int]) -> dict[Slot, Wish]:
-    lists: dict[Slot, list[str]] = {}
-    wanted: dict[Slot, Wish] = {}
-    for move in sorted(moves, key=lambda move: move.id):
-        for resource, key in slots(move):
-            if resource.kind == "topic":
-                lists.setdefault((resource, key), []).extend(_entries(move, key))
-            else:
-                wanted[resource, key] = partial(_rate, min(rate, ceilings.get(key, rate)), marked)
-    return wanted | {slot: partial(_extended, [MARK] * marked + ours) for slot, ours in lists.items()}
+class Throttler:
+    """Sets the rate that was asked for, whatever a broker had. The journal knows the way back."""
+
+    also_read: tuple[Resource, ...] = ()  # beside the resources that it writes
+
+    def wanted(self, moves: Sequence[Move], rate: int, configs: Configs) -> dict[Slot, Wanted]:
+        lists: dict[Slot, list[str]] = {}
+        wanted: dict[Slot, Wanted] = {}
+        for move in sorted(moves, key=lambda move: move.id):
+            for resource, key in slots(move):
+                if resource.kind == "topic":
+                    lists.setdefault((resource, key), []).extend(_entries(move, key))
+                else:
+                    wanted[resource, key] = self._rate(key, rate, configs)
+        return wanted | {slot: self._list(ours) for slot, ours in lists.items()}
+
+    def _rate(self, key: str, rate: int, configs: Configs) -> Wanted:
+        return exactly(str(rate))
+
+    def _list(self, ours: list[str]) -> Wanted:
+        return partial(_extended, ours)
+
+
+class MarkingThrottler(Throttler):
+    """For `watch`, whose successor may have neither its journal nor the right to read the record.
+
+    What it sets can be told from the configs alone: its list entries follow a mark, its rates end in known digits, and
+    it leaves an operator's rate as it is. Nor does it go above the cluster's default.
+    """
+
+    also_read = (EVERY_BROKER,)
+
+    def _rate(self, key: str, rate: int, configs: Configs) -> Wanted:
+        allowed = min(rate, default_rates(configs).get(key, rate))
+        value = f"{allowed // 10 ** len(DIGITS)}{DIGITS}".lstrip("0")
+        return lambda original: original or value
+
+    def _list(self, ours: list[str]) -> Wanted:
+        return super()._list([MARK, *ours])
 
 
 def default_rates(configs: Configs) -> dict[str, int]:
@@ -60,16 +88,16 @@ def list_length(move: Move) -> int:
     return max(sum(len(entry) + 1 for entry in _entries(move, key)) for key in (LEADER_LIST, FOLLOWER_LIST))
 
 
-def marked_loans(configs: Configs) -> list[Loan]:
-    """What an unattended run has left behind."""
+def marked(configs: Configs) -> list[Override]:
+    """What a `MarkingThrottler` has left behind."""
     found = []
     for resource, settings in configs.items():
         for key in THROTTLES:
-            value = override(settings, key)
+            value = own_value(settings, key)
             if MARK in (listed := entries(value)):
-                found.append(Loan(resource, key, ",".join(listed[: listed.index(MARK)]) or None, (value,)))
+                found.append(Override(resource, key, ",".join(listed[: listed.index(MARK)]) or None, (value,)))
             elif value and resource.kind == "broker" and value.endswith(DIGITS):
-                found.append(Loan(resource, key, None, (value,)))
+                found.append(Override(resource, key, None, (value,)))
     return found
 
 
@@ -86,10 +114,6 @@ def _entries(move: Move, key: str) -> list[str]:
     return [f"{move.id.partition}:{b}" for b in (_senders(move) if key == LEADER_LIST else move.adding)]
 
 
-def _rate(rate: int, marked: bool, original: str | None) -> str:
-    return original or f"{rate // 10 ** len(DIGITS)}{DIGITS}".lstrip("0") if marked else str(rate)
-
-
 def _extended(ours: list[str], original: str | None) -> str | None:
     theirs = entries(original)
     return original if theirs == ["*"] else ",".join(dict.fromkeys([*theirs, *ours]))
@@ -99,14 +123,15 @@ class Governor(Struct, frozen=True):
     """A rate within a range: half when replicas that we are not moving fall out of sync, else half as much again."""
 
     rate: int
-    calm: int  # the fewest such replicas that were seen
+    calm: int | None  # the fewest such replicas that were seen
     surveyed_at: float | None = None
 
     def adjusted(self, throttle: Throttle, snapshot: Snapshot, needed: int, now: float) -> "Governor":
         """`needed` is the rate below which some move would stop gaining on its producers."""
         lagging = lagging_replicas(snapshot)
-        rate = self.rate // 2 if lagging > self.calm else self.rate * 3 // 2
-        return Governor(min(max(rate, needed, throttle.least), throttle.most), min(lagging, self.calm), now)
+        calm = lagging if self.calm is None else self.calm
+        rate = self.rate // 2 if lagging > calm else self.rate * 3 // 2
+        return Governor(min(max(rate, needed, throttle.least), throttle.most), min(lagging, calm), now)
 
 
 def lagging_replicas(snapshot: Snapshot) -> int:

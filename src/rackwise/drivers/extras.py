@@ -37,8 +37,8 @@ class WithExtras:
         # A broker that recovers its logs is not serving, so only those that are down or being restarted are asked.
         asked = sorted({*self._followed, *(snapshot.down if snapshot and self.recovery else ())})
         with ThreadPoolExecutor(16) as pool:
-            fuller = pool.map(lambda node: self._ask(node, reports.get(node, NodeReport())), asked)
-            return reports | dict(zip(asked, fuller, strict=True))
+            completed = pool.map(lambda node: self._ask(node, reports.get(node, NodeReport())), asked)
+            return reports | dict(zip(asked, completed, strict=True))
 
     def perform(self, action: NodeAction) -> Mapping[int, Rejection]:
         if isinstance(action, Follow):

@@ -11,7 +11,7 @@ from rackwise.model.snapshot import Snapshot
 
 class Driver(Protocol):
     def observe(self, snapshot: Snapshot | None) -> Mapping[int, NodeReport]:
-        """Report on the nodes. `snapshot` is the last that was taken; the next follows this, to be the fresher."""
+        """Report on the nodes. `snapshot` is the previous one: the next is taken after this call, so it is newer."""
 
     def perform(self, action: NodeAction) -> Mapping[int, Rejection]:
         """Start the action, and return the nodes for which it could not be started."""

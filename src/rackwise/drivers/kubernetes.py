@@ -52,7 +52,7 @@ class KubernetesDriver:
         self.require_sole_roller()
 
     def observe(self, snapshot: Snapshot | None) -> Mapping[int, NodeReport]:
-        with _explained("list pods and their owners"):
+        with _api_errors("list pods and their owners"):
             pods: dict[int, Any] = {}
             for pod in self._client.list(Pod, labels=self._selector):
                 if (other := pods.setdefault(self._node(pod), pod)) is not pod:
@@ -80,9 +80,10 @@ class KubernetesDriver:
         self._client.close()
 
     def require_sole_roller(self) -> None:
+        """Refuse if Strimzi's operator or its Drain Cleaner could restart these pods as well."""
         strimzi = [pod for pod in self._pods.values() if "strimzi.io/cluster" in (pod.metadata.labels or {})]
         for name in sorted({pod.metadata.labels["strimzi.io/cluster"] for pod in strimzi}):
-            with _explained("read the Kafka resource"):
+            with _api_errors("read the Kafka resource"):
                 kafka = self._strimzi("kafka.strimzi.io", "Kafka", "kafkas", name)
             conditions = (kafka.get("status") or {}).get("conditions") or ()
             asked = (kafka["metadata"].get("annotations") or {}).get(_PAUSE) == "true"
@@ -93,7 +94,7 @@ class KubernetesDriver:
                     f"Strimzi's operator may roll these pods too. Pause it with `kubectl annotate kafka {name} "
                     f"{_PAUSE}=true`, and wait for the condition ReconciliationPaused."
                 )
-        with _explained("list validating webhooks"):
+        with _api_errors("list validating webhooks"):
             for hooks in self._client.list(ValidatingWebhookConfiguration) if strimzi else ():
                 names = " ".join([hooks.metadata.name, *(hook.name for hook in hooks.webhooks or ())])
                 rules = [rule for hook in hooks.webhooks or () for rule in hook.rules or ()]
@@ -112,7 +113,7 @@ class KubernetesDriver:
         return int(text) + (0 if self._label else self._offset)
 
     def _revisions(self, kind: str, name: str) -> Mapping[str, Revision]:
-        """The revision that each pod should have; under "", that of all."""
+        """The revision that each pod should have, by its name. A StatefulSet has one for all pods, under the key ""."""
         if kind == "StrimziPodSet":
             pods = self._strimzi("core.strimzi.io", kind, "strimzipodsets", name)["spec"]["pods"]
             return {p["metadata"]["name"]: _strimzi_revision(p["metadata"].get("annotations")) for p in pods}
@@ -146,27 +147,30 @@ class KubernetesDriver:
         return None
 
     def _not_evicted(self, pod: Any, error: ApiError) -> Rejection | None:
-        """None if the pod has gone all the same, which the next look shows. A status alone seldom tells."""
-        code, said = error.response.status_code, str(error.status.message or error.response.reason_phrase).rstrip(".")
+        """Why an eviction failed, or None if the pod has gone anyway. The HTTP status alone seldom says which."""
+        code, message = (
+            error.response.status_code,
+            str(error.status.message or error.response.reason_phrase).rstrip("."),
+        )
         if code == 429:
-            budget = "disruption budget" in said
-            why = "a disruption budget forbids its eviction" if budget else f"Kubernetes turned it away ({said})"
+            budget = "disruption budget" in message
+            why = "a disruption budget forbids its eviction" if budget else f"Kubernetes turned it away ({message})"
             return Rejection(Cause.UNAVAILABLE, why)
-        if code == 500 and "more than one PodDisruptionBudget" in said:
+        if code == 500 and "more than one PodDisruptionBudget" in message:
             return Rejection(
                 Cause.INVALID,
                 f"several disruption budgets select pod {pod.name}, so Kubernetes cannot evict it. Leave it one",
             )
         if code not in (404, 409) and code < 500:
-            return Rejection(Cause.DENIED if code in (401, 403) else Cause.INVALID, said)
-        untouched = self._untouched(pod)
-        if untouched is False:
+            return Rejection(Cause.DENIED if code in (401, 403) else Cause.INVALID, message)
+        still_there = self._still_there(pod)
+        if still_there is False:
             return None
-        if untouched and (code < 500 or "failed calling webhook" in said):
-            return Rejection(Cause.UNAVAILABLE, f"Kubernetes could not evict it ({said})")
-        return Rejection(Cause.RETRY, f"Kubernetes answered {code} ({said})")  # a write that timed out may yet land
+        if still_there and (code < 500 or "failed calling webhook" in message):
+            return Rejection(Cause.UNAVAILABLE, f"Kubernetes could not evict it ({message})")
+        return Rejection(Cause.RETRY, f"Kubernetes answered {code} ({message})")  # a write that timed out may yet land
 
-    def _untouched(self, pod: Any) -> bool | None:
+    def _still_there(self, pod: Any) -> bool | None:
         try:
             found = [each.metadata for each in self._client.list(Pod, labels=self._selector)]
         except httpx.HTTPError:
@@ -175,14 +179,14 @@ class KubernetesDriver:
 
 
 @contextmanager
-def _explained(doing: str) -> Iterator[None]:
+def _api_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except httpx.HTTPStatusError as error:
-        said = error.status.message if isinstance(error, ApiError) else f"status {error.response.status_code}"
+        message = error.status.message if isinstance(error, ApiError) else f"status {error.response.status_code}"
         if error.response.status_code in (401, 403):
-            raise Denied(f"Cannot {doing}: {said}. The docs on restarts give the least RBAC.") from None
-        raise Unreachable(f"Cannot {doing}: {said}.") from None
+            raise Denied(f"Cannot {doing}: {message}. The docs on restarts give the least RBAC.") from None
+        raise Unreachable(f"Cannot {doing}: {message}.") from None
     except httpx.HTTPError:
         raise Unreachable(f"Cannot {doing}: the Kubernetes API server does not answer.") from None
 
@@ -224,7 +228,7 @@ def _report(pod: Any, revisions: Mapping[str, Revision], budgets: list[Any]) -> 
     stuck = next((_STUCK[reason] for reason in waiting if reason in _STUCK), None)
     if "PodScheduled" in conditions and conditions["PodScheduled"].reason == "Unschedulable":
         stuck = "unschedulable"
-    mine = [
+    selecting = [
         DisruptionBudget(each.metadata.name, each.status.disruptionsAllowed if each.status else 0)
         for each in budgets
         if _selects(each.spec.selector, labels)
@@ -234,7 +238,7 @@ def _report(pod: Any, revisions: Mapping[str, Revision], budgets: list[Any]) -> 
         ready=meta.deletionTimestamp is None and "Ready" in conditions and conditions["Ready"].status == "True",
         outdated=revision != revisions.get(meta.name, revisions.get("")),
         stuck=None if meta.deletionTimestamp else stuck,
-        budget=min(mine, key=lambda budget: budget.allowed, default=None),
+        budget=min(selecting, key=lambda budget: budget.allowed, default=None),
     )
 
 

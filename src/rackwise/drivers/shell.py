@@ -52,7 +52,7 @@ class ShellCommand:
             self._variables(node)
 
     def run(self, node: int, seconds: float | None = None) -> str:
-        """Its standard output."""
+        """Run the command for this node, and return its standard output."""
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             process = subprocess.Popen(
                 ["/bin/sh", "-c", self._script],
@@ -108,6 +108,7 @@ class ShellCommand:
 
 
 def _with_variables(template: str) -> str:
+    """Replace each placeholder with a shell variable, quoted to suit the quotes that it stands in."""
     quote = ""
 
     def replaced(match: re.Match[str]) -> str:

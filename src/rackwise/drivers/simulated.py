@@ -20,7 +20,9 @@ class SimulatedDriver:
     def perform(self, action: NodeAction) -> Mapping[int, Rejection]:
         if isinstance(action, Follow):
             self._followed = action.nodes
-        for node in action.nodes if isinstance(action, Restart) else ():
+        if not isinstance(action, Restart):
+            return {}
+        for node in action.nodes:
             if edits := self._files.get(node):
                 self._nodes.edit_properties(node, {key: value for key, value in edits.items() if value is not None})
             self._nodes.restart(node)

@@ -17,7 +17,7 @@ from rackwise.model.nodes import Recovery
 
 RECOVERING = 2  # Kafka's BrokerState
 TIMEOUT_SECONDS = 5  # for a whole answer
-GRACE_SECONDS = 0.5  # that a look waits for a new answer, when it has a recent one
+GRACE_SECONDS = 0.5  # how long to wait for a new answer before a recent one is used
 RECENT_SECONDS = 30
 LARGEST_ANSWER = 256 * 2**20
 _SAMPLE = re.compile(r"^([a-z_:][\w:]*)(\{.*\})?\s+([-+\d.e]+)", re.IGNORECASE | re.MULTILINE)
@@ -51,7 +51,7 @@ class _Request(threading.Thread):
                 self._text = ""
 
     def text(self) -> str:
-        """Empty if nothing listens, which alone shows that no broker runs there."""
+        """The body. It is empty if the connection was refused, the only proof that no broker runs there."""
         self.join(max(0, self.deadline - time.monotonic()))
         if self._text is None:
             raise Unreachable(self._failure)
@@ -80,14 +80,14 @@ class StateUrl:
             return None
 
     def without_state(self, nodes: Iterable[int]) -> list[int]:
-        """Those that do not give their state now. They are asked side by side."""
+        """The nodes that do not give their state now. They are asked side by side."""
         nodes = list(nodes)
         with ThreadPoolExecutor(64) as pool:
             states = pool.map(lambda node: parse_state(self.read(node) or "")[0], nodes)
             return [node for node, state in zip(nodes, states, strict=True) if state is None]
 
     def recovery(self, node: int) -> Recovery | None:
-        """None also when nothing listens. Raises `Unreachable` when there is no telling.
+        """The node's log recovery, or None if it is not recovering or not running. Raises `Unreachable` if unknown.
 
         A node has one request under way at most, and a slow one holds up only the first look.
         """
@@ -107,7 +107,10 @@ class StateUrl:
 
 
 def parse_state(text: str) -> tuple[int | None, Recovery | None]:
-    """The exporter's rules decide where a bean's name goes, so it is looked for in both names and labels."""
+    """The broker's state, and its recovery if one is under way.
+
+    The exporter's rules decide whether a bean's name goes in a metric's name or its labels, so both are searched.
+    """
     if text.lstrip().startswith("{"):
         return _from_agent(text)
     totals: dict[str, int] = {}

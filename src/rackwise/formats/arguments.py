@@ -1,24 +1,28 @@
 """Arguments as Python programs give them. A bad one is a BadInput that names it.
 
 Text or a number is one item, and text reads as it does after a flag. Anything else that can be iterated is a
-collection, which is read once. Where there may be no items, None is none.
+collection, which is read once. None is an empty collection.
 """
 
+import inspect
 import math
 import os
 import re
 import reprlib
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import Any, TypeVar
+from pathlib import PurePath
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from msgspec import structs
 
 from rackwise.formats import values
 from rackwise.model.errors import BadInput
-from rackwise.model.snapshot import LARGEST_ID, Broker
+from rackwise.model.moves import Throttle
+from rackwise.model.snapshot import LARGEST_ID, Broker, Replicas
 
 Kind = TypeVar("Kind")
 
@@ -46,7 +50,10 @@ def items(value: object) -> Iterable[object]:
 
 
 def record(name: str, value: Any, kind: type[Kind], advice: str, **members: type) -> Kind:
-    """One of our own structs. One that was built by hand may lack a tuple of `members` under each of those fields."""
+    """Check that the value is a `kind`. `members` gives the item type of each field that must hold a tuple.
+
+    A struct that was built by hand may hold another collection there, which is turned into a tuple.
+    """
     if not isinstance(value, kind):
         raise wrong(name, value, f"a {kind.__name__}. {advice}")
     for field, member in members.items():
@@ -80,6 +87,26 @@ def globs(name: str, value: object) -> tuple[str, ...]:
     return found
 
 
+def some(name: str, value: object, read: Callable[[str, object], tuple[Kind, ...]]) -> tuple[Kind, ...]:
+    """Where leaving it out means all. A program's list may be empty by accident, and must not mean all too."""
+    if not (found := read(name, value)):
+        raise BadInput(f"{name} is empty. Name at least one, or leave it out for all.")
+    return found
+
+
+def text(name: str, value: object) -> str:
+    value = _plain(value)
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise wrong(name, value, "a name")
+    return str(value)
+
+
+def choice(name: str, value: object, *allowed: str) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise wrong(name, value, " or ".join(map(repr, allowed)))
+    return value
+
+
 def paths(name: str, given: Iterable[object]) -> list[str]:
     """Each of `given` is a path, or a collection of them."""
     return [path(name, item) for each in given for item in items(each)]
@@ -101,7 +128,7 @@ def whole(name: str, value: object, least: int, most: int, noun: str = "a whole 
 
 
 def limit(name: str, value: object, least: int, parse: Callable[[str], int] | None = None) -> int:
-    """An upper limit is often worked out, so it may have a fraction, or be infinite."""
+    """An upper limit, rounded down. Programs often compute one, so it may have a fraction, or be infinite."""
     found = _parsed(name, parse, value) if parse and isinstance(value, str) else _number(value)
     if not found >= least:
         raise wrong(name, value, f"a limit of {least} or more")
@@ -116,12 +143,86 @@ def batch_size(name: str, value: object, brokers: int) -> int:
 
 
 def percent(name: str, value: object) -> float:
-    """Whether a number is from 0 to 100 is left to the function that uses it."""
+    """A percentage. The caller checks that a number is from 0 to 100."""
     if isinstance(value, str):
         return _parsed(name, values.parse_percent, value)
     if not _is_number(_plain(value)):
         raise wrong(name, value, "a percentage such as 5 or '2.5%'")
     return _number(value)
+
+
+def percent_to_100(name: str, value: object) -> float:
+    if not 0 <= (found := percent(name, value)) <= 100:
+        raise wrong(name, value, "a percentage from 0 to 100")
+    return found
+
+
+def duration(name: str, value: object) -> float:
+    """Seconds, a timedelta, or text such as `5m`."""
+    if isinstance(value, str):
+        return _parsed(name, values.parse_duration, value)
+    found = value.total_seconds() if isinstance(value, timedelta) else _number(value)
+    if not 0 <= found <= values.LONGEST_DAYS * 86_400:
+        raise wrong(name, value, f"a duration such as 30 or '5m', of at most {values.LONGEST_DAYS} days")
+    return float(found)
+
+
+def throttle(name: str, value: object) -> Throttle | None:
+    """Bytes a second, or text such as `50MB` or `10MB..200MB`. Only the text `none` asks for no throttle."""
+    if not isinstance(value, str):
+        if not 0 <= (found := _number(value)) <= values.LARGEST_SIZE:
+            raise wrong(name, value, "a rate such as 50_000_000, '50MB', '10MB..200MB' or 'none'")
+        value = str(math.floor(found))
+    return _parsed(name, values.parse_throttle, value)
+
+
+def assignment(name: str, value: object) -> list[Replicas]:
+    """A list of brokers for each partition, or text such as `1:2:3,2:3:1`."""
+    if not isinstance(value, str):
+        rows = [[whole(name, b, 0, LARGEST_ID, "an id") for b in items(row)] for row in items(value)]
+        value = ",".join(":".join(map(str, row)) for row in rows)
+    return _parsed(name, values.parse_assignment, value)
+
+
+def properties(name: str, value: object) -> dict[str, str]:
+    """Kafka's properties, as a mapping. A value may be a secret, so no error quotes one."""
+    if not hasattr(value, "items"):
+        raise BadInput(f"{name}: a value of type {type(value).__name__} is not a mapping of properties to values.")
+    found = {}
+    for key, given in value.items():
+        if not isinstance(key, str) or not key.strip() or "=" in key:
+            raise BadInput(f"{name}: each key must be the name of a property, as text.")
+        match given := _plain(given):
+            case bool():
+                found[key.strip()] = str(given).lower()
+            case float() if given.is_integer():  # Kafka takes neither 1000.0 nor 1e+16 as a whole number
+                found[key.strip()] = str(int(given))
+            case str() | int() | float() | Decimal() | PurePath():
+                found[key.strip()] = str(given)
+            case _:
+                raise BadInput(f"{name}: the value of {values.quoted(key)} must be text, a number, True or False.")
+    return found
+
+
+def node_command(name: str, value: object) -> str | Callable[[int], object]:
+    """A command for the shell, or a function of a node's id."""
+    if isinstance(value, str) and "\0" not in value:
+        return value
+    if not callable(value):
+        raise BadInput(f"{name}: a value of type {type(value).__name__} is neither a shell command nor a function.")
+    return function_of_one(name, value, "a node's id")
+
+
+def function_of_one(name: str, value: Any, argument: str) -> Callable[[Any], object]:
+    if inspect.iscoroutinefunction(value) or inspect.isgeneratorfunction(value):
+        raise BadInput(f"{name}: calling an async function or a generator does not run it. Give a plain function.")
+    try:
+        inspect.signature(value).bind(0)
+    except TypeError:
+        raise wrong(name, value, f"a function of one argument, {argument}") from None
+    except ValueError:  # some built-in functions have no signature to check
+        pass
+    return cast(Callable[[Any], object], value)
 
 
 def truth(name: str, value: object) -> bool:
@@ -182,7 +283,7 @@ def _is_number(value: object) -> bool:
 
 
 def _number(value: Any) -> float:
-    """NaN, which is in no range, for what is not a number."""
+    """The value as a number. Anything else gives NaN, which fails every range check."""
     value = _plain(value)
     if type(value) is int:
         return value

@@ -1,4 +1,4 @@
-"""What becomes of each client property and JAAS option.
+"""Which client properties and JAAS options are used, refused or ignored.
 
 One that we cannot honour is refused if that could change who logs in or weaken TLS. Of the rest, those that tune a
 producer, a consumer or the network pass in silence, since files are shared; the others are named in one warning.
@@ -18,11 +18,13 @@ PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    """A dot stands for itself, and a star for any text."""
+    """A regular expression for any of these patterns, in which a dot stands for itself, and a star for any text."""
     return re.compile("|".join(patterns).replace(".", r"\.").replace("*", ".*"))
 
 
 class _Refusal(NamedTuple):
+    """Settings that we cannot honour, and what to do instead."""
+
     keys: re.Pattern[str]
     advice: str
     unless: re.Pattern[str] = re.compile("")  # the values that ask for what we do anyway
@@ -151,7 +153,10 @@ def mechanism_of(properties: Mapping[str, str]) -> str:
 
 
 def vetted(given: Mapping[str, str]) -> Vetted:
-    """A reference in a property that we do not use is left alone, so another program's provider is no obstacle."""
+    """Refuse the properties that we cannot honour, resolve those that we use, and name the rest in a warning.
+
+    A reference in an unused property is not resolved, since it may need another program's provider.
+    """
     properties, unused = dict(given), [key for key in given if key not in ADDRESSES]
 
     def use(keys: re.Pattern[str]) -> dict[str, str]:
@@ -187,9 +192,9 @@ def _ignored_options(module: LoginModule, mechanism: str) -> list[str]:
     ignored = [key for key in left if key not in module.doubtful]
     if module.doubtful.intersection(left):
         ignored.append("options after the password or secret (check its quotes)")
-    # A stranger's module may get its credentials anywhere, unless it is given just those that we would send.
-    ambient = mechanism in ("GSSAPI", "AWS_MSK_IAM")
-    if module.name and not _MODULES.fullmatch(module.name) and (ignored or ambient):
+    # An unknown module could log in as anyone. It is accepted only if all its options are credentials that we send.
+    from_environment = mechanism in ("GSSAPI", "AWS_MSK_IAM")
+    if module.name and not _MODULES.fullmatch(module.name) and (ignored or from_environment):
         what = f", or its {words.some(ignored, 8)}" if ignored else ""
         raise BadInput(f"rackwise does not know the login module in sasl.jaas.config{what}. Use one of Kafka's own.")
     return ignored

@@ -1,6 +1,5 @@
 """Named clusters, from one file in the user's configuration, and the connection that properties describe."""
 
-import logging
 import os
 import re
 from collections.abc import Mapping
@@ -10,14 +9,12 @@ from pathlib import Path
 from rackwise.formats.client_properties import ADDRESSES, vetted
 from rackwise.formats.properties import read_properties
 from rackwise.formats.providers import resolved
-from rackwise.formats.yaml_tree import Node, read_tree
+from rackwise.formats.yaml_tree import YamlNode, read_tree
 from rackwise.model.connection import Connection, Secret
 from rackwise.model.errors import BadInput
 from rackwise.model.words import some, suggestion
 
 _ADDRESS = re.compile(r"(?:\w+://)?(\[[0-9A-Fa-f:.%\w]+\]|[\w.-]{1,253})(?::([0-9]{1,5}))?")
-
-log = logging.getLogger(__name__)  # with no handler, as on the command line, a warning goes to standard error
 
 
 @dataclass(frozen=True)
@@ -36,9 +33,8 @@ class Context:
         if not addresses:
             raise BadInput("Name a cluster: -b HOST:PORT, --context NAME, or --snapshot FILE.")
         properties, warning = vetted(given)
-        if warning:
-            log.warning("%s", f"Context {self.name!r}: {warning}" if self.name else warning)
-        return Connection(addresses, properties)
+        whose = f"Context {self.name!r}: " if self.name else ""
+        return Connection(addresses, properties, (f"{whose}{warning}",) if warning else ())
 
 
 def config_file() -> Path:
@@ -58,7 +54,7 @@ def read_context(name: str) -> Context:
     return contexts[name]
 
 
-def _context(name: str, node: Node, folder: Path) -> Context:
+def _context(name: str, node: YamlNode, folder: Path) -> Context:
     given = node.fields(optional=["bootstrap-server", "command-config", "properties", "policy"])
     files = {
         key: str(folder / Path(given[key].text()).expanduser()) for key in ("command-config", "policy") if key in given

@@ -8,7 +8,8 @@ from msgspec import structs
 
 from rackwise.formats.fragments import ALL_TOPICS, Fragment
 from rackwise.model import words
-from rackwise.model.snapshot import Snapshot
+from rackwise.model.record import RECORD_PARTITION, RECORD_TOPIC, hidden_record_note
+from rackwise.model.snapshot import PartitionId, Snapshot
 
 _ONE_TOPIC = re.compile(r".+ shows only topic (\S+)\.")  # as `_for_one_topic` words it, in a snapshot that was saved
 
@@ -28,7 +29,15 @@ def with_coverage(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Snapshot
         *_unexplained(snapshot, fragments),
     ]
     topics = (t if t.name in lacking else structs.replace(t, partition_count=None) for t in snapshot.topics)
-    return structs.replace(snapshot, topics=tuple(topics), partial=tuple(dict.fromkeys(signs)))
+    unknown = dict.fromkeys([*snapshot.unknown, *_hidden_record(snapshot, fragments)])
+    return structs.replace(snapshot, topics=tuple(topics), unknown=tuple(unknown), partial=tuple(dict.fromkeys(signs)))
+
+
+def _hidden_record(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Iterator[str]:
+    """That the record's topic was not described makes no snapshot partial, but its brokers are not empty."""
+    holders = {broker for fragment in fragments for broker in fragment.copies.get(RECORD_PARTITION, ())}
+    if holders and RECORD_PARTITION not in snapshot.partition:
+        yield hidden_record_note(holders)
 
 
 def _stated(fragments: Sequence[Fragment]) -> Iterator[str]:
@@ -64,7 +73,7 @@ def _described(fragment: Fragment) -> set[str]:
 
 def _unread(fragments: Sequence[Fragment]) -> Iterator[str]:
     for fragment in (fragment for fragment in fragments if fragment.unread):
-        if topics := sorted(set(fragment.unread).difference(*map(_described, fragments))):
+        if topics := sorted(set(fragment.unread).difference([RECORD_TOPIC], *map(_described, fragments))):
             why = f" ({fragment.unread[topics[0]][:80]})" if fragment.unread[topics[0]] else ""
             noun = "topic" if len(topics) == 1 else "topics"
             yield f"In {fragment.source}, {noun} {words.some(topics)} could not be read{why}."
@@ -76,8 +85,14 @@ def _unexplained(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Iterator[
             (pid, broker)
             for pid, copies in fragment.copies.items()
             for broker in copies
-            if pid not in snapshot.partition or broker not in snapshot.partition[pid].replicas
+            if not _explained(snapshot, pid, broker)
         )
         if strays:
             named = words.some([f"{pid} on broker {broker}" for pid, broker in strays[:3]], total=len(strays))
             yield f"The log dirs in {fragment.source} hold replicas that no partition explains: {named}."
+
+
+def _explained(snapshot: Snapshot, pid: PartitionId, broker: int) -> bool:
+    if pid not in snapshot.partition:
+        return pid == RECORD_PARTITION
+    return broker in snapshot.partition[pid].replicas

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from rackwise.formats.fragments import Fragment
-from rackwise.formats.tool_lines import IDS, Facts, Lines, broken, ids_in, miscounted, partition_facts, snapshot_of
+from rackwise.formats.tool_lines import IDS, Facts, Lines, broken_line, ids_in, miscounted, partition_facts, snapshot_of
 from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import PartitionId
 
@@ -23,13 +23,13 @@ _LISTS = {
     "LastKnownElr": "last_known_elr",
     "Offline": "offline",
 }
-_PIECE = re.compile(
+_PART_OF_A_LINE = re.compile(
     rf"^(Topic|TopicId|Partition|Isr|Replicas|Leader|Configs|Observers|{'|'.join(_LISTS)}):"
     r"|(?i:\bPartition: ?\d+\W+Leader:|\bPartitionCount: ?\d|\bReplicas: ?[\d, ]+\W+Isr:)"
 )
 _WRAPPED_LIST = re.compile(r"[\d,]+( [A-Z][A-Za-z ]*:.*)?")
 _FAILURE = re.compile(r"Error while executing topic command|\bERROR\b.*\bTopicCommand\b|^at \S+\.TopicCommand\b")
-# These name no tool, so they count only beside this one's output. What log4j says of itself is none of them.
+# These errors name no tool, so they count only beside the output of kafka-topics. log4j's own complaints do not match.
 _ERROR = re.compile(
     r"^\[[^\]]*\] (ERROR|FATAL) |Exception in thread |^Topic \S+ (doesn't|does not) exist"
     r"|(^|(?<!-> )\bERROR:? .*)(org\.apache\.kafka|kafka|java\.util\.concurrent)\.[\w.$]*Exception\b"
@@ -46,11 +46,13 @@ def described_topics(lines: Lines, name: str) -> Fragment | None:
         elif _FAILURE.search(line):
             reader.partial.append(f"{where}: kafka-topics could not read a topic.")
         elif _ERROR.search(line):
-            if not warned or line.startswith("["):  # the exception under a warning was got over
+            if not warned or line.startswith("["):  # the exception under a warning is not a failure
                 error = error or where
-        elif _PIECE.search(line) or (line and before and _continues(before, line)):
-            raise broken(where, "kafka-topics")
-        before, warned = match if line else before, not match and " WARN " in line
+        elif _PART_OF_A_LINE.search(line) or (line and before and _continues(before, line)):
+            raise broken_line(where, "kafka-topics")
+        if line:
+            before = match
+        warned = not match and " WARN " in line
     if error and (reader.partitions or reader.topics):
         reader.partial.append(f"{error}: kafka-topics reported an error, so topics may be missing.")
     return reader.fragment(name) if reader.partitions or reader.topics or reader.partial else None
@@ -83,7 +85,7 @@ class _Reader:
         self.topics: list[Facts] = []
         self.partitions: list[Facts] = []
         self.partial: list[str] = []
-        self._promised: dict[str, tuple[str, int]] = {}  # by topic: where its PartitionCount is, and what
+        self._declared: dict[str, tuple[str, int]] = {}  # by topic: the place and value of its PartitionCount
         self._first_seen: dict[str, str] = {}
         self._offline: dict[PartitionId, list[int]] = {}
         self._unread: dict[str, str] = {}  # by column, where it first is
@@ -100,29 +102,29 @@ class _Reader:
         self.topics.append(
             {"name": topic, "id": topic_id, "min_isr": configs.get("min.insync.replicas"), "tiered": tiered}
         )
-        self._promised[topic] = where, int(count)
+        self._declared[topic] = where, int(count)
 
     def add_partition(self, match: re.Match[str], where: str) -> None:
         topic, number, leader, replicas, isr, more = match.groups()
         facts = partition_facts(topic, number, leader, ids_in(replicas), ids_in(isr))
         if more and not _COLUMN.match(more):
-            raise broken(where, "kafka-topics")
+            raise broken_line(where, "kafka-topics")
         for column, value in _columns(more):
             if column in _LISTS:
                 if _LISTS[column] in facts or not re.fullmatch(f"N/A|{IDS}", value):
-                    raise broken(where, "kafka-topics")
+                    raise broken_line(where, "kafka-topics")
                 facts[_LISTS[column]] = ids_in(value)
             elif column != "MarkedForDeletion":
-                self._pass_over(column, value, topic, where)
+                self._skip_column(column, value, topic, where)
         if ("adding" in facts) != ("removing" in facts):
-            raise broken(where, "kafka-topics")
+            raise broken_line(where, "kafka-topics")
         if offline := facts.pop("offline", None):
             self._offline[PartitionId(topic, int(number))] = offline
         self.partitions.append(facts)
         self._first_seen.setdefault(topic, where)
 
-    def _pass_over(self, column: str, value: str, topic: str, where: str) -> None:
-        """A column that says anything of a partition may bear on what is safe, so only an empty one is let by."""
+    def _skip_column(self, column: str, value: str, topic: str, where: str) -> None:
+        """A column that says anything of a partition may bear on what is safe, so only an empty one is skipped."""
         if column.endswith("Observers"):
             if value not in ("", "N/A"):
                 raise _observers(where, topic)
@@ -141,13 +143,13 @@ class _Reader:
             unknown.append(
                 f"{name} has no line that opens a topic, so it may be filtered, as by --under-replicated-partitions."
             )
-        for topic, where in self._first_seen.items() if self.topics else ():
-            if topic not in self._promised:
+        for topic, where in self._first_seen.items():
+            if self.topics and topic not in self._declared:
                 raise BadInput(f"{where}: the line that opens topic {topic} is missing. Save the whole output.")
         cut_short = {}
         for facts in self.topics:
             topic = facts["name"]
-            where, count = self._promised[topic]
+            where, count = self._declared[topic]
             if found[topic] == count:
                 continue
             error = miscounted(where, f"topic {topic} has a PartitionCount of", found[topic], count)

@@ -10,7 +10,7 @@ from rackwise.model.snapshot import Partition, PartitionId, Snapshot
 
 
 def with_offline(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Snapshot:
-    """Mark the replicas that are on a failed log dir. Those of a broker that is down may be whole."""
+    """Mark the replicas that are on a failed log dir. Those of a broker that is down are left: they may be intact."""
     lost: dict[PartitionId, set[int]] = {}
     unsure: set[PartitionId] = set()
     shown = {pid.topic for fragment in fragments for pid in fragment.copies}
@@ -18,19 +18,23 @@ def with_offline(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Snapshot:
         found: list[tuple[PartitionId, Sequence[int]]] = list(fragment.offline.items())
         if unaccounted := list(_in_no_working_dir(snapshot, fragment)):
             left_out = _topics_left_out(snapshot, fragment)
-            for partition, hurt in unaccounted:
-                if partition.topic not in left_out or partition.leader is None or snapshot.diskless.issuperset(hurt):
-                    found.append((partition.id, hurt))
+            for partition, affected in unaccounted:
+                if (
+                    partition.topic not in left_out
+                    or partition.leader is None
+                    or snapshot.diskless.issuperset(affected)
+                ):
+                    found.append((partition.id, affected))
                 elif partition.topic not in shown:
                     unsure.add(partition.id)
         for pid, brokers in found:
             lost.setdefault(pid, set()).update(b for b in brokers if b not in snapshot.down)
     if unsure:
-        doubt = (
+        warning = (
             f"A replica of {words.some(sorted(unsure))} may be on a failed log dir, but the listing of log dirs leaves "
             "that topic out. Run kafka-log-dirs without --topic-list."
         )
-        snapshot = structs.replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, doubt))))
+        snapshot = structs.replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, warning))))
     if not any(lost.values()):
         return snapshot
     partitions = (
@@ -43,20 +47,23 @@ def with_offline(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Snapshot:
 
 
 def _in_no_working_dir(snapshot: Snapshot, fragment: Fragment) -> Iterator[tuple[Partition, list[int]]]:
-    """A failed log dir lists nothing, so what it held is what its broker should have, lacks, and is not in sync on."""
-    hurt = {broker.id for broker in fragment.snapshot.brokers if any(each.failed for each in broker.log_dirs)}
-    if not hurt or not fragment.of_log_dirs:
+    """Each partition that seems to be on a failed log dir, with the brokers where it does.
+
+    A failed log dir lists nothing. So a replica is taken to be on it if it is out of sync, and no working dir lists it.
+    """
+    affected = {broker.id for broker in fragment.snapshot.brokers if any(each.failed for each in broker.log_dirs)}
+    if not affected or not fragment.of_log_dirs:
         return
     for partition in snapshot.partitions:
         accounted = (*fragment.copies.get(partition.id, ()), *snapshot.live_isr(partition), *partition.adding)
-        if brokers := [b for b in partition.replicas if b in hurt and b not in accounted]:
+        if brokers := [b for b in partition.replicas if b in affected and b not in accounted]:
             yield partition, brokers
 
 
 def _topics_left_out(snapshot: Snapshot, fragment: Fragment) -> set[str]:
-    """The topics that a listing of log dirs does not name, if there is reason to think it had a --topic-list.
+    """The topics that a listing of log dirs does not name, if it seems to have been run with --topic-list.
 
-    There is when a broker that it covers is in sync on one of them, or may be, and so would have listed it.
+    It seems so when a broker in the listing is, or may be, in sync on such a topic: a full listing would show that.
     """
     absent = set(snapshot.table.topics).difference(pid.topic for pid in fragment.copies)
     covered = set(fragment.snapshot.broker)

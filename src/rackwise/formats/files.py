@@ -3,6 +3,7 @@
 import codecs
 import errno
 import io
+import json
 import os
 import secrets
 import stat
@@ -21,12 +22,6 @@ LARGEST_SETTINGS = 4 * 2**20  # bytes of a file that people write by hand
 
 _CHUNK = 2**20
 _GZIP = b"\x1f\x8b"
-_MARKS = {  # UTF-32 first: its little-endian mark begins with that of UTF-16
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def name_of(path: FilePath) -> str:
@@ -48,45 +43,29 @@ def read_binary(path: FilePath, limit: int = LARGEST) -> bytes:
 
 
 def read_bytes(path: FilePath, limit: int = LARGEST) -> bytes:
-    """A text file's content with gzip, UTF-16 and a byte-order mark undone. A clean file is not copied."""
-    content = unzipped(read_binary(path, limit), path, limit)
-    if encoding := _wide_encoding(content):
-        try:
-            content = content.decode(encoding).encode()
-        except UnicodeError:
-            raise _not_text(path) from None
-    if b"\0" in content[:4096]:
-        raise _not_text(path)
-    return content.removeprefix(codecs.BOM_UTF8)
+    """A text file's bytes, with gzip undone and no UTF-8 byte-order mark. A clean file is not copied."""
+    return unzipped(read_binary(path, limit), path, limit).removeprefix(codecs.BOM_UTF8)
 
 
 def read_text(path: FilePath, limit: int = LARGEST) -> str:
     """A text file's content, with every line ending in a line feed alone."""
-    return as_text(read_bytes(path, limit))
+    return as_text(read_bytes(path, limit), name_of(path))
 
 
-def as_text(content: bytes) -> str:
-    """What `read_bytes` gave, as text. What is not UTF-8 is taken as Windows-1252, or else Latin-1 as in Java."""
-    try:
-        text = content.decode()
-    except UnicodeDecodeError:
-        try:
-            text = content.decode("cp1252")
-        except UnicodeDecodeError:
-            text = content.decode("latin-1")
+def as_text(content: bytes, name: str) -> str:
+    """Decode what `read_bytes` gave, as the first that fits of Unicode, Windows-1252 and Latin-1."""
+    from charset_normalizer import from_bytes
+
+    # A password looks like no language, so the library gets no sample to judge by (`chunk_size=0`): with one, it reads
+    # short passwords as Chinese. It cannot then tell the forms of Unicode apart, so only one form is offered to it.
+    encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252", "latin_1"]
+    text = str(from_bytes(content, cp_isolation=encodings, steps=1, chunk_size=0, preemptive_behaviour=False)[0])
+    if "\0" in text[:4096]:
+        raise BadInput(f"{name} is not text, or is cut short. Give it as UTF-8 or UTF-16, plain or with gzip.")
     if "\r" in text:  # a terminal that records a Windows program doubles the carriage return
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\ufeff", "").removesuffix("\x1a")  # joining files leaves marks inside, and DOS's end of file
-
-
-def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    zeros = [byte == 0 for byte in content[:4]]  # without a mark, two ASCII characters give UTF-16 away
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else None
+    # Joining files leaves byte-order marks inside, and DOS ends a file with Ctrl-Z.
+    return text.replace("\ufeff", "").removesuffix("\x1a")
 
 
 def unzipped(content: bytes, path: FilePath, limit: int = LARGEST) -> bytes:
@@ -120,10 +99,6 @@ def _too_large(path: FilePath, limit: int) -> BadInput:
     )
 
 
-def _not_text(path: FilePath) -> BadInput:
-    return BadInput(f"{name_of(path)} is not text, or is cut short. Give it as UTF-8 or UTF-16, plain or with gzip.")
-
-
 def write_whole(path: FilePath, content: bytes, mode: int = 0o666) -> None:
     """Replace the file in one step, durably; `-` is standard output. A link is followed, a pipe just written to."""
     if path == "-":
@@ -139,9 +114,10 @@ def write_whole(path: FilePath, content: bytes, mode: int = 0o666) -> None:
 
 
 def write_stream(stream: TextIO, content: bytes) -> None:
-    """A reader that has gone, be it `head` or a terminal, changes neither the work nor the exit status.
+    """Write to standard output or standard error.
 
-    Nor does any trouble with standard error. A result that a file could not take is an error.
+    A closed pipe, a lost terminal and any failure of standard error are ignored, so the work goes on. Any other failure
+    to write a result, such as a full disk, is an error.
     """
     try:
         stream.flush()

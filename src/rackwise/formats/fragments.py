@@ -1,4 +1,4 @@
-"""What one file or tool tells of a cluster, and one snapshot from several such tellings."""
+"""A fragment is what one tool's output says about a cluster. Several are merged into one snapshot."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,11 +10,13 @@ from msgspec import Struct, json, structs
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput
+from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import Broker, Partition, PartitionId, Quorum, Snapshot, Topic
 
 Part = TypeVar("Part", bound=Struct)
 _MAY_DIFFER = {"size", "sizes", "free_bytes", "last_caught_up_ms", "host", "port", "log_dirs", "voters"}
-_HIGHEST_COUNTS = {"min_isr", "partition_count"}  # an inherited min ISR is that of whichever broker answered
+_MAY_DIFFER |= {"bytes_in", "bytes_out"}  # `rates.with_rates` chooses between them
+_HIGHEST_WINS = {"min_isr", "partition_count"}  # an inherited min ISR is that of whichever broker answered
 ALL_TOPICS = "*"
 
 
@@ -22,41 +24,35 @@ ALL_TOPICS = "*"
 class Fragment:
     source: str
     snapshot: Snapshot
-    lists_live_brokers: bool = False  # all of them, so that any other is down
+    lists_live_brokers: bool = False  # it lists every live broker, so any other is down
     of_log_dirs: bool = False  # a listing of log dirs, perhaps of only some brokers and topics
     of_moves: bool = False  # a listing of the partitions that are moving, and no others
     copies: Mapping[PartitionId, Mapping[int, tuple[int, str]]] = field(default_factory=dict)  # broker: size, log dir
     offline: Mapping[PartitionId, Sequence[int]] = field(default_factory=dict)  # on a failed log dir or a dead broker
     covers: str | None = None  # the one topic that it says it is for, or ALL_TOPICS
     unread: Mapping[str, str] = field(default_factory=dict)  # topics that the tool could not read, and why
-    cut_short: Mapping[str, BadInput] = field(default_factory=dict)  # by topic, unless another file has the rest
+    cut_short: Mapping[str, BadInput] = field(default_factory=dict)  # by topic; raised if no file has the rest
+    rates: Mapping[PartitionId, tuple[float | None, float | None]] = field(default_factory=dict)  # in and out, alone
 
 
 def merged(fragments: Sequence[Fragment], racks: Mapping[int, str], min_isr: int | None) -> Snapshot:
-    """What one file lacks, another may supply. Where two disagree on more than a changing measure, that is an error."""
+    """Merge the fragments. It is an error if two disagree, except on what changes by the minute, such as sizes."""
     parts = [(fragment.source, fragment.snapshot) for fragment in fragments]
     partitions: Sequence[Partition] = next((s.partitions for _, s in parts if s.partitions), ())
     if sum(bool(snapshot.partitions) for _, snapshot in parts) > 1:
-        partitions = _joined((source, f"partition {p.id}", p) for source, s in parts for p in s.partitions)
+        partitions = _merge_by_subject((source, f"partition {p.id}", p) for source, s in parts for p in s.partitions)
     for fragment in fragments:
         if fragment.copies:
-            partitions = [_sized(partition, fragment.copies.get(partition.id, {})) for partition in partitions]
-    topics = _joined(
+            partitions = [_with_sizes(partition, fragment.copies.get(partition.id, {})) for partition in partitions]
+    topics = _merge_by_subject(
         [(source, f"topic {topic.name}", topic) for source, snapshot in parts for topic in snapshot.topics]
         + [("", f"topic {name}", Topic(name)) for name in {partition.topic for partition in partitions}]
     )
-    bare = (
-        (
-            source,
-            "the cluster",
-            Snapshot(cluster_id=s.cluster_id, zookeeper_controller=s.zookeeper_controller, partitions=()),
-        )
-        for source, s in parts
-    )
+    (cluster,) = _merge_by_subject((source, "the cluster", _identity(snapshot)) for source, snapshot in parts)
     unknown = [sentence for _, snapshot in parts for sentence in snapshot.unknown]
     unknown += _min_isr_warnings(fragments, topics, min_isr)
     return structs.replace(
-        _joined(bare)[0],
+        cluster,
         brokers=_brokers(fragments, tuple(partitions), racks),
         topics=tuple(structs.replace(t, min_isr=t.min_isr or min_isr) for t in sorted(topics, key=lambda t: t.name)),
         partitions=tuple(partitions),
@@ -65,33 +61,45 @@ def merged(fragments: Sequence[Fragment], racks: Mapping[int, str], min_isr: int
     )
 
 
+def _identity(snapshot: Snapshot) -> Snapshot:
+    return Snapshot(cluster_id=snapshot.cluster_id, zookeeper_controller=snapshot.zookeeper_controller, partitions=())
+
+
 def _brokers(
     fragments: Sequence[Fragment], partitions: tuple[Partition, ...], racks: Mapping[int, str]
 ) -> tuple[Broker, ...]:
     """Every broker that anything names. Neither `--racks` nor a listing of log dirs is a list of all the brokers."""
-    told = [(fragment.source, broker) for fragment in fragments for broker in fragment.snapshot.brokers]
-    listed = {broker.id for _, broker in told}
+    reported = [(fragment.source, broker) for fragment in fragments for broker in fragment.snapshot.brokers]
+    listed = {broker.id for _, broker in reported}
     named = listed.union(racks, (b for partition in partitions for b in partition.replicas))
     if live_lists := [fragment for fragment in fragments if fragment.lists_live_brokers]:
-        told = [(source, _unpresumed(broker)) for source, broker in told]
+        reported = [(source, _without_presumption(broker)) for source, broker in reported]
         for fragment in live_lists:
-            told += [(fragment.source, broker) for broker in _left_out(fragment, named, partitions)]
+            reported += [(fragment.source, broker) for broker in _missing_from_list(fragment, named, partitions)]
     else:
-        # An earlier presumption stands until a file says how the broker is.
-        stated = {broker.id for _, broker in told if broker.alive is not None and not broker.presumed_down}
-        told = [(source, _unpresumed(broker) if broker.id in stated else broker) for source, broker in told]
-        lists = [(f.source, _unpresumed(b)) for f in fragments if not f.of_log_dirs for b in f.snapshot.brokers]
-        known = Snapshot(brokers=_each_broker(lists), partitions=partitions)
-        told += [("", known.unlisted_broker(b)) for b in named - listed]
-    return _each_broker([*told, *(("--racks", Broker(b, rack)) for b, rack in racks.items())])
+        # A broker that was presumed down stays so, unless a file says whether it is alive.
+        stated = {broker.id for _, broker in reported if broker.alive is not None and not broker.presumed_down}
+        reported = [
+            (source, _without_presumption(broker) if broker.id in stated else broker) for source, broker in reported
+        ]
+        lists = [
+            (f.source, _without_presumption(b)) for f in fragments if not f.of_log_dirs for b in f.snapshot.brokers
+        ]
+        known = Snapshot(brokers=_merge_brokers(lists), partitions=partitions)
+        reported += [("", known.unlisted_broker(b)) for b in named - listed]
+    return _merge_brokers([*reported, *(("--racks", Broker(b, rack)) for b, rack in racks.items())])
 
 
-def _unpresumed(broker: Broker) -> Broker:
+def _without_presumption(broker: Broker) -> Broker:
     return structs.replace(broker, alive=None, presumed_down=False) if broker.presumed_down else broker
 
 
-def _left_out(fragment: Fragment, named: set[int], partitions: Sequence[Partition]) -> list[Broker]:
-    """Kafka takes a broker out of every ISR as it drops it, so a list without one that is in sync may be filtered."""
+def _missing_from_list(fragment: Fragment, named: set[int], partitions: Sequence[Partition]) -> list[Broker]:
+    """The brokers that a list of live brokers leaves out, marked as down.
+
+    Kafka removes a dead broker from every ISR. If one is still in sync, the list may have been filtered, so that broker
+    is only presumed to be down.
+    """
     if not (absent := named.difference(fragment.snapshot.broker)):
         return []
     if led := next((partition for partition in partitions if partition.leader in absent), None):
@@ -103,8 +111,8 @@ def _left_out(fragment: Fragment, named: set[int], partitions: Sequence[Partitio
     return [Broker(b, alive=False, presumed_down=b in in_sync) for b in absent]
 
 
-def _each_broker(told: Iterable[tuple[str, Broker]]) -> tuple[Broker, ...]:
-    brokers = _joined((source, f"broker {broker.id}", broker) for source, broker in told)
+def _merge_brokers(reported: Iterable[tuple[str, Broker]]) -> tuple[Broker, ...]:
+    brokers = _merge_by_subject((source, f"broker {broker.id}", broker) for source, broker in reported)
     return tuple(sorted(brokers, key=lambda broker: broker.id))
 
 
@@ -112,7 +120,8 @@ def _min_isr_warnings(fragments: Sequence[Fragment], topics: Sequence[Topic], gi
     values = {(t.name, t.min_isr) for fragment in fragments for t in fragment.snapshot.topics if t.min_isr}
     if differing := sorted(name for name, n in Counter(name for name, _ in values).items() if n > 1):
         yield f"The files differ on the min ISR of {words.some(differing)}, as brokers can. The highest is used."
-    if given and (lower := sorted(topic.name for topic in topics if (topic.min_isr or given) < given)):
+    theirs = [topic for topic in topics if topic.name != RECORD_TOPIC]
+    if given and (lower := sorted(topic.name for topic in theirs if (topic.min_isr or given) < given)):
         yield (
             f"--min-isr {given} is not used for {words.some(lower)}: it supplies only what the files lack, and they "
             f"give a lower value. If a broker enforces {given} there, this answer may be wrong: correct the value in "
@@ -120,31 +129,37 @@ def _min_isr_warnings(fragments: Sequence[Fragment], topics: Sequence[Topic], gi
         )
 
 
-def _quorum(told: list[tuple[str, Quorum]]) -> Quorum | None:
-    if not told:
+def _quorum(reported: list[tuple[str, Quorum]]) -> Quorum | None:
+    if not reported:
         return None
-    voters = _joined((source, f"voter {voter.id}", voter) for source, quorum in told for voter in quorum.voters)
-    whole = _joined((source, "the quorum", quorum) for source, quorum in told)[0]
+    voters = _merge_by_subject(
+        (source, f"voter {voter.id}", voter) for source, quorum in reported for voter in quorum.voters
+    )
+    whole = _merge_by_subject((source, "the quorum", quorum) for source, quorum in reported)[0]
     return structs.replace(whole, voters=tuple(sorted(voters, key=lambda voter: voter.id)))
 
 
-def _joined(told: Iterable[tuple[str, str, Part]]) -> list[Part]:
+def _merge_by_subject(reported: Iterable[tuple[str, str, Part]]) -> list[Part]:
     """Merge what several files say about the same broker, topic or partition. Each item is (file, subject, facts)."""
     grouped: dict[str, list[tuple[str, Part]]] = {}
-    for source, subject, part in told:
+    for source, subject, part in reported:
         grouped.setdefault(subject, []).append((source, part))
-    return [parts[0][1] if len(parts) == 1 else _agreed(subject, parts) for subject, parts in grouped.items()]
+    return [parts[0][1] if len(parts) == 1 else _merge_fields(subject, parts) for subject, parts in grouped.items()]
 
 
-def _agreed(subject: str, parts: list[tuple[str, Part]]) -> Part:
+def _merge_fields(subject: str, parts: list[tuple[str, Part]]) -> Part:
     first, values = parts[0][1], {}
     for name, unknown in _defaults(first.__class__).items():
         known = [(source, value) for source, part in parts if (value := getattr(part, name)) != unknown]
-        for other in known[1:] if name not in _MAY_DIFFER | _HIGHEST_COUNTS else ():
-            if _comparable(name, other[1]) != _comparable(name, known[0][1]):
+        if not known:
+            continue
+        if name in _HIGHEST_WINS:
+            values[name] = max(value for _, value in known)
+            continue
+        values[name] = known[0][1]
+        for other in known[1:]:
+            if name not in _MAY_DIFFER and _comparable(name, other[1]) != _comparable(name, values[name]):
                 raise _disagreement(subject, name, known[0], other)
-        if known:
-            values[name] = max(value for _, value in known) if name in _HIGHEST_COUNTS else known[0][1]
     return structs.replace(first, **values)
 
 
@@ -157,7 +172,7 @@ def _disagreement(subject: str, name: str, one: tuple[str, object], other: tuple
 
 @cache
 def _defaults(kind: type[Struct]) -> dict[str, object]:
-    """A field at its default tells nothing."""
+    """The default of each field, which stands for "unknown"."""
     return {each.name: each.default for each in structs.fields(kind)}
 
 
@@ -169,7 +184,7 @@ def _shown(value: object) -> str:
     return json.encode(value).decode()
 
 
-def _sized(partition: Partition, copies: Mapping[int, tuple[int, str]]) -> Partition:
+def _with_sizes(partition: Partition, copies: Mapping[int, tuple[int, str]]) -> Partition:
     sizes = {b: copies[b][0] for b in partition.replicas if b in copies}
     if not sizes or partition.size is not None:
         return partition

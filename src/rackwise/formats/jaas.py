@@ -16,13 +16,13 @@ _LETTERS = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v
 
 
 class LoginModule(NamedTuple):
-    name: str  # its class, or nothing
+    name: str  # its class; empty if none is named
     options: Mapping[str, str]
     doubtful: frozenset[str] = frozenset()  # options that may be the tail of a secret which was not quoted properly
 
 
 def parse_jaas(config: str) -> LoginModule:
-    """As Java reads it, but a value needs quotes only around blanks, and the final semicolon may be missing."""
+    """Parse it as Java does, but a value needs quotes only around blanks, and the final semicolon may be missing."""
     opening, options = _OPENING.match(config), {}
     kind, at = Secret if isinstance(config, Secret) else str, opening.end() if opening else 0
     doubtful, after_secret, loose = set(), False, False

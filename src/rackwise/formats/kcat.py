@@ -5,41 +5,41 @@ from collections import Counter
 
 from msgspec import Struct
 
-from rackwise.formats.documents import Document, converted
 from rackwise.formats.fragments import ALL_TOPICS, Fragment
-from rackwise.formats.tool_lines import IDS, Lines, broken, ids_in, miscounted, partition_facts, snapshot_of
+from rackwise.formats.json_objects import JsonObject, converted
+from rackwise.formats.tool_lines import IDS, Lines, broken_line, ids_in, miscounted, partition_facts, snapshot_of
 from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import Id
 
 _PARTITION = re.compile(
     rf"partition (\d{{1,10}}), leader (-?\d{{1,10}}), replicas: ({IDS}), isrs: ?({IDS})(?:, (\D.*))?"
 )
-_PIECE = re.compile(r'partition \d+, leader |topic "[^"]+" with \d+ partitions|\bbroker \d+ at \S+:\d')
+_PART_OF_A_LISTING = re.compile(r'partition \d+, leader |topic "[^"]+" with \d+ partitions|\bbroker \d+ at \S+:\d')
 
 
 def kcat_text(lines: Lines, name: str) -> Fragment | None:
     for n, (where, line) in enumerate(lines):
         if match := re.match(r"Metadata for (all topics|\S+)", line):
             return _listing(lines[n:], name, ALL_TOPICS if match[1] == "all topics" else match[1])
-        if _PIECE.match(line) or _PARTITION.search(line):
+        if _PART_OF_A_LISTING.match(line) or _PARTITION.search(line):
             raise BadInput(f"{where}: the line that opens this output of kcat is missing. Save the whole output.")
     return None
 
 
 def _listing(lines: Lines, name: str, covers: str) -> Fragment:
     brokers, partitions, topic = [], [], ""
-    promised: dict[str, tuple[str, int]] = {}
+    declared: dict[str, tuple[str, int]] = {}
     found: Counter[str] = Counter()
     unread: dict[str, str] = {}
     errors: dict[str, str] = {}
     for where, line in lines:
         if match := re.fullmatch(r"(\d{1,10}) (brokers|topics):", line):
-            promised[match[2]] = where, int(match[1])
+            declared[match[2]] = where, int(match[1])
         elif match := re.match(r"broker (\d{1,10}) at (\S+):(\d{1,5})", line):
             brokers.append({"id": match[1], "host": match[2], "port": match[3], "alive": True})
             found["brokers"] += 1
         elif match := re.fullmatch(r'topic "(.+)" with (\d{1,10}) partitions: ?(.*)', line):
-            topic, promised[f"partitions of {match[1]}"] = match[1], (where, int(match[2]))
+            topic, declared[f"partitions of {match[1]}"] = match[1], (where, int(match[2]))
             found["topics"] += 1
             if match[3] or not int(match[2]):
                 unread[topic] = match[3]
@@ -51,10 +51,10 @@ def _listing(lines: Lines, name: str, covers: str) -> Fragment:
                 if _hides_replicas(match[5]):
                     unread.setdefault(topic, match[5])
         elif line.startswith("partition ") or (partitions and re.fullmatch(r"[\d,]+", line)):
-            raise broken(where, "kcat")
-    if "topics" not in promised:
-        raise broken(lines[-1][0], "kcat")
-    for what, (where, count) in promised.items():
+            raise broken_line(where, "kcat")
+    if "topics" not in declared:
+        raise broken_line(lines[-1][0], "kcat")
+    for what, (where, count) in declared.items():
         if found[what] != count:
             raise miscounted(where, f"the number of {what} is", found[what], count)
     snapshot = snapshot_of(name, brokers=brokers, partitions=partitions, unknown=_warnings(errors))
@@ -67,7 +67,7 @@ def _hides_replicas(error: str) -> bool:
 
 
 def _warnings(errors: dict[str, str]) -> list[str]:
-    """From each error that kcat gave for a partition, and where it first is."""
+    """`errors` maps each error that kcat gave for a partition to where it first appears."""
     return [
         f"{where}: kcat says {error[:80]!r}, so the partition may have more replicas than it shows."
         for error, where in errors.items()
@@ -104,8 +104,8 @@ class _Listing(Struct):
     query: _Query | None = None
 
 
-def kcat_json(document: Document, name: str) -> Fragment:
-    kcat = converted(document.value, _Listing, document.where)
+def kcat_json(json_object: JsonObject, name: str) -> Fragment:
+    kcat = converted(json_object.value, _Listing, json_object.where)
     places = ((node.id, *node.name.rpartition(":")) for node in kcat.brokers)
     listed = [(topic.topic, p) for topic in kcat.topics for p in topic.partitions]
     snapshot = snapshot_of(

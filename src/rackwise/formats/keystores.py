@@ -7,10 +7,12 @@ import re
 import ssl
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from rackwise.formats.files import as_text, read_binary, read_bytes
+from rackwise.formats.files import read_binary, read_text
 from rackwise.model.errors import BadInput
+
+Content = TypeVar("Content", bytes, str)
 
 LARGEST_STORE = 16 * 2**20
 _JKS, _JCEKS = b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce"
@@ -37,14 +39,14 @@ def read_store(path: str, password: str | None, key_password: str | None = None,
             raise BadInput(f"{name} is a damaged JKS store. Check it with keytool -list.") from None
     if content.startswith((b"\x30\x80", b"\x30\x81", b"\x30\x82", b"\x30\x83")):
         return _pkcs12(content, name, password, key_password)
-    text = as_text(_content(read_bytes, path, name))
+    text = _content(read_text, path, name)
     blocks = [re.sub(r"[ \t]*\n[ \t]*", "\n", block) + "\n" for block in _BLOCK.findall(text)]
     if not blocks:
         raise BadInput(f"{name} is not a PEM, PKCS12 or JKS store.")
     return Store("".join(block for block in blocks if "CERTIFICATE-----" in block), "".join(blocks))
 
 
-def _content(read: Callable[[str, int], bytes], path: str, name: str) -> bytes:
+def _content(read: Callable[[str, int], Content], path: str, name: str) -> Content:
     try:
         return read(path, LARGEST_STORE)
     except (BadInput, ValueError) as error:
@@ -54,7 +56,7 @@ def _content(read: Callable[[str, int], bytes], path: str, name: str) -> bytes:
 
 
 def _several_keys(name: str) -> BadInput:
-    """Java picks one by what the broker asks for, which Python cannot do."""
+    """Java picks a key by what the broker asks for, which Python cannot do."""
     return BadInput(
         f"{name} holds several keys, and the wrong one would log in as someone else. Copy yours to a store of its "
         "own: keytool -importkeystore -srcalias ALIAS"
@@ -71,8 +73,8 @@ def _serialization(name: str) -> Any:
 
 def _key_as_pem(key: Any, name: str, password: str) -> str:
     formats = _serialization(name)
-    lock = formats.BestAvailableEncryption(password.encode()) if password else formats.NoEncryption()
-    return str(key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, lock).decode())
+    encryption = formats.BestAvailableEncryption(password.encode()) if password else formats.NoEncryption()
+    return str(key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, encryption).decode())
 
 
 def _pkcs12(content: bytes, name: str, password: str | None, key_password: str | None) -> Store:
@@ -114,18 +116,18 @@ def _jks(content: bytes, name: str, password: str | None, key_password: str | No
     for _ in range(number()):
         has_key = number() == 1
         take(number(2) + 8)  # its alias and date
-        locked = take(number()) if has_key else b""
+        encrypted = take(number()) if has_key else b""
         chain = "".join(certificate() for _ in range(number() if has_key else 1))
         certificates += chain
         if has_key and key_password is not None:
             if identity:
                 raise _several_keys(name)
-            key = _serialization(name).load_der_private_key(_unlocked(locked, name, key_password), None)
+            key = _serialization(name).load_der_private_key(_decrypted_key(encrypted, name, key_password), None)
             identity = _key_as_pem(key, name, key_password) + chain
     return Store(certificates, identity)
 
 
-def _unlocked(entry: bytes, name: str, password: str) -> bytes:
+def _decrypted_key(entry: bytes, name: str, password: str) -> bytes:
     """The entry is DER: an algorithm, then a salt, the key masked by a chain of SHA-1s, and a check."""
 
     def inside(der: bytes) -> tuple[bytes, bytes]:

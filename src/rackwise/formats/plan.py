@@ -9,15 +9,14 @@ from rackwise.model.plan import FORMAT, Change, Plan
 
 
 def read_plan(path: FilePath) -> Plan:
-    """Of the whole output of `kafka-reassign-partitions --generate`, the plan is what it proposes."""
+    """Read a plan. Given the whole output of `kafka-reassign-partitions --generate`, take the proposed assignment."""
     return parse_plan(read_bytes(path), name_of(path))
 
 
 def parse_plan(content: bytes, name: str) -> Plan:
-    try:
-        plan = msgspec.json.decode(content, type=Plan)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        plan = _amid_text(as_text(content), name)
+    if (plan := _well_formed(content)) is None:
+        text = as_text(content, name)
+        plan = _well_formed(text) or _amid_text(text, name)
     if plan.version != 1 or (plan.claims and plan.claims.format > FORMAT):
         raise BadInput(f"{name} is in a format that this rackwise does not know. Upgrade it, or plan again.")
     seen = set()
@@ -35,11 +34,20 @@ def encode_plan(plan: Plan) -> bytes:
     return b'{"version":%d,\n%s"partitions":[\n%s\n]}\n' % (plan.version, claims, lines)
 
 
-def _amid_text(text: str, name: str) -> Plan:
-    from rackwise.formats.documents import converted, documents
+def _well_formed(content: bytes | str) -> Plan | None:
+    """The quick way, for a file that is a plan and nothing else."""
+    try:
+        return msgspec.json.decode(content, type=Plan)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
 
-    found = [document for document in documents(text, name) if "partitions" in document.value]
-    plans = [converted({"version": 1} | document.value, Plan, name) for document in found]
+
+def _amid_text(text: str, name: str) -> Plan:
+    """Find the plan among other output, or say exactly what is wrong with it."""
+    from rackwise.formats.json_objects import converted, json_objects
+
+    found = [each for each in json_objects(text, name) if "partitions" in each.value]
+    plans = [converted({"version": 1} | each.value, Plan, name) for each in found]
     if len(plans) == 2 and "Proposed partition reassignment" in found[1].before:
         origins = {change.id: change.replicas for change in plans[0].partitions}
         changes = (structs.replace(change, origin=origins.get(change.id)) for change in plans[1].partitions)

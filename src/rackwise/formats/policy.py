@@ -1,11 +1,24 @@
 """The policy file. Every error names its line."""
 
 import hashlib
+import re
 
 from rackwise.formats.files import LARGEST_SETTINGS, FilePath, name_of, read_text
 from rackwise.formats.values import parse_ids
-from rackwise.formats.yaml_tree import Node, parse_tree
-from rackwise.model.policy import RACK, Counts, Labelling, Mirrors, Policy, Range, Rule, Selector, Spread
+from rackwise.formats.yaml_tree import YamlNode, parse_tree
+from rackwise.model.policy import (
+    LEAST_WEIGHT,
+    MOST_WEIGHT,
+    RACK,
+    Counts,
+    Labelling,
+    Mirrors,
+    Policy,
+    Range,
+    Rule,
+    Selector,
+    Spread,
+)
 from rackwise.model.snapshot import MOST_REPLICAS
 
 VERSION = 1
@@ -39,7 +52,7 @@ def parse_policy(text: str, file: str = "the policy") -> Policy:
     )
 
 
-def _rule(node: Node) -> Rule:
+def _rule(node: YamlNode) -> Rule:
     given = node.fields(["name", "topics"], [*DEMANDS, "except", "clusters", "severity"])
     name = given["name"].text()
     dedicated = "dedicated" in given and given["dedicated"].boolean()
@@ -68,14 +81,14 @@ def _rule(node: Node) -> Rule:
     )
 
 
-def _globs(node: Node) -> tuple[str, ...]:
+def _globs(node: YamlNode) -> tuple[str, ...]:
     globs = node.texts()
     if not globs or not all(globs):
         raise node.error(f"{node.name} is empty. Give a name or a glob, or a list of them.")
     return globs
 
 
-def _selector(node: Node) -> Selector:
+def _selector(node: YamlNode) -> Selector:
     if isinstance(node.value, dict):
         selector = Selector(None, tuple((label, _globs(globs)) for label, globs in node.mapping().items()), node.line)
     else:
@@ -85,16 +98,17 @@ def _selector(node: Node) -> Selector:
     return selector
 
 
-def _range(node: Node) -> Range:
+def _range(node: YamlNode) -> Range:
     if not isinstance(node.value, dict):
-        return Range(*[node.integer(1, MOST_REPLICAS)] * 2)
+        exactly = node.integer(1, MOST_REPLICAS)
+        return Range(exactly, exactly)
     ends = {key: end.integer(1, MOST_REPLICAS) for key, end in node.fields(optional=["min", "max"]).items()}
     if not ends or ends.get("min", 1) > ends.get("max", MOST_REPLICAS):
         raise node.error(f"{node.name} needs `min`, `max` or both, with `min` no more than `max`.")
     return Range(ends.get("min", 1), ends.get("max"))
 
 
-def _counts(node: Node) -> Counts:
+def _counts(node: YamlNode) -> Counts:
     given = node.fields(["by", "counts"])
     counts = tuple((value, n.integer(0, MOST_REPLICAS)) for value, n in given["counts"].mapping().items())
     if not any(n for _, n in counts):
@@ -102,28 +116,40 @@ def _counts(node: Node) -> Counts:
     return Counts(given["by"].text(), counts, node.line)
 
 
-def _spread(node: Node) -> Spread:
+def _spread(node: YamlNode) -> Spread:
     given = node.fields(["by", "max"])
     return Spread(given["by"].text(), given["max"].integer(1, MOST_REPLICAS), node.line)
 
 
-def _labelling(node: Node) -> Labelling:
-    given = node.fields(["match", "labels"], ["clusters"])
-    labels = given["labels"].mapping()
+def _labelling(node: YamlNode) -> Labelling:
+    given = node.fields(["match"], ["labels", "weight", "clusters"])
+    if "labels" not in given and "weight" not in given:
+        raise node.error("this entry of `brokers` gives them nothing. Add `labels`, `weight` or both.")
+    labels = given["labels"].mapping() if "labels" in given else {}
     if RACK in labels:
         raise labels[RACK].error("`rack` is each broker's own broker.rack. Choose another name for this label.")
     return Labelling(
         _selector(given["match"]),
         tuple((label, value.text()) for label, value in labels.items()),
         _globs(given["clusters"]) if "clusters" in given else (),
+        _weight(given["weight"]) if "weight" in given else None,
     )
 
 
-def _cluster_id(node: Node) -> str | None:
+def _weight(node: YamlNode) -> float:
+    text = node.text().strip()
+    if not re.fullmatch(r"[0-9]+(\.[0-9]{1,2})?", text) or not LEAST_WEIGHT <= float(text) <= MOST_WEIGHT:
+        raise node.error(
+            f"`weight` must be a number from {LEAST_WEIGHT} to {MOST_WEIGHT}, with at most two decimals, such as 1.5."
+        )
+    return float(text)
+
+
+def _cluster_id(node: YamlNode) -> str | None:
     given = node.fields(optional=["id"])
     return given["id"].text() if "id" in given else None
 
 
-def _mirrors(node: Node) -> Mirrors:
+def _mirrors(node: YamlNode) -> Mirrors:
     given = node.fields(["aliases"], ["separator"])
     return Mirrors(_globs(given["aliases"]), given["separator"].text() if "separator" in given else ".")

@@ -3,6 +3,7 @@
 import json
 
 from rackwise.model import words
+from rackwise.model.record import record_rows
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE
 
@@ -37,7 +38,7 @@ def starting_policy(snapshot: Snapshot) -> bytes:
         lines += [f"#  - match: {list(table.broker_index)[:3]}", "#    labels: {region: eu, dc: dc1}"]
     factor = (table.target != NONE).sum(axis=1)
     wanted = min(3, max(len(table.brokers), 1))
-    fewer = [table.topics[n] for n in sorted(set(table.topic[factor < wanted].tolist()))]
+    fewer = [table.topics[n] for n in sorted(set(table.topic[(factor < wanted) & ~record_rows(table)].tolist()))]
     lines += ["", "rules:", "  - name: enough-replicas", '    topics: ["*"]', f"    factor: {{min: {wanted}}}"]
     if fewer:
         lines += ["    except:  # these have fewer today", *(f"      - {json.dumps(topic)}" for topic in fewer)]

@@ -99,7 +99,7 @@ def _from_environment(path: str, variable: str, parameters: Parameters) -> str:
 
 
 def _allowed(path: str, parameters: Parameters) -> Path:
-    """Links are followed before the check, as in Kafka 4."""
+    """The path, if the provider's allowed.paths has it. Links are followed before the check, as in Kafka 4."""
     if not path or "\0" in path:
         raise BadInput("It names no path. Write it as ${PROVIDER:PATH:KEY}.")
     if not (listed := parameters.get("allowed.paths")):

@@ -20,33 +20,39 @@ if TYPE_CHECKING:
 
 VERSION = 1
 MOST_BYTES = 2**60  # of all partitions together
-_SILENT = re.compile(r"The disks of broker (\d{1,10}) are unknown:")  # older snapshots have only this for `answering`
+# Older snapshots have this sentence in place of `answering`.
+_DID_NOT_ANSWER = re.compile(r"The disks of broker (\d{1,10}) are unknown:")
 _NOT_CURRENT = re.compile(r"Proposed partition reassignment|Successfully started reassignment of partitions\W*\Z")
 
 
 class _File(Snapshot, frozen=True, kw_only=True):
     version: int = VERSION
-    rackwise: Any = None  # what a plan claims
+    rackwise: Any = None  # only a plan has this key
 
 
 def read_snapshot(*paths: FilePath, racks: Mapping[int, str] | None = None, min_isr: int | None = None) -> Snapshot:
     """Read and merge the files, each recognised by its content. `racks` and `min_isr` supply what they lack."""
     if not paths:
         raise BadInput("Name at least one file to read.")
-    contents = [(name_of(path), read_bytes(path)) for path in dict.fromkeys(paths)]
-    if len(contents) == 1 and not racks and not min_isr and (whole := _whole(*contents[0])):
-        return _with_room(_with_bare_topics(_completed(whole)), contents[0][0])
+    contents = [(name_of(path), _snapshot_or_text(path)) for path in dict.fromkeys(paths)]
+    first_name, first = contents[0]
+    if len(contents) == 1 and not racks and not min_isr and isinstance(first, Snapshot):
+        return _with_capacities(_with_empty_topics_noted(_with_unlisted(first)), first_name)
     from rackwise.formats.coverage import with_coverage
     from rackwise.formats.failed_dirs import with_offline
-    from rackwise.formats.fragments import merged
+    from rackwise.formats.fragments import Fragment, merged
+    from rackwise.formats.rates import with_rates
 
-    fragments = [fragment for name, content in contents for fragment in _fragments(name, content)]
+    fragments: list[Fragment] = []
+    for name, content in contents:
+        fragments += [Fragment(name, content)] if isinstance(content, Snapshot) else _fragments(name, content)
     names = ", ".join(name for name, _ in contents)
     snapshot = with_coverage(with_offline(merged(fragments, racks or {}, min_isr), fragments), fragments)
-    snapshot = _with_room(_with_bare_topics(_checked(snapshot, names)), names)
-    if not snapshot.partitions and not any(_whole(*each) for each in contents):
+    snapshot = with_rates(snapshot, fragments)
+    snapshot = _with_capacities(_with_empty_topics_noted(_checked(snapshot, names)), names)
+    if not snapshot.partitions and not any(isinstance(content, Snapshot) for _, content in contents):
         raise BadInput(
-            f"{contents[0][0]} does not say where replicas are. Add the output of kafka-topics --describe as "
+            f"{first_name} does not say where replicas are. Add the output of kafka-topics --describe as "
             "another --snapshot."
         )
     return snapshot
@@ -56,45 +62,52 @@ def encode_snapshot(snapshot: Snapshot) -> bytes:
     return b'{"version":%d,' % VERSION + msgspec.json.encode(snapshot)[1:] + b"\n"
 
 
-def _whole(name: str, content: bytes) -> Snapshot | None:
+def _snapshot_or_text(path: FilePath) -> Snapshot | str:
+    """A snapshot saved as UTF-8 is parsed from its bytes, so that a large one is not held twice."""
+    name, content = name_of(path), read_bytes(path)
+    if snapshot := _well_formed(name, content):
+        return snapshot
+    text = as_text(content, name)
+    return _well_formed(name, text) or text
+
+
+def _well_formed(name: str, content: bytes | str) -> Snapshot | None:
     """The quick way, for a file that is a well-formed snapshot and nothing else."""
     try:
-        return _opened(msgspec.json.decode(content, type=_File), name)
+        return _from_file(msgspec.json.decode(content, type=_File), name)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
 
-def _opened(file: _File, name: str) -> Snapshot:
+def _from_file(file: _File, name: str) -> Snapshot:
     if file.version != VERSION:
         raise BadInput(f"{name} is of version {file.version}, and this rackwise reads version {VERSION}. Upgrade it.")
     snapshot = Snapshot(**{field: getattr(file, field) for field in Snapshot.__struct_fields__})
     if isinstance(file.rackwise, dict) and "moves" in file.rackwise:
         snapshot = structs.replace(snapshot, partial=(f"{name} is a plan, which lists only what is to change.",))
-    if silent := {int(found[1]) for found in map(_SILENT.match, snapshot.unknown) if found}:
+    if silent := {int(found[1]) for found in map(_DID_NOT_ANSWER.match, snapshot.unknown) if found}:
         snapshot = snapshot.with_down(silent)
     return _checked(snapshot, name)
 
 
-def _fragments(name: str, content: bytes) -> Iterator["Fragment"]:
-    from rackwise.formats.documents import converted, documents
+def _fragments(name: str, text: str) -> Iterator["Fragment"]:
+    """A fragment for each tool's output in the text, and one with warnings about what was not read."""
     from rackwise.formats.fragments import Fragment
+    from rackwise.formats.json_objects import converted, json_objects
+    from rackwise.formats.rates import from_rates
     from rackwise.formats.tool_json import from_json
     from rackwise.formats.tool_text import from_text, started_moves, unread_text
 
-    if whole := _whole(name, content):
-        yield Fragment(name, whole)
-        return
-    text = as_text(content)
     found, unread, foreign = list(from_text(text, name)), list(unread_text(text, name)), []
-    for document in documents(text, name):
-        if _NOT_CURRENT.search(document.before):
+    for json_object in json_objects(text, name):
+        if _NOT_CURRENT.search(json_object.before):
             continue
-        if fragment := from_json(document, name):
+        if fragment := from_json(json_object, name) or from_rates(json_object, name):
             found.append(fragment)
-        elif "partitions" in document.value:
-            found.append(Fragment(name, _opened(converted(document.value, _File, name), name)))
-        elif not {"brokers", "topics", "replicas", "quorum"}.isdisjoint(document.value):
-            foreign.append(f"{document.where}: this JSON has no key partitions, and was not read.")
+        elif "partitions" in json_object.value:
+            found.append(Fragment(name, _from_file(converted(json_object.value, _File, name), name)))
+        elif not {"brokers", "topics", "replicas", "quorum"}.isdisjoint(json_object.value):
+            foreign.append(f"{json_object.where}: this JSON has no key partitions, and was not read.")
     if not found:
         what = (
             "is empty" if not text.strip() else "is not a snapshot, a reassignment file or the output of a Kafka tool"
@@ -109,31 +122,31 @@ def _fragments(name: str, content: bytes) -> Iterator["Fragment"]:
         )
 
 
-def _completed(snapshot: Snapshot) -> Snapshot:
-    """Every broker and topic that a partition names is listed."""
+def _with_unlisted(snapshot: Snapshot) -> Snapshot:
+    """Add an entry for each broker and topic that only the partitions name."""
     table = snapshot.table
     unlisted = [b for b in table.broker_index if b not in snapshot.broker]
     brokers = tuple(map(snapshot.unlisted_broker, unlisted))
     topics = tuple(Topic(name) for name in table.topics if name not in snapshot.topic)
     if not brokers and not topics:
         return snapshot
-    return _sharing_table(snapshot, brokers=snapshot.brokers + brokers, topics=snapshot.topics + topics)
+    return _replace_keeping_table(snapshot, brokers=snapshot.brokers + brokers, topics=snapshot.topics + topics)
 
 
-def _with_bare_topics(snapshot: Snapshot) -> Snapshot:
+def _with_empty_topics_noted(snapshot: Snapshot) -> Snapshot:
     """Every topic has a partition, so a file that lists a topic without any is partial."""
     shown = snapshot.table.topic_index
-    if not (bare := sorted(t.name for t in snapshot.topics if t.name not in shown and not t.partition_count)):
+    if not (empty := sorted(t.name for t in snapshot.topics if t.name not in shown and not t.partition_count)):
         return snapshot
-    sign = f"No partition is shown of {'topic' if len(bare) == 1 else 'topics'} {words.some(bare)}."
-    return _sharing_table(snapshot, partial=tuple(dict.fromkeys((*snapshot.partial, sign))))
+    sign = f"No partition is shown of {'topic' if len(empty) == 1 else 'topics'} {words.some(empty)}."
+    return _replace_keeping_table(snapshot, partial=tuple(dict.fromkeys((*snapshot.partial, sign))))
 
 
-def _sharing_table(snapshot: Snapshot, **fields: object) -> Snapshot:
-    """For a change that leaves the table as it is, since that is slow to build."""
-    fuller = structs.replace(snapshot, **fields)
-    vars(fuller)["table"] = snapshot.table
-    return fuller
+def _replace_keeping_table(snapshot: Snapshot, **fields: object) -> Snapshot:
+    """Replace fields that the table does not depend on, and keep the table, which is slow to build."""
+    changed = structs.replace(snapshot, **fields)
+    vars(changed)["table"] = snapshot.table
+    return changed
 
 
 def _checked(snapshot: Snapshot, name: str) -> Snapshot:
@@ -144,38 +157,38 @@ def _checked(snapshot: Snapshot, name: str) -> Snapshot:
     if any(partition.leader == -1 for partition in unusual):
         led = (structs.replace(p, leader=None) if p.leader == -1 else p for p in snapshot.partitions)
         snapshot = structs.replace(snapshot, partitions=tuple(led))
-    if fault := _repeat(snapshot):
+    if fault := _duplicate(snapshot):
         raise BadInput(f"{name}: {fault}. Keep one.")
     table = snapshot.table
-    if odd := [topic for topic in {*table.topics, *snapshot.topic} if not re.fullmatch(TOPIC_NAME, topic)]:
-        snapshot = _with_doubt(
-            snapshot, min(odd, key=lambda topic: (topic.strip() == topic and topic.isprintable(), topic)), name
+    if illegal := [topic for topic in {*table.topics, *snapshot.topic} if not re.fullmatch(TOPIC_NAME, topic)]:
+        snapshot = _with_illegal_name_noted(
+            snapshot, min(illegal, key=lambda topic: (topic.strip() == topic and topic.isprintable(), topic)), name
         )
     if len(table.brokers) > MOST_BROKERS or table.size.sum(dtype=float) * table.replicas.shape[1] > MOST_BYTES:
         raise BadInput(f"{name} is past the limits of {MOST_BROKERS:,} brokers and an exbibyte. Check its numbers.")
     return snapshot
 
 
-def _with_room(snapshot: Snapshot, name: str) -> Snapshot:
-    """A broker whose disks are given only by log dir has the room of those."""
+def _with_capacities(snapshot: Snapshot, name: str) -> Snapshot:
+    """Fill in a broker's total and free bytes from its log dirs, where only those are given."""
     if room := capacities({broker.id: broker.log_dirs for broker in snapshot.brokers if broker.total_bytes is None}):
         brokers = (
             structs.replace(b, total_bytes=room[b.id][0], free_bytes=room[b.id][1]) if b.id in room else b
             for b in snapshot.brokers
         )
-        snapshot = _sharing_table(snapshot, brokers=tuple(brokers))
+        snapshot = _replace_keeping_table(snapshot, brokers=tuple(brokers))
     for broker in snapshot.brokers:
         if broker.total_bytes is not None and (broker.free_bytes or 0) > broker.total_bytes:
             raise BadInput(f"{name}: broker {broker.id} has more free_bytes than total_bytes. Correct it.")
     return snapshot
 
 
-def _with_doubt(snapshot: Snapshot, topic: str, name: str) -> Snapshot:
-    """A name that only looks like another would slip past that one's rules."""
+def _with_illegal_name_noted(snapshot: Snapshot, topic: str, name: str) -> Snapshot:
+    """Refuse or warn of a topic name that Kafka does not allow: a lookalike would escape the real topic's rules."""
     if topic.strip() != topic or not topic.isprintable():
         raise BadInput(f"{name}: the topic name {topic!r} has blanks around it, or unseen characters. Correct it.")
-    doubt = f"{topic!r} is not a name that Kafka allows, so rules meant for that topic may miss it."
-    return structs.replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, doubt))))
+    warning = f"{topic!r} is not a name that Kafka allows, so rules meant for that topic may miss it."
+    return structs.replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, warning))))
 
 
 def _fault(partition: Partition) -> str | None:
@@ -193,7 +206,7 @@ def _fault(partition: Partition) -> str | None:
     return None
 
 
-def _repeat(snapshot: Snapshot) -> str | None:
+def _duplicate(snapshot: Snapshot) -> str | None:
     import numpy as np
 
     table = snapshot.table

@@ -5,22 +5,22 @@ import shlex
 
 from msgspec import Struct
 
-from rackwise.formats.documents import Document, converted
 from rackwise.formats.fragments import Fragment
+from rackwise.formats.json_objects import JsonObject, converted
 from rackwise.formats.kcat import kcat_json
 from rackwise.model import words
 from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import Broker, Id, LogDir, PartitionId, Size, Snapshot
 
 
-def from_json(document: Document, name: str) -> Fragment | None:
-    """None for JSON that is no tool's."""
-    value = document.value
+def from_json(json_object: JsonObject, name: str) -> Fragment | None:
+    """Read the JSON of kcat or kafka-log-dirs. Return None for any other."""
+    value = json_object.value
     if "originating_broker" in value:
-        return kcat_json(document, name)
+        return kcat_json(json_object, name)
     brokers = value.get("brokers")
     if isinstance(brokers, list) and brokers and isinstance(brokers[0], dict) and "logDirs" in brokers[0]:
-        return _log_dirs(converted(brokers, list[_BrokerDirs], document.where), name)
+        return _log_dirs(converted(brokers, list[_BrokerDirs], json_object.where), name)
     if "partitions" not in value and (topics := _topics_to_move(value.get("topics"))):
         flag = shlex.quote(",".join(topics)) if len(topics) <= 5 else f"with its {words.count(len(topics), 'topic')}"
         raise BadInput(

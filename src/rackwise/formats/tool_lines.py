@@ -1,13 +1,13 @@
-"""What the readers of tools' text share: lines that know where they are, and the ways to refuse one."""
+"""What the readers of tools' text share: numbered lines, and the errors for a bad one."""
 
 import re
 from typing import Any
 
-from rackwise.formats.documents import converted
+from rackwise.formats.json_objects import converted
 from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import Snapshot
 
-Lines = list[tuple[str, str]]  # where each is, and its text with single blanks
+Lines = list[tuple[str, str]]  # for each: its file and line number, and its text with single blanks
 Facts = dict[str, Any]  # shaped as a snapshot file is
 
 IDS = r"(?:\d{1,10}(?:, ?\d{1,10})*)?"
@@ -36,11 +36,11 @@ def partition_facts(topic: str, number: str | int, leader: str | int, replicas: 
     return {"topic": topic, "partition": int(number), "leader": led, "replicas": replicas, "isr": isr}
 
 
-def broken(where: str, tool: str) -> BadInput:
+def broken_line(where: str, tool: str) -> BadInput:
     return BadInput(
         f"{where}: this line of {tool} is cut short, wrapped or altered. Save the output again, straight to a file."
     )
 
 
-def miscounted(where: str, what: str, found: int, promised: int) -> BadInput:
-    return BadInput(f"{where}: {what} {promised:,}, but {found:,} follow. Save the whole output again, once.")
+def miscounted(where: str, what: str, found: int, declared: int) -> BadInput:
+    return BadInput(f"{where}: {what} {declared:,}, but {found:,} follow. Save the whole output again, once.")

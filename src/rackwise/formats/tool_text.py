@@ -14,7 +14,7 @@ from rackwise.formats.tool_lines import (
     IDS,
     Facts,
     Lines,
-    broken,
+    broken_line,
     ids_in,
     lines_of,
     snapshot_of,
@@ -66,7 +66,7 @@ def unread_text(text: str, name: str) -> Iterator[str]:
 
 
 def started_moves(text: str, name: str) -> tuple[str, ...]:
-    """The sign that a file with the output of --execute is partial: replicas are on their way to other brokers."""
+    """If the text has the output of --execute, a sentence that says why the snapshot is partial."""
     if re.search(f"^{_STARTED}", text, re.MULTILINE):
         return (f"{name} does not show the replicas that its moves are adding.",)
     return ()
@@ -79,7 +79,7 @@ def _listed_moves(lines: Lines, name: str) -> Fragment | None:
             lists = dict(zip(("replicas", "adding", "removing"), map(ids_in, match.groups()[2:]), strict=True))
             moves.append({"topic": match[1], "partition": int(match[2])} | lists)
         elif re.search(r"-\d+: rep(licas: ?\d|\w*:?$)", line) or (before and line.startswith(("adding", "removing"))):
-            raise broken(where, "kafka-reassign-partitions")
+            raise broken_line(where, "kafka-reassign-partitions")
         before = match
     none = any(line == "No partition reassignments found." for _, line in lines)
     return Fragment(name, snapshot_of(name, partitions=moves), of_moves=True) if moves or none else None
@@ -98,7 +98,7 @@ def _api_versions(lines: Lines, name: str) -> Fragment | None:
         elif not unclosed and re.match(r"\w+\(\d+\): (\d|UNSUPPORTED)", line):
             raise BadInput(f"{where}: the line that names this broker is missing. Save the whole output again.")
         elif re.match(r"\S+:\d+ \((id|i?$)", line) or re.search(r"\(id: \d+ rack: [^()]*\) ->", line):
-            raise broken(where, "kafka-broker-api-versions")
+            raise broken_line(where, "kafka-broker-api-versions")
     grepped = len(brokers) > 1 and not any_closed
     if unclosed and not grepped:
         raise BadInput(f"{unclosed}: the output for this broker is cut short. Save the whole of it again.")
@@ -106,7 +106,7 @@ def _api_versions(lines: Lines, name: str) -> Fragment | None:
 
 
 def _table(lines: Lines, header: str, row: re.Pattern[str], tool: str) -> Iterator[tuple[list[str], str, str]]:
-    """The names of the columns, with each row. A log line amid the rows does not end the table."""
+    """Yield the column names, the place and the text of each row. A log line amid the rows does not end the table."""
     names: list[str] = []
     unbroken = False
     for where, line in lines:
@@ -125,7 +125,7 @@ def _endpoints(lines: Lines, name: str) -> Fragment | None:
     brokers = []
     for _, where, line in _table(lines, "ID HOST PORT RACK", _ENDPOINT_ROW, "kafka-cluster"):
         if not (match := _ENDPOINT.fullmatch(line)):
-            raise broken(where, "kafka-cluster")
+            raise broken_line(where, "kafka-cluster")
         node, host, port, rack, state, kind = match.groups()
         if kind == "broker":
             rack = None if rack in ("", "null") else rack
@@ -140,7 +140,7 @@ def _quorum_replication(lines: Lines, name: str) -> Fragment | None:
             raise BadInput(f"{where}: these times are rounded. Run kafka-metadata-quorum without --human-readable.")
         row = dict(zip(names, line.split(), strict=False))
         if row.get("Status") not in ("Leader", "Follower", "Observer") or "LastCaughtUpTimestamp" not in row:
-            raise broken(where, tool)
+            raise broken_line(where, tool)
         if row["Status"] != "Observer":
             stamp = row["LastCaughtUpTimestamp"]
             voters.append({"id": row[names[0]], "last_caught_up_ms": None if stamp == "-1" else stamp})
@@ -164,11 +164,11 @@ def _quorum_status(lines: Lines, name: str) -> Fragment | None:
         return None
     where, listed = found.get("CurrentVoters") or (found["LeaderId"][0], "")
     if "LeaderId" not in found or not listed.endswith("}]" if "{" in listed else "]"):
-        raise broken(where, "kafka-metadata-quorum")
+        raise broken_line(where, "kafka-metadata-quorum")
     voters: list[Facts] = [{"id": node} for node in re.findall(r"\d{1,10}", listed)] if "{" not in listed else []
     for entry in re.findall(r'"id": ?(\d{1,10})(?:[^{}]*?://([^"]+):(\d{1,5})")?', listed):
         voters.append({"id": entry[0], "host": entry[1].strip("[]") or None, "port": entry[2] or None})
     if not voters:
-        raise broken(where, "kafka-metadata-quorum")
+        raise broken_line(where, "kafka-metadata-quorum")
     quorum = {"leader": None if found["LeaderId"][1] == "-1" else found["LeaderId"][1], "voters": voters}
     return Fragment(name, snapshot_of(name, cluster_id=found.get("ClusterId", ("", None))[1], quorum=quorum))

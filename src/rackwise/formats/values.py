@@ -4,7 +4,8 @@ import math
 import re
 from decimal import Decimal
 
-from rackwise.model.snapshot import LARGEST_ID, Broker
+from rackwise.model.moves import Throttle
+from rackwise.model.snapshot import LARGEST_ID, Broker, Replicas
 
 LARGEST_SIZE = 2**63 - 1
 MOST_IDS = 100_000  # in one list
@@ -70,6 +71,27 @@ def parse_rate(text: str) -> int:
     return parse_size(re.sub(r"(?i)/ ?s(ec(ond)?)?$", "", text.strip()))
 
 
+def parse_throttle(text: str) -> Throttle | None:
+    """A rate, a range such as `10MB..200MB`, or `none`."""
+    if text.strip().lower() in ("none", "off"):
+        return None
+    least, _, most = text.partition("..")
+    throttle = Throttle(parse_rate(least), parse_rate(most or least))
+    if not 1000 <= throttle.least <= throttle.most:
+        raise ValueError("give a rate of at least 1kB, such as 50MB, a rising range such as 10MB..200MB, or none")
+    return throttle
+
+
+def parse_assignment(text: str) -> list[Replicas]:
+    """As `kafka-topics --replica-assignment` takes it."""
+    if not re.fullmatch(r"\d{1,9}([:,]\d{1,9})*", plain := "".join(text.split())):
+        raise ValueError("write brokers with colons between them and partitions with commas, as in 1:2:3,2:3:1")
+    sets = [tuple(map(int, part.split(":"))) for part in plain.split(",")]
+    if any(len(set(replicas)) != len(replicas) or len(replicas) != len(sets[0]) for replicas in sets):
+        raise ValueError("every partition needs the same number of replicas, each on another broker")
+    return sets
+
+
 def parse_duration(text: str) -> float:
     """Seconds: `90`, `90s`, `1.5 min`, `1m30s` or `PT1M30S`."""
     plain = _plain(text)
@@ -92,7 +114,7 @@ def parse_globs(text: str) -> list[str]:
 
 
 def share_of(brokers: int, percent: float) -> int:
-    """Rounded up, and at least one."""
+    """This percentage of the brokers, rounded up, and at least one."""
     return max(1, math.ceil(round(brokers * percent / 100, 6)))
 
 

@@ -28,12 +28,12 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TOO_DEEP = f"values are nested more than {DEEPEST} deep, which is the limit. Check the brackets."
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_FOREIGN = re.compile("[^\t\n\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_CONTROL_CHARACTER = re.compile("[^\t\n\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 @dataclass(frozen=True)
-class Node:
-    value: str | list[Node] | dict[str, Node] | None  # None where nothing, `~` or `null` is written
+class YamlNode:
+    value: str | list[YamlNode] | dict[str, YamlNode] | None  # None where nothing, `~` or `null` is written
     file: str
     line: int  # of its key, if it has one
     name: str  # what a sentence calls it: "`rules`", or "an entry of `rules`"
@@ -45,15 +45,15 @@ class Node:
     def error(self, sentence: str) -> BadInput:
         return BadInput(f"{self.where}: {sentence}")
 
-    def mapping(self) -> dict[str, Node]:
-        """Keys of the user's choosing. Nothing at all is an empty mapping."""
+    def mapping(self) -> dict[str, YamlNode]:
+        """A mapping with any keys. A missing value is an empty mapping."""
         if self.value is None:
             return {}
         if not isinstance(self.value, dict):
             raise self.error(f"{self.name} must be a mapping, written as `key: value`.")
         return self.value
 
-    def fields(self, required: Collection[str] = (), optional: Collection[str] = ()) -> dict[str, Node]:
+    def fields(self, required: Collection[str] = (), optional: Collection[str] = ()) -> dict[str, YamlNode]:
         """A mapping with these keys and no others."""
         found, known = self.mapping(), [*required, *optional]
         for key, node in found.items():
@@ -65,15 +65,15 @@ class Node:
                 raise self.error(f"{self.name} lacks `{key}`. Add it.")
         return found
 
-    def items(self) -> list[Node]:
-        """A list. Nothing at all is an empty one."""
+    def items(self) -> list[YamlNode]:
+        """A list. A missing value is an empty list."""
         if self.value is None:
             return []
         if not isinstance(self.value, list):
             raise self.error(f"{self.name} must be a list, written as `[a, b]` or as lines that start with `- `.")
         return self.value
 
-    def one_or_more(self) -> list[Node]:
+    def one_or_more(self) -> list[YamlNode]:
         """A list, where a lone value stands for a list of one."""
         return [self] if isinstance(self.value, str | dict) else self.items()
 
@@ -107,22 +107,22 @@ class Node:
         raise self.error(f"{self.name} must be one of: {', '.join(choices)}.{suggestion(word, choices)}")
 
     def parsed(self, parse: Callable[[str], T]) -> T:
-        """The value through a function such as those of `formats.values`, whose sentence may quote it."""
+        """Parse the text with a function such as those of `formats.values`. Its error may quote the value."""
         try:
             return parse(self.text())
         except ValueError as error:
             raise self.error(f"{error}.") from None
 
 
-def read_tree(path: FilePath) -> Node:
+def read_tree(path: FilePath) -> YamlNode:
     return parse_tree(read_text(path, LARGEST_SETTINGS), name_of(path))
 
 
-def parse_tree(text: str, file: str) -> Node:
+def parse_tree(text: str, file: str) -> YamlNode:
     """The one document in this text. An empty text gives a node whose value is None."""
-    if foreign := _FOREIGN.search(text):
-        line = text.count("\n", 0, foreign.start()) + 1
-        raise BadInput(f"{file}, line {line}: there is a control character (U+{ord(foreign[0]):04X}). Take it out.")
+    if control := _CONTROL_CHARACTER.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise BadInput(f"{file}, line {line}: there is a control character (U+{ord(control[0]):04X}). Take it out.")
     # Text copied from a web page is indented with no-break spaces, which YAML would take as part of a key.
     text = text.replace("\xa0", " ")
     if text.lstrip().startswith(("{", "[")):
@@ -161,12 +161,12 @@ class _Composer:
     def __init__(self, events: Iterator[Any], file: str) -> None:
         self.events = events
         self.file = file
-        self.anchors: dict[str, tuple[Node, int, int]] = {}  # with its number of values, and its height
+        self.anchors: dict[str, tuple[YamlNode, int, int]] = {}  # with its number of values, and its height
         self.values = 0
         self.reached = 0  # the greatest depth inside the value that is being composed
 
-    def document(self) -> Node:
-        root = Node(None, self.file, 1, "the file")
+    def document(self) -> YamlNode:
+        root = YamlNode(None, self.file, 1, "the file")
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
                 node = self._node(event, root.name, 0)
@@ -175,8 +175,8 @@ class _Composer:
                 root = root if node.value is None else node
         return root
 
-    def _node(self, event: Any, name: str, depth: int) -> Node:
-        node = Node(None, self.file, event.start_mark.line + 1, name)
+    def _node(self, event: Any, name: str, depth: int) -> YamlNode:
+        node = YamlNode(None, self.file, event.start_mark.line + 1, name)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise node.error(
@@ -204,8 +204,8 @@ class _Composer:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
-    def _mapping(self, depth: int) -> dict[str, Node]:
-        found: dict[str, Node] = {}
+    def _mapping(self, depth: int) -> dict[str, YamlNode]:
+        found: dict[str, YamlNode] = {}
         for event in self._inside():
             key_node = self._node(event, "a key", depth)
             key = key_node.text()
@@ -218,7 +218,7 @@ class _Composer:
                     found.setdefault(key, node)
         return found
 
-    def _count(self, node: Node, values: int, depth: int) -> None:
+    def _count(self, node: YamlNode, values: int, depth: int) -> None:
         self.values += values
         self.reached = max(self.reached, depth)
         if depth > DEEPEST:

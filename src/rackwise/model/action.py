@@ -1,4 +1,4 @@
-"""What a step function can ask for. The runner carries out a list of actions in order."""
+"""What an operation can ask for. The session carries out a list of actions in order."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,6 @@ class Look(Struct, frozen=True):
     scope: Scope | None = Scope()  # None for no snapshot
     configs: tuple[Resource, ...] = ()
     keys: tuple[str, ...] | None = None  # of those configs; None for all
-    rights: tuple[str, ...] | None = None  # our rights on the cluster and on these topics
     nodes: bool = False  # what the driver knows
 
 
@@ -37,41 +36,32 @@ class MoveLogDirs(Action, frozen=True):
 class AlterConfigs(Action, frozen=True):
     changes: ConfigChanges
     validate_only: bool = False
+    needs_record: bool = False  # it lowers a min ISR, so it is not sent while the cluster's record is behind
+
+
+class AddPartitions(Action, frozen=True):
+    """To a topic that has none, this creates it."""
+
+    topic: str
+    existing: int
+    assignment: tuple[Replicas, ...]
+    configs: Mapping[str, str] = {}
 
 
 class NodeAction(Action, frozen=True):
     """Something for the driver to do. Its kinds are in `model.nodes`."""
 
 
-class TakeLease(Action, frozen=True):
-    create: bool = False
-
-
-class DropLease(Action, frozen=True):
-    pass
-
-
 class Record(Action, frozen=True):
-    """Put a document in the journal, or remove it. It is on disk before the next action starts."""
+    """Put a document in the journal, or remove it. It is stored before the next action starts."""
 
     name: str
     document: Struct | None
 
 
 class Event(Action, frozen=True):
-    """Something to tell the operator. Each step function has its own kinds, and `report` words them."""
+    """Something to tell the operator. Each operation has its own kinds, and `report` words them."""
 
 
 class Notice(Event, frozen=True):
     text: str
-
-
-class Wait(Action, frozen=True):
-    """End the step; observe again after `seconds`, or sooner on a signal."""
-
-    seconds: float
-    look: Look
-
-
-class Finish(Action, frozen=True):
-    """End the run. The state holds the outcome."""

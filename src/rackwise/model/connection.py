@@ -18,3 +18,4 @@ def shown(value: str, instead: str) -> str:
 class Connection:
     bootstrap: tuple[str, ...]  # host:port
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)  # client properties, which hold secrets
+    warnings: tuple[str, ...] = ()  # of properties that are not used

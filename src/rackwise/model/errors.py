@@ -7,6 +7,8 @@ A message is one line for an operator: what is wrong, where, and what to do. It 
 class RackwiseError(Exception):
     """Anything that rackwise reports without a traceback."""
 
+    result: object = None  # for a Python program: how far the run came, if one had begun
+
 
 class Refused(RackwiseError):
     """The answer is no, and nothing was changed."""
@@ -22,6 +24,14 @@ class Unfinished(RackwiseError):
 
 class Unreachable(Unfinished):
     """The cluster did not answer in time. A request that ended this way may still have been carried out."""
+
+
+class NotSent(Unreachable):
+    """A request was held back at the last moment, so it has certainly not been carried out."""
+
+
+class TakenOver(Unfinished):
+    """A later run has claimed the record, so this one may change nothing more."""
 
 
 class Denied(Unfinished):

@@ -1,18 +1,36 @@
-"""What `apply` works with: moves, the limits on them, and what its journal holds."""
+"""What `apply` works with: moves and their copies, the limits on them, and what its journal holds."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from rackwise.model.action import Event
 from rackwise.model.admin import Resource
 from rackwise.model.plan import Change
 from rackwise.model.snapshot import ANY_DIR, PartitionId, Replicas
 
-LEDGER = "moves"  # the name of the Ledger in the journal
+LEDGER, PACE = "moves", "pace"  # the names of the Ledger and the Pace in the journal
+
+
+class Copy(NamedTuple):
+    """One log that is written: a new replica, or a replica in another log dir of its broker."""
+
+    partition: PartitionId
+    source: int | None  # the broker that it is read from, if that is known
+    broker: int
+    log_dir: str
+    bytes: int
+
+    @property
+    def brokers(self) -> Replicas:
+        """Those that it keeps busy."""
+        return (self.broker,) if self.source is None or self.source == self.broker else (self.source, self.broker)
 
 
 class Move(Struct, frozen=True, gc=False):
+    """What one partition is to become. A move that only reorders or drops replicas has no copies."""
+
     id: PartitionId
     origin: Replicas
     target: Replicas
@@ -22,26 +40,31 @@ class Move(Struct, frozen=True, gc=False):
     topic_id: str | None = None
     between_dirs: Replicas = ()  # brokers that keep their replica, and copy it to another log dir
     head_start: int = 0  # bytes that its new replicas held before this run began
+    inflow: int = 0  # bytes a second from producers, where that was measured beforehand
 
     @property
     def adding(self) -> Replicas:
         return tuple(b for b in self.target if b not in self.origin)
 
     @property
+    def followers(self) -> int:
+        """While it moves, old and new."""
+        return len({*self.origin, *self.target}) - 1
+
+    @property
     def named_dirs(self) -> dict[int, str]:
         return {b: path for b, path in zip(self.target, self.log_dirs or (), strict=False) if path != ANY_DIR}
 
     @property
-    def bytes(self) -> int:
-        """What this run has to copy."""
-        return max(self.size * (len(self.adding) + len(self.between_dirs)) - self.head_start, 0)
+    def copies(self) -> list[Copy]:
+        dirs = self.named_dirs if self.log_dirs else {}
+        new = [Copy(self.id, self.source, b, dirs.get(b, ANY_DIR), self.size) for b in self.adding]
+        return new + [Copy(self.id, b, b, dirs[b], self.size) for b in self.between_dirs]
 
     @property
-    def brokers(self) -> Replicas:
-        """Those that send or receive a copy."""
-        adding = self.adding
-        takers = adding + self.between_dirs
-        return takers if not adding or self.source is None or self.source in takers else (self.source, *takers)
+    def bytes(self) -> int:
+        """What this run has to copy."""
+        return max(sum(copy.bytes for copy in self.copies) - self.head_start, 0)
 
 
 class Status(IntEnum):
@@ -59,33 +82,54 @@ class Throttle(Struct, frozen=True):
     least: int
     most: int
 
+    def __str__(self) -> str:
+        return rate(self.least) if self.least == self.most else f"{rate(self.least)} to {rate(self.most)}"
+
+
+def rate(bytes_a_second: int) -> str:
+    return f"{bytes_a_second / 10**6:.4g} MB/s"
+
+
+def throttle_flag_for(bytes_a_second: int) -> str:
+    """A value for `--throttle` that is at least so much."""
+    return f"{-(-bytes_a_second // 10**6)}MB"
+
 
 class Limits(Struct, frozen=True, kw_only=True):
-    per_broker: int = 5
-    at_once: int = 100
+    per_broker: int = 5  # copies that a broker sends or receives at once
+    at_once: int = 100  # copies in the whole cluster
     by_topic: bool = False
     throttle: Throttle | None = Throttle(50_000_000, 50_000_000)
     max_disk: float = 90
     patience: float = 1800  # seconds without progress, after which the run ends
-    undo: bool = False  # a move in flight away from its target is cancelled
-    cancel: bool = False  # nothing but that is done, and it does not wait for the lease
-    unattended: bool = False  # nothing is changed without the lease, or that another copy could not put back
 
 
-class Loan(Struct, frozen=True, omit_defaults=True):
+class Pace(Struct, frozen=True):
+    """A throttle that outranks the one with which a run began."""
+
+    subject: str  # the `Run.subject` that it is for
+    throttle: Throttle | None
+
+
+class Override(Struct, frozen=True, omit_defaults=True):
     """A config that we have changed, and must put back."""
 
     resource: Resource
     key: str
-    original: str | None  # None if it had no override
+    original: str | None  # None if the resource had no value of its own
     ours: tuple[str | None, ...] = ()  # the values that we wrote lately, which a read may still show
     topic_id: str | None = None
+    doubtful: bool = False  # a run that knew nothing of it has acted since, so it holds only if a read shows ours
+
+    @property
+    def slot(self) -> tuple[Resource, str]:
+        return self.resource, self.key
 
 
 class Ledger(Struct, frozen=True, omit_defaults=True):
-    """What the cluster cannot tell a later run. It is written before each change that it describes."""
+    """What Kafka cannot tell a later run. It is written before each change that it describes."""
 
-    loans: tuple[Loan, ...] = ()
+    overrides: tuple[Override, ...] = field(default=(), name="loans")  # the key is that of stored format 1
     min_isr: dict[str, int] = {}  # of the topics where it is lowered for now
     flying: tuple[Change, ...] = ()  # with the order of replicas that Kafka forgets
 

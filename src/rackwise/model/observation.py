@@ -1,4 +1,4 @@
-"""Everything that a step function knows of the world."""
+"""Everything that an operation knows of the world."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from rackwise.model.action import Action
-from rackwise.model.admin import Configs, Lease, Rejection, Rights
+from rackwise.model.admin import Configs, Rejection
 from rackwise.model.errors import Unfinished
+from rackwise.model.moves import Pace
 from rackwise.model.nodes import NodeReport
 from rackwise.model.snapshot import Snapshot
 
@@ -20,13 +21,22 @@ class Result(Struct, frozen=True):
     error: Unfinished | None = None  # the request as a whole failed, and may or may not have been carried out
 
 
+class Permit(Struct, frozen=True, kw_only=True):
+    """What the session allows, given its standing with the lease and the record."""
+
+    may_start: bool = True
+    refusal: str | None = None  # why nothing more may be started, for good
+    at_once: bool = False  # with a refusal: what is under way is not to be waited for either
+    record_trouble: str | None = None  # why the cluster's record cannot be relied on; no min ISR is lowered meanwhile
+
+
 class Observation(Struct, frozen=True, kw_only=True):
     now: float  # seconds on a clock that only goes forward
-    error: Unfinished | None = None  # the look failed, so there is no snapshot, config or right in here
+    error: Unfinished | None = None  # the look failed, so there is no snapshot or config in here
     snapshot: Snapshot | None = None
     configs: Configs = {}
-    rights: Rights | None = None
     nodes: Mapping[int, NodeReport] = {}
-    lease: Lease = Lease()
+    permit: Permit = Permit()
+    pace: Pace | None = None  # as `rackwise throttle` has set it for this run
     results: tuple[Result, ...] = ()
     signals: tuple[int, ...] = ()  # every SIGINT and SIGTERM since the run began, and a SIGHUP that came first

@@ -46,6 +46,25 @@ class UnknownObstacle(Struct, frozen=True, kw_only=True):
     nodes: tuple[int, ...]
     partition: PartitionId | None = None
 
+    # This kind alone is worded here, since it is also raised as an error.
+    @property
+    def reason(self) -> str:
+        if self.kind == "partial":
+            return "the snapshot shows only part of the cluster"
+        if self.partition is None:
+            return "the quorum's fetch timeout is unknown"
+        if self.kind == "unknown_isr":
+            return f"the in-sync replicas of {self.partition} are unknown"
+        return f"the min ISR of topic {self.partition.topic} is unknown"
+
+    @property
+    def remedy(self) -> str:
+        if self.kind == "unknown_min_isr":
+            return "With a file, supply it with --min-isr N; with a cluster, allow DescribeConfigs on the topic."
+        if self.kind == "unknown_fetch_timeout":
+            return "Use `rackwise snapshot`, with DescribeConfigs allowed on the cluster."
+        return "Use `rackwise snapshot`, or add the output of `kafka-topics --describe` as another --snapshot."
+
 
 Obstacle = PartitionObstacle | QuorumObstacle | UnknownObstacle
 

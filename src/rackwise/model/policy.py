@@ -10,6 +10,7 @@ Severity = Literal["error", "warning"]
 Globs = tuple[str, ...]
 
 RACK = "rack"  # the label that every broker with a rack has
+LEAST_WEIGHT, MOST_WEIGHT = 0.01, 100
 
 
 class Selector(Struct, frozen=True):
@@ -27,12 +28,17 @@ class Selector(Struct, frozen=True):
 
 
 class Labelling(Struct, frozen=True):
+    """Labels, a weight or both, to give the brokers that a selector matches."""
+
     match: Selector
     labels: tuple[tuple[str, str], ...]
     clusters: Globs = ()  # where it applies; everywhere if empty
+    weight: float | None = None  # their share of replicas, leaders and traffic, where an ordinary broker has 1
 
 
 class Range(Struct, frozen=True):
+    """Both ends are included."""
+
     least: int = 1
     most: int | None = None
 
@@ -73,7 +79,7 @@ class Rule(Struct, frozen=True):
     exclude: Globs = ()
     only: Selector | None = None
     never: Selector | None = None
-    dedicated: bool = False
+    dedicated: bool = False  # no other topic may use the brokers in `only`
     factor: Range | None = None
     min_isr: Range | None = None
     replicas: Counts | None = None
@@ -95,7 +101,7 @@ class Mirrors(Struct, frozen=True):
         """The topics that this one is a copy of, or a copy of a copy of."""
         prefixes = [alias + self.separator for alias in self.aliases]
         names = [topic]
-        for name in names:  # it grows on the way
+        for name in names:  # the list grows as it is read, so that copies of copies are found
             names += {name.removeprefix(prefix) for prefix in prefixes}.difference(names, [""])
         return names[1:]
 
@@ -107,7 +113,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     mirrors: Mirrors = Mirrors()
     file: str = "the policy"
     sha256: str | None = None  # of the file
-    cluster: str | None = None  # the name of the cluster that it is held against
+    cluster: str | None = None  # the name of the cluster that it is being applied to
     shared: bool = False  # it serves other clusters too, so a selector may match nothing in this one
 
     def at(self, line: int) -> str:

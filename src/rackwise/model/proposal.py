@@ -8,18 +8,21 @@ from rackwise.model.plan import Plan
 from rackwise.model.policy import Severity
 from rackwise.model.snapshot import PartitionId
 
-Hold = Literal["moving", "no_source", "cordoned", "down"]
-Role = Literal["", "down", "removed", "cordoned", "demoted", "added", "unused"]
-Cause = Literal["retired broker", "failed log dir", "factor", "policy", "rack rule", "balance"]
+Hold = Literal["moving", "no_source", "cordoned", "down"]  # why a partition cannot be moved
+Role = Literal["", "down", "removed", "cordoned", "demoted", "added", "unused"]  # empty for an ordinary broker
+MoveReason = Literal["retired broker", "failed log dir", "factor", "policy", "rack rule", "balance"]
 
 
 class Figure(Struct, frozen=True):
+    """One broker's load by one measure, before a plan and after it."""
+
     before: int
     after: int
     band: tuple[int, int] | None = None  # where the goal sets one
 
     @property
     def outside(self) -> int:
+        """How far from its band it ends."""
         return 0 if self.band is None else max(0, self.band[0] - self.after, self.after - self.band[1])
 
 
@@ -28,10 +31,24 @@ class BrokerOutcome(Struct, frozen=True, kw_only=True):
     rack: str | None
     role: Role
     replicas: Figure
-    leaders: Figure  # preferred
+    leaders: Figure  # preferred leaders
     bytes: Figure | None  # of Kafka's logs
-    disk_percent: tuple[float, float] | None  # before and after
+    disk_percent: tuple[float, float] | None  # how full, before and after
     peers: Figure  # the other brokers that it shares a partition with
+    traffic_in: Figure | None = None  # bytes a second written to its replicas; None if no rate is known
+    traffic_out: Figure | None = None  # bytes a second to consumers and followers, from those it is preferred to lead
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """Those that a goal can even out and that are known, by the name of the measure."""
+        named = {
+            "replicas": self.replicas,
+            "leaders": self.leaders,
+            "disk": self.bytes,
+            "traffic in": self.traffic_in,
+            "traffic out": self.traffic_out,
+        }
+        return {name: figure for name, figure in named.items() if figure}
 
 
 class Held(Struct, frozen=True):
@@ -71,7 +88,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     bytes: int | None
     bytes_lower_bound: int | None
     leaders_changed: int
-    causes: dict[Cause, int]
+    causes: dict[MoveReason, int]  # how many moves each accounts for
     brokers: tuple[BrokerOutcome, ...]
     held: tuple[Held, ...] = ()
     remainder: Remainder | None = None

@@ -1,12 +1,45 @@
 """What an operator asks of the planner. Each field is the flag of `rackwise plan` with the same name."""
 
-from typing import Literal
+from enum import StrEnum
+from typing import Literal, cast
 
 from msgspec import Struct
 
 from rackwise.model.snapshot import Broker
 
-Balance = Literal["count", "topic", "storage", "count,storage", "leaders", "none"]
+Balance = Literal[
+    "count",
+    "topic",
+    "storage",
+    "traffic",
+    "count,storage",
+    "count,traffic",
+    "storage,traffic",
+    "count,storage,traffic",
+    "leaders",
+    "none",
+]
+
+
+class Goal(StrEnum):
+    """One of the things that `--balance` can ask for."""
+
+    COUNT = "count"
+    TOPIC = "topic"
+    STORAGE = "storage"
+    TRAFFIC = "traffic"
+    LEADERS = "leaders"  # needs no search of its own: every goal but `none` evens the leaders
+    NONE = "none"
+
+
+def in_usual_order(balance: str) -> str:
+    """Several goals may be named in any order. `Balance` has them in alphabetical order, each once."""
+    return ",".join(sorted({goal.strip() for goal in balance.split(",")}))
+
+
+def goals_in(balance: str) -> frozenset[Goal]:
+    """The goals that a valid value of `--balance` names."""
+    return frozenset(map(Goal, balance.split(",")))
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -29,4 +62,6 @@ class Request(Struct, frozen=True, kw_only=True):
     @property
     def goal(self) -> Balance:
         """A request to retire brokers or change the factor does that and no more, unless it names a goal."""
-        return self.balance or ("none" if self.remove or self.replication_factor else "count")
+        if self.balance:
+            return cast(Balance, in_usual_order(self.balance))
+        return "none" if self.remove or self.replication_factor else "count"

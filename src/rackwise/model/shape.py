@@ -13,11 +13,11 @@ class Quota(Struct, frozen=True, cache_hash=True):
     brokers: frozenset[int]
     least: int
     most: int
-    rule: str = RACK_RULE  # who asks for it
+    rule: str = RACK_RULE  # the name of the rule that asks for it
 
 
 class Shape(Struct, frozen=True, cache_hash=True):
-    """`factor` different allowed brokers that meet every quota."""
+    """The legal replica sets: any `factor` different allowed brokers that meet every quota."""
 
     factor: int
     allowed: frozenset[int]
@@ -37,8 +37,8 @@ class Shape(Struct, frozen=True, cache_hash=True):
         )
 
 
-class Obstacle(Struct, frozen=True):
+class Unplaceable(Struct, frozen=True):
     """Why no replica set is legal."""
 
-    rules: tuple[str, ...]  # the fewest that cannot hold together; none if there are simply too few brokers
     reason: str  # whole sentences, with the way out; they do not name the topic
+    too_few_brokers: bool = False  # no rule is to blame

@@ -18,18 +18,21 @@ from msgspec.structs import replace
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput
+from rackwise.model.measured import Measured
 
 if TYPE_CHECKING:
     from rackwise.model.table import Table
 
 LARGEST_ID, LARGEST_SIZE, MOST_REPLICAS, MOST_BROKERS = 2**31 - 1, 2**55, 64, 5000
+HIGHEST_RATE = 10**11  # of one partition, in bytes a second
 
 ANY_DIR = "any"  # Kafka's word for a log dir that is not named
-_NAMED = 3  # of the things that are missing
+_NAMED = 3  # how many missing topics or partitions a sentence names
 
 Id = Annotated[int, Meta(ge=0, le=LARGEST_ID)]
 Size = Annotated[int, Meta(ge=0, le=LARGEST_SIZE)]
-Room = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # some network file systems report no limit
+DiskBytes = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # some network file systems report no limit
+Rate = Annotated[int, Meta(ge=0, le=HIGHEST_RATE)] | Annotated[float, Meta(ge=0, le=HIGHEST_RATE)]
 Name = Annotated[str, Meta(min_length=1, max_length=249)]
 Replicas = tuple[Id, ...]
 ReplicaSet = Annotated[Replicas, Meta(min_length=1, max_length=MOST_REPLICAS)]
@@ -55,8 +58,8 @@ class Broker(Struct, frozen=True, omit_defaults=True):
     id: Id
     rack: str | UnsetType | None = UNSET
     alive: bool | None = None
-    total_bytes: Room | None = None  # over all working log dirs, each file system counted once
-    free_bytes: Room | None = None
+    total_bytes: DiskBytes | None = None  # over all working log dirs, each file system counted once
+    free_bytes: DiskBytes | None = None
     host: str | None = None
     port: int | None = None
     cordoned: bool = False  # every log dir is cordoned, so Kafka refuses any target that names this broker
@@ -71,6 +74,7 @@ class Topic(Struct, frozen=True, omit_defaults=True):
     id: str | None = None  # changes when the topic is deleted and created again
     tiered: bool = False
     partition_count: Id | None = None  # given only by a file that says it has more partitions than it shows
+    compacted: bool = False
 
 
 class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -87,6 +91,8 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
     sizes: tuple[int | None, ...] | None = None  # one for each replica; given only while it moves
     elr: Replicas = ()  # eligible leader replicas: out of sync, but sure to hold every acknowledged write
     last_known_elr: Replicas = ()  # those that were eligible until they stopped uncleanly
+    bytes_in: Rate | None = None  # a second, from producers
+    bytes_out: Rate | None = None  # a second, to consumers
 
     @property
     def id(self) -> PartitionId:
@@ -132,6 +138,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     zookeeper_controller: int | None = None  # set when the cluster runs on ZooKeeper, and so has no quorum
     unknown: tuple[str, ...] = ()  # a sentence for each thing that the cluster could not tell
     partial: tuple[str, ...] = ()  # a sentence for each sign, outside its partitions, that it is not the whole cluster
+    measured: Measured | None = None  # how and when its traffic was
 
     @cached_property
     def broker(self) -> dict[int, Broker]:
@@ -151,7 +158,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
         """The brokers that are absent, fenced, or listed and not answering.
 
         Where nothing says whether a broker is alive, it is down if it holds replicas and is in the ISR of no partition
-        that has a leader. A list that leaves out a leader is not the cluster's own, so nobody is absent from it.
+        that has a leader. A list of brokers that leaves out a leader is incomplete, so it shows nobody to be absent.
         """
         return self._reported_down | self.presumed_down
 
@@ -227,7 +234,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
 
 
 def presumption(snapshot: Snapshot) -> list[str]:
-    """What to add wherever brokers are called down: which of them are only inferred to be."""
+    """A sentence that names the brokers that are only inferred to be down, if there are any."""
     if not snapshot.presumed_down:
         return []
     verb = "is" if len(snapshot.presumed_down) == 1 else "are"
@@ -238,7 +245,7 @@ def presumption(snapshot: Snapshot) -> list[str]:
 
 
 def require_whole(snapshot: Snapshot, question: str) -> None:
-    """Before a question about whole brokers, which may hold more than a partial snapshot shows."""
+    """Refuse a question about whole brokers if the snapshot is partial: they may hold more than it shows."""
     if snapshot.missing:
         raise BadInput(
             f"Cannot tell {question} from only part of a cluster. {' '.join(snapshot.missing)} Use `rackwise "

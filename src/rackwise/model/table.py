@@ -96,6 +96,14 @@ class Table:
         return self._numbers("size")
 
     @cached_property
+    def bytes_in(self) -> Ints:
+        return self._numbers("bytes_in")
+
+    @cached_property
+    def bytes_out(self) -> Ints:
+        return self._numbers("bytes_out")
+
+    @cached_property
     def leader(self) -> Ints:
         """The index of the broker that leads now; NONE if there is none, or if that is unknown."""
         leaders = self.replicas[:, 0].copy()
@@ -112,7 +120,7 @@ class Table:
 
     @cached_property
     def out_of_every_isr(self) -> frozenset[int]:
-        """The ids of the brokers that should be in some ISR, and are in that of no partition with a leader."""
+        """The ids of the brokers that hold replicas, and are not in sync on any partition that has a leader."""
         expected = self.present & self.isr_known[:, None] & ~self.adding
         found = np.zeros(len(self.brokers) + 1, np.bool_)  # the extra one is for NONE
         found[self.replicas[expected]] = True
@@ -161,7 +169,7 @@ class Table:
     @cached_property
     def in_led_isr(self) -> Bools:
         """For each slot of `replicas`: in the ISR of a partition that has a leader, live or not."""
-        return self._slots("isr", at_rest=True) & ~self.leaderless[:, None]
+        return self._slots("isr", usually=True) & ~self.leaderless[:, None]
 
     @cached_property
     def adding(self) -> Bools:
@@ -198,15 +206,19 @@ class Table:
         return list(map(attrgetter(name), self._snapshot.partitions))
 
     def _numbers(self, name: str) -> Ints:
+        """One field of every partition, in whole numbers."""
         values = self._field(name)
         try:
             return np.fromiter(values, np.int64, len(values))[self._order]
         except TypeError:
-            return np.array([n if type(n) is int else NONE for n in values], np.int64)[self._order]
+            return np.array([NONE if n is None else n for n in values], np.int64)[self._order]
 
     @cached_property
     def unusual(self) -> dict[int, Partition]:
-        """By place in the snapshot, all but those at rest: wholly in sync, led by their first replica, and no more."""
+        """The partitions that need a closer look, by their index in the snapshot.
+
+        The others are the usual case: all replicas in sync, the first one leading, no move and no log dirs given.
+        """
         return {
             n: p
             for n, p in enumerate(self._snapshot.partitions)
@@ -219,11 +231,11 @@ class Table:
             or p.sizes
         }
 
-    def _slots(self, name: str, at_rest: bool = False) -> Bools:
-        """Which slots of `replicas` hold a broker that this field lists."""
-        found = np.full(self._ids.shape, at_rest)
+    def _slots(self, name: str, usually: bool = False) -> Bools:
+        """Which slots of `replicas` hold a broker that this field lists. `usually` is the answer in the usual case."""
+        found = np.full(self._ids.shape, usually)
         lists = list(map(attrgetter(name), self.unusual.values()))
-        if at_rest or any(lists):
+        if usually or any(lists):
             rows, members = self._unusual_rows, padded([each or () for each in lists])
             found[rows] = np.logical_or.reduce([self._ids[rows] == column[:, None] for column in members.T])
         return np.asarray(found & self.present)

@@ -8,7 +8,7 @@ from rackwise.model import words
 from rackwise.model.policy import Severity
 from rackwise.model.snapshot import PartitionId
 
-RESTART_RULE, EMPTY_RULE, SAME_FACTOR_RULE = "restart", "empty", "same-factor"  # built in, beside the rack rule
+RESTART_RULE, EMPTY_RULE, SAME_FACTOR_RULE = "restart", "empty", "same-factor"  # built-in rules, as the rack rule is
 TARGET_RULE = "target"
 Kind = Literal[
     "only",
@@ -47,7 +47,7 @@ class Violation(Struct, frozen=True, gc=False):
 
 
 class Group(Struct, frozen=True):
-    """The violations of one rule that have one reason. A check lists only so many of them."""
+    """The violations of one rule that have one reason. `violations` may hold only the first few of `count`."""
 
     rule: str
     severity: Severity
@@ -60,7 +60,7 @@ class Group(Struct, frozen=True):
 
 class Verdict(Struct, frozen=True, kw_only=True):
     groups: tuple[Group, ...]
-    covered: dict[str, int]  # topics, by rule
+    covered: dict[str, int]  # how many topics each rule covers
     topics: tuple[str, ...]  # that some rule covers
     notes: tuple[str, ...] = ()
 

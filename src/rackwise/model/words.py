@@ -1,11 +1,12 @@
 """How numbers, lists and amounts are written in a sentence, wherever one is made."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from itertools import groupby
 
 
 def count(n: int, noun: str, plural: str = "") -> str:
+    """`1 topic`, or `1,200 topics`."""
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
@@ -30,6 +31,7 @@ def some(things: Sequence[object], most: int = 3, total: int | None = None) -> s
 
 
 def size(n: float) -> str:
+    """`512 B`, or `1.5 GiB`."""
     units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
     while abs(n) >= 1023.95 and len(units) > 1:
         n /= 1024
@@ -37,7 +39,19 @@ def size(n: float) -> str:
     return f"{n:.0f} B" if units[0] == "B" else f"{n:.1f} {units[0]}"
 
 
+def rate(n: float) -> str:
+    """`1.5 MiB/s`."""
+    return f"{size(n)}/s"
+
+
+def rate_scale(most: int) -> tuple[str, Callable[[float], str]]:
+    """One unit for rates up to `most`, so that they can be compared at a glance, and how to write each in it."""
+    power = min(max(most // 10, 1).bit_length() - 1, 39) // 10
+    return f"{('B', 'KiB', 'MiB', 'GiB')[power]}/s", lambda n: f"{n / 1024**power:,.{1 if power else 0}f}"
+
+
 def duration(seconds: float) -> str:
+    """`45s`, or `2h5m`: the two largest units at most."""
     minutes, second = divmod(round(seconds), 60)
     hours, minute = divmod(minutes, 60)
     days, hour = divmod(hours, 24)

@@ -1,6 +1,12 @@
-"""Where new partitions go: on legal sets, even within the topic, and then on the least loaded brokers.
+"""Where new partitions go.
 
-Sets are chosen one after another, which is not exact. Leaders are then as even within the topic as those sets allow.
+Promise: every set is legal. The sets are chosen one after another, so they are even but not always the evenest. Leaders
+are then as even within the topic as those sets allow.
+
+Method: each partition takes the legal set whose brokers have the fewest replicas of its topic, and then the fewest of
+all, for their weights.
+
+Cost: one search for a cheapest set for each new partition.
 """
 
 from collections import Counter
@@ -11,14 +17,16 @@ import numpy as np
 from rackwise.model import words
 from rackwise.model.errors import Refused
 from rackwise.model.policy import Policy
-from rackwise.model.shape import Obstacle, Shape
-from rackwise.model.snapshot import Replicas, Snapshot, presumption
-from rackwise.model.table import NONE
-from rackwise.planner.layout import per_broker
-from rackwise.planner.leaders import Leaders
-from rackwise.planner.problem import unusable
-from rackwise.planner.search import evenest
-from rackwise.policy.placement import Placement, asked
+from rackwise.model.record import RECORD_TOPIC
+from rackwise.model.shape import Shape, Unplaceable
+from rackwise.model.snapshot import Replicas, Snapshot
+from rackwise.model.table import NONE, Ints
+from rackwise.planner.explain.unusable_brokers import why_unusable, with_advice
+from rackwise.planner.replica_sets import per_broker
+from rackwise.planner.search.count_flow import make_evenest_by_weight
+from rackwise.planner.search.leader_network import LeaderNetwork
+from rackwise.policy.placement import Placement, shape_from_rules
+from rackwise.policy.record import record_duties
 from rackwise.policy.sets import cheapest
 
 MOST_PARTITIONS = 10_000  # at once, which is also Kafka's limit
@@ -30,7 +38,8 @@ class NewPartitions:
         self.placement = Placement(snapshot, policy, ignore_racks=ignore_racks)
         cordoned = {broker.id for broker in snapshot.brokers if broker.cordoned}
         self.available = self.placement.rulebook.brokers - snapshot.down - snapshot.diskless - cordoned
-        self.duties = [duty for duty in self.placement.duties(topic) if duty.binding]
+        self._with_warnings = record_duties(self.placement) if topic == RECORD_TOPIC else self.placement.duties(topic)
+        self.duties = [duty for duty in self._with_warnings if duty.binding]
 
     def objections(self, factor: int | None, min_isr: int | None) -> list[str]:
         """What the policy has against such a topic, wherever it is put. What is not given is not judged."""
@@ -54,27 +63,29 @@ class NewPartitions:
     def complaints(self, assignment: Sequence[Replicas], first: int = 0) -> list[str]:
         """What is wrong with these replica sets, for partitions numbered from `first`."""
         named = {b for replicas in assignment for b in replicas}
-        if reasons := list(unusable(self.snapshot, named)):
+        if reasons := list(why_unusable(self.snapshot, named)):
             return reasons
         if others := named - self.available:
             return [f"Cordoned or unknown: {words.named('broker', others)}."]
-        uneven = self._uneven(assignment, first)
-        return self._faults(assignment, first) or [f"The replicas of {words.some(uneven)} break the rack rule."] * bool(
-            uneven
-        )
+        if broken := self._broken_rules(assignment, first):
+            return broken
+        if uneven := self._uneven_over_racks(assignment, first):
+            return [f"The replicas of {words.some(uneven)} break the rack rule."]
+        return []
 
-    def _faults(self, assignment: Sequence[Replicas], first: int) -> list[str]:
+    def _broken_rules(self, assignment: Sequence[Replicas], first: int) -> list[str]:
         found, brokers = [], self.placement.rulebook.brokers
         for duty in self.duties:
-            shapes = {factor: asked([duty], factor, brokers) for factor in set(map(len, assignment))}
+            shapes = {factor: shape_from_rules([duty], factor, brokers) for factor in set(map(len, assignment))}
             wrong = [f"{self.topic}-{n}" for n, r in enumerate(assignment, first) if not _obeys(shapes[len(r)], r)]
             if wrong:
                 found.append(f"Rule {duty.demand.rule.name!r} does not allow the replicas of {words.some(wrong)}.")
         return found
 
-    def _uneven(self, assignment: Sequence[Replicas], first: int) -> list[str]:
+    def _uneven_over_racks(self, assignment: Sequence[Replicas], first: int) -> list[str]:
         shapes = {
-            n: self.placement.shape(self.topic, n, self.available.union(*assignment)) for n in set(map(len, assignment))
+            n: self.placement.shape_under(self._with_warnings, n, self.available.union(*assignment))
+            for n in set(map(len, assignment))
         }
         legal = {n: shape for n, shape in shapes.items() if isinstance(shape, Shape)}
         return [
@@ -84,38 +95,55 @@ class NewPartitions:
         ]
 
     def place(self, count: int, factor: int) -> list[Replicas]:
-        shape, table = self.placement.shape(self.topic, factor, self.available), self.snapshot.table
-        if isinstance(shape, Obstacle):
-            advice = [*unusable(self.snapshot, table.broker_index), *presumption(self.snapshot)]
-            raise Refused(" ".join([f"No legal place for {self.topic}.", shape.reason, *advice]))
-        own = table.target[table.topic == table.topic_index.get(self.topic, NONE)]
-        load, held, led, all_led = (
-            Counter(dict(zip(table.broker_index, per_broker(sets, len(table.brokers)).tolist(), strict=True)))
-            for sets in (table.target, own, own[:, :1], table.target[:, :1])
-        )
-        weight, sets = factor * (load.total() + count * factor + 1), []
+        """Replica lists for `count` more partitions. Raises Refused if there is no legal set."""
+        shape, table = self.placement.shape_under(self._with_warnings, factor, self.available), self.snapshot.table
+        if isinstance(shape, Unplaceable):
+            refusal = f"No legal place for {self.topic}. {shape.reason}"
+            raise Refused(with_advice(refusal, self.snapshot, table.broker_index))
+
+        def by_id(sets: Ints) -> Counter[int]:
+            return Counter(dict(zip(table.broker_index, per_broker(sets, len(table.brokers)).tolist(), strict=True)))
+
+        existing = table.target[table.topic == table.topic_index.get(self.topic, NONE)]
+        replicas, topic_replicas, sets = by_id(table.target), by_id(existing), []
+        # One replica of this topic outweighs any difference in the brokers' totals.
+        priority = factor * (replicas.total() + count * factor + 1)
+        weight = self.placement.rulebook.labels.whole_weights()
         for _ in range(count):
-            chosen = cheapest(shape, {b: held[b] * weight + load[b] for b in shape.allowed}) or ()
-            held.update(chosen)
-            load.update(chosen)
+            # What one more replica adds to the sum of squared counts, each divided by its broker's weight.
+            cost = {b: ((topic_replicas[b] + 0.5) * priority + replicas[b]) / weight[b] for b in shape.allowed}
+            chosen = cheapest(shape, cost) or ()
+            topic_replicas.update(chosen)
+            replicas.update(chosen)
             sets.append(chosen)
-        return _led(sets, shape, led, all_led)
+        return _with_even_leaders(sets, shape, by_id(existing[:, :1]), by_id(table.target[:, :1]), weight)
 
 
 def _obeys(shape: Shape | None, replicas: Replicas) -> bool:
     return shape is not None and shape.admits(replicas) and (shape.leaders is None or replicas[0] in shape.leaders)
 
 
-def _led(sets: list[Replicas], shape: Shape, led: Counter[int], all_led: Mapping[int, int]) -> list[Replicas]:
+def _with_even_leaders(
+    sets: list[Replicas],
+    shape: Shape,
+    topic_leaders: Counter[int],
+    all_leaders: Mapping[int, int],
+    weight: Mapping[int, int],
+) -> list[Replicas]:
+    """Rotate each list to put its leader first. The counts are of leaders so far, in this topic and in all."""
     brokers = sorted(shape.allowed)
     index, firsts = {b: n for n, b in enumerate(brokers)}, []
     may_lead = shape.allowed if shape.leaders is None else shape.leaders
+
+    def busyness(b: int) -> tuple[float, float, int]:
+        return (topic_leaders[b] + 0.5) / weight[b], all_leaders[b] / weight[b], b
+
     for replicas in sets:
-        firsts.append(min(may_lead.intersection(replicas), key=lambda b: (led[b], all_led[b], b)))
-        led[firsts[-1]] += 1
+        firsts.append(min(may_lead.intersection(replicas), key=busyness))
+        topic_leaders[firsts[-1]] += 1
     candidates = np.array([[index[b] if b in may_lead else NONE for b in replicas] for replicas in sets])
-    network = Leaders(candidates, np.full(len(sets), NONE), candidates[:, 0], len(brokers))
-    network.choice[:], network.load[:] = [index[b] for b in firsts], [led[b] for b in brokers]
-    evenest(network, np.isin(brokers, list(may_lead)))
-    places = (replicas.index(brokers[n]) for replicas, n in zip(sets, network.choice.tolist(), strict=True))
+    network = LeaderNetwork(candidates, np.full(len(sets), NONE), candidates[:, 0], len(brokers))
+    network.leader[:], network.load[:] = [index[b] for b in firsts], [topic_leaders[b] for b in brokers]
+    make_evenest_by_weight(network, np.isin(brokers, list(may_lead)), np.array([weight[b] for b in brokers]))
+    places = (replicas.index(brokers[n]) for replicas, n in zip(sets, network.leader.tolist(), strict=True))
     return [replicas[at:] + replicas[:at] for replicas, at in zip(sets, places, strict=True)]

@@ -1,11 +1,10 @@
 """A request, turned into what the searches need: which partitions may change, and the legal sets of each.
 
-Everything that makes a request wrong or impossible is found here, before any search.
+A request that is wrong, or that leaves some partition no legal set, is refused here, before any search.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
-from typing import get_args
 
 import numpy as np
 from msgspec import structs
@@ -14,51 +13,93 @@ from rackwise.model import words
 from rackwise.model.errors import BadInput, Refused
 from rackwise.model.policy import Policy
 from rackwise.model.proposal import Hold
-from rackwise.model.request import Balance, Request
-from rackwise.model.shape import Obstacle, Shape
-from rackwise.model.snapshot import Snapshot, presumption
+from rackwise.model.record import RECORD_TOPIC, record_rows
+from rackwise.model.request import Goal, Request, goals_in
+from rackwise.model.shape import Shape, Unplaceable
+from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
-from rackwise.planner.layout import Rules, per_broker
+from rackwise.planner.explain.unusable_brokers import with_advice
+from rackwise.planner.replica_sets import per_broker, replicas_in
+from rackwise.planner.request_checks import check_request
+from rackwise.planner.swap_rules import SwapRules
+from rackwise.planner.unmeasured import check_enough_is_measured, unmeasured_rows
 from rackwise.policy.globs import require_matched, select
 from rackwise.policy.placement import Placement
+from rackwise.policy.record import record_duties, record_shape
 from rackwise.policy.sets import admitted, among
 
 
 class Problem:
-    """Rows are those of the snapshot's table, and brokers are indexes into it."""
+    # For each broker:
+    removed: Bools
+    demoted: Bools
+    cordoned: Bools  # and not removed
+    available: Bools  # it may take replicas
+    wanted_but_down: Bools  # the request would use it, if it were up
+    wanted_but_diskless: Bools  # the request would use it, if one of its log dirs worked
+    weight: Ints  # in proportion to the policy's; all are 1 if they are equal
+    fixed_replicas: Ints  # its replicas in rows that are not movable
+
+    # For each row:
+    selected: Bools  # by --topics and --exclude
+    holds: dict[Hold, Bools]  # it is selected, but this keeps it where it is
+    unmeasured: Bools  # the goal is traffic, and its rates are unknown; it moves only if the rules say so
+    movable: Bools  # it is selected, and kept in place by neither of those
+    shape: Ints  # an index into `shapes`, or NONE if it is not movable
+    origin: Ints  # as wide as the largest factor, before the plan or after it
+    fixed_sets: Ints  # as `origin`, but empty if it is movable
+    size: Ints  # 0 where it is unknown
 
     def __init__(self, snapshot: Snapshot, request: Request, policy: Policy | None) -> None:
-        self.snapshot, self.request, self.policy = _with_added(snapshot, request), request, policy
+        self.snapshot, self.request, self.policy = _with_added_brokers(snapshot, request), request, policy
         self.table = table = self.snapshot.table
         self.index = table.broker_index
-        _check(self.snapshot, request)
+        check_request(self.snapshot, request)
+        self.goals = goals_in(request.goal)
+        self.evens_bytes = not self.goals.isdisjoint({Goal.STORAGE, Goal.TRAFFIC})  # and so copies the fewest bytes
         self.placement = Placement(self.snapshot, policy, ignore_racks=request.ignore_racks)
+        self.weight = np.array(list(self.placement.rulebook.labels.whole_weights().values()), np.int64)
+
         self.removed, self.demoted = self.among(request.remove), self.among(request.demote)
         self.cordoned = self.among(broker.id for broker in snapshot.brokers if broker.cordoned) & ~self.removed
         wanted = self.among(self.index if request.brokers is None else request.brokers)
         wanted |= self.among(broker.id for broker in request.add_brokers)
-        self.wanted_but_diskless: Bools = wanted & table.alive & ~self.removed & self.among(snapshot.diskless)
-        self.available: Bools = wanted & table.alive & ~self.removed & ~self.cordoned & ~self.wanted_but_diskless
-        self.wanted_but_down: Bools = wanted & ~table.alive & ~self.removed
-        self.selected = _selected(table.topics, request)[table.topic]
-        self.holds = self._holds()
-        self.free: Bools = self.selected & ~np.logical_or.reduce(list(self.holds.values()))
-        self.shapes, self.shape = self._shapes()
-        self.rules = Rules(self.shapes, self.index)
-        width = max([table.target.shape[1], *(shape.factor for shape in self.shapes)])
-        self.origin: Ints = np.pad(table.target, ((0, 0), (0, width - table.target.shape[1])), constant_values=NONE)
-        self.held_sets: Ints = np.where(self.free[:, None], NONE, self.origin)
-        self.fixed = per_broker(self.origin[~self.free], len(self.index))
-        self.size: Ints = np.maximum(table.size, 0)
-        self._check_racks()
+        wanted &= ~self.removed
+        self.wanted_but_down = wanted & ~table.alive
+        self.wanted_but_diskless = wanted & table.alive & self.among(snapshot.diskless)
+        self.available = wanted & table.alive & ~self.cordoned & ~self.wanted_but_diskless
 
-    def among(self, brokers: Iterable[int]) -> Bools:
-        return among(set(brokers), self.table.brokers)[:-1]
+        self.selected = _selected_topics(table.topics, request)[table.topic]
+        self._record = record_rows(table)
+        self.holds = self._find_holds()
+        self.movable = self.selected & ~np.logical_or.reduce(list(self.holds.values()))
+        self.shapes, self.shape = self._find_shapes()
+        self._check_lowered_factors()
+        self.rules = SwapRules(self.shapes, self.index)
+        width = max([table.target.shape[1], *(shape.factor for shape in self.shapes)])
+        self.origin = np.pad(table.target, ((0, 0), (0, width - table.target.shape[1])), constant_values=NONE)
+        self.unmeasured = self._find_unmeasured()
+        if self.unmeasured.any():
+            self.movable &= ~self.unmeasured | self.illegal
+            self.shape[~self.movable] = NONE
+            del self.rows_by_shape
+        self.fixed_sets = np.where(self.movable[:, None], NONE, self.origin)
+        self.fixed_replicas = per_broker(self.origin[~self.movable], len(self.index))
+        self.size = np.maximum(table.size, 0)
+        self._check_no_rack_is_lost()
+
+    def among(self, ids: Iterable[int]) -> Bools:
+        """For each broker: whether its id is one of these."""
+        return among(set(ids), self.table.brokers)[:-1]
 
     def ids(self, brokers: Bools) -> list[int]:
         return list(self.table.brokers[brokers].tolist())
 
-    def on(self, brokers: Bools) -> Bools:
+    def by_id(self, values: Ints, brokers: Bools) -> dict[int, int]:
+        """The values of these brokers."""
+        return dict(zip(self.ids(brokers), values[brokers].tolist(), strict=True))
+
+    def has_replica_on(self, brokers: Bools) -> Bools:
         """For each row: whether it has a replica on one of these brokers."""
         if not brokers.any():
             return np.zeros(len(self.table), np.bool_)
@@ -72,177 +113,166 @@ class Problem:
         return np.unique(names, return_inverse=True)[1]
 
     @cached_property
-    def rows_of_shape(self) -> list[Ints]:
+    def rows_by_shape(self) -> dict[Shape, Ints]:
         order = np.argsort(self.shape, kind="stable")
-        return np.split(order, np.searchsorted(self.shape[order], np.arange(len(self.shapes))))[1:]
+        rows = np.split(order, np.searchsorted(self.shape[order], np.arange(len(self.shapes))))[1:]
+        return dict(zip(self.shapes, rows, strict=True))
 
     @cached_property
     def illegal(self) -> Bools:
-        """The rows that may change and must."""
+        """For each row: it is movable, and must change because its origin is not a legal set."""
         found = np.zeros(len(self.table), np.bool_)
-        for shape, rows in zip(self.shapes, self.rows_of_shape, strict=True):
+        for shape, rows in self.rows_by_shape.items():
             found[rows] = ~admitted(shape, self.origin[rows], self.table.brokers)
         return found
 
     @cached_property
     def fragile(self) -> Bools:
-        """The rows that may change, but take a new replica only while their topic's min ISR is lowered."""
-        return np.asarray(self.free & (self._factor < self.table.min_isr))
+        """For each row: it is movable, but can take a new replica only while its topic's min ISR is lowered."""
+        return np.asarray(self.movable & (self._factor < self.table.min_isr))
+
+    @cached_property
+    def final_factor(self) -> Ints:
+        """For each row: how many replicas it has after the plan."""
+        factors = np.array([*(shape.factor for shape in self.shapes), 0])
+        return np.where(self.movable, factors[self.shape], replicas_in(self.origin))
 
     @cached_property
     def _factor(self) -> Ints:
         return np.asarray(self.table.present.sum(axis=1))
 
-    def _holds(self) -> dict[Hold, Bools]:
+    def _find_holds(self) -> dict[Hold, Bools]:
         """Each selected row that may not move, under the first reason that applies."""
-        table, holds, left = self.table, {}, self.selected
-        sourceless = ~any_in_row(table.in_sync)
-        if sourceless.any():
-            sourceless &= table.isr_known | ~any_in_row(table.live)
+        table, holds, remaining = self.table, {}, self.selected
+        no_source = ~any_in_row(table.in_sync)
+        if no_source.any():
+            no_source &= table.isr_known | ~any_in_row(table.live)
         reasons: dict[Hold, Bools] = {
             "moving": table.moving,
-            "no_source": sourceless,
-            "cordoned": self.on(self.cordoned),
-            "down": self.on(~table.alive & ~self.removed),
+            "no_source": no_source,
+            "cordoned": self.has_replica_on(self.cordoned),
+            "down": self.has_replica_on(~table.alive & ~self.removed),
         }
         for reason, rows in reasons.items():
-            holds[reason], left = left & rows, left & ~rows
+            holds[reason], remaining = remaining & rows, remaining & ~rows
         return holds
 
-    def _shapes(self) -> tuple[list[Shape], Ints]:
-        """Rows under the same rules, with the same factor and the same failed log dirs, have the same shape."""
-        table, rows, factor = self.table, np.flatnonzero(self.free), self._factor
-        key = (self.placement.kinds.of_topic[table.topic] * (table.present.shape[1] + 1) + factor)[rows]
-        if len(hurt := np.flatnonzero(any_in_row(table.offline)[rows])):
-            failed = np.sort(np.where(table.offline[rows[hurt]], table.replicas[rows[hurt]], NONE), axis=1)
-            key[hurt] = key.max() + 1 + np.unique(np.column_stack([key[hurt], failed]), axis=0, return_inverse=True)[1]
-        example = np.full(int(key.max(initial=0)) + 1, NONE)
-        example[key[::-1]] = rows[::-1]
+    def _find_unmeasured(self) -> Bools:
+        if Goal.TRAFFIC not in self.goals:
+            return np.zeros(len(self.table), np.bool_)
+        unknown = unmeasured_rows(self.table)
+        check_enough_is_measured(self.table, unknown & self.selected)
+        return unknown
+
+    def _find_shapes(self) -> tuple[list[Shape], Ints]:
+        """The distinct shapes, and which of them each row has.
+
+        Rows under the same rules, with the same factor and the same failed log dirs, have the same shape. They share a
+        key, and the shape is worked out for the first row with each key.
+        """
+        table, rows = self.table, np.flatnonzero(self.movable)
+        key = (self.placement.kinds.of_topic[table.topic] * (table.present.shape[1] + 1) + self._factor)[rows]
+        key[self._record[rows]] = key.max(initial=0) + 1  # the same rules ask less of the record
+        if len(offline := np.flatnonzero(any_in_row(table.offline)[rows])):
+            failed = np.sort(np.where(table.offline[rows[offline]], table.replicas[rows[offline]], NONE), axis=1)
+            alike = np.unique(np.column_stack([key[offline], failed]), axis=0, return_inverse=True)[1]
+            key[offline] = key.max() + 1 + alike
+        first_row = np.full(int(key.max(initial=0)) + 1, NONE)
+        first_row[key[::-1]] = rows[::-1]
         numbers: dict[Shape, int] = {}
-        of_key = np.full(len(example), NONE, np.int32)
-        for row in sorted(example[example != NONE].tolist()):
-            of_key[example == row] = numbers.setdefault(self._shape_of(row), len(numbers))
+        shape_of_key = np.full(len(first_row), NONE, np.int32)
+        for row in sorted(first_row[first_row != NONE].tolist()):
+            shape_of_key[first_row == row] = numbers.setdefault(self._shape_of(row), len(numbers))
         shape = np.full(len(table), NONE, np.int32)
-        shape[rows] = of_key[key]
-        lowered = np.array([*(each.factor for each in numbers), table.present.shape[1]])[shape]
-        if (lowered < factor).any():
-            self._check_lowered(lowered, factor)
+        shape[rows] = shape_of_key[key]
         return list(numbers), shape
 
     def _shape_of(self, row: int) -> Shape:
         partition = self.table.row(row)
         factor = self.request.replication_factor or self.placement.factor(partition.topic, len(partition.replicas))
         usable = frozenset(self.ids(self.available)).difference(partition.offline)
-        shape = self.placement.shape(partition.topic, factor, usable)
-        if not isinstance(shape, Obstacle):
+        if partition.topic != RECORD_TOPIC:
+            shape = self.placement.shape(partition.topic, factor, usable)
+        elif self.request.replication_factor and RECORD_TOPIC in self.request.topics:  # by name, not by a glob
+            shape = self.placement.shape_under(record_duties(self.placement), factor, usable)
+        else:
+            shape = record_shape(self.placement, partition.replicas, usable)
+        if not isinstance(shape, Unplaceable):
             return shape
-        advice = ""
+        message = f"No legal plan for {partition.id}. {shape.reason}"
         if partition.offline:
-            advice = f" Its replica on {words.named('broker', partition.offline)} is on a failed log dir."
-        if not shape.rules:
-            advice += " Add a broker, or lower the replication factor."
-        advice += self._down_advice()
-        raise Refused(f"No legal plan for {partition.id}. {shape.reason}{advice}")
+            message += f" Its replica on {words.named('broker', partition.offline)} is on a failed log dir."
+        if shape.too_few_brokers:
+            message += " Add a broker, or lower the replication factor."
+        raise self._refusal(message)
 
-    def _down_advice(self) -> str:
-        brokers = self.ids(self.wanted_but_down | self.wanted_but_diskless)
-        return "".join(f" {sentence}" for sentence in (*unusable(self.snapshot, brokers), *presumption(self.snapshot)))
+    def _refusal(self, message: str) -> Refused:
+        return Refused(with_advice(message, self.snapshot, self.ids(self.wanted_but_down | self.wanted_but_diskless)))
 
-    def _check_lowered(self, factor: Ints, before: Ints) -> None:
-        lowered, min_isr = factor < before, self.table.min_isr
-        for row in np.flatnonzero(lowered & (factor < min_isr))[:1].tolist():
+    def _check_lowered_factors(self) -> None:
+        """A factor may fall only as far as the min ISR."""
+        # The last entry answers for the rows that are not movable, and is never lower than their factor.
+        factor = np.array([*(shape.factor for shape in self.shapes), self.table.present.shape[1]])[self.shape]
+        lowered, min_isr = (factor < self._factor) & ~self._record, self.table.min_isr
+        if not lowered.any():
+            return
+        if (too_low := lowered & (factor < min_isr)).any():
+            row = int(too_low.argmax())
             raise Refused(
                 f"No legal plan for {self.table.row(row).id}: {words.count(int(factor[row]), 'replica')} would be "
                 f"fewer than its min ISR of {min_isr[row]}. Lower the topic's min.insync.replicas first."
             )
-        for row in np.flatnonzero(lowered & (min_isr == NONE))[:1].tolist():
+        if (unknown := lowered & (min_isr == NONE)).any():
             raise BadInput(
-                f"The min ISR of {self.table.row(row).topic} is unknown, so its replication factor cannot safely be "
-                "lowered. Pass --min-isr N, or use a snapshot that has it."
+                f"The min ISR of {self.table.row(int(unknown.argmax())).topic} is unknown, so its replication factor "
+                "cannot safely be lowered. Pass --min-isr N, or use a snapshot that has it."
             )
 
-    def _check_racks(self) -> None:
-        """A broker whose rack is unknown may have been the last of its rack, so it counts as a rack."""
+    def _check_no_rack_is_lost(self) -> None:
+        """Refuse to leave a partition in fewer racks than now, unless its factor, the policy or a flag says so."""
         racks = self.placement.rulebook.racks
-        left = {racks[b] for b in self.ids(self.available)}
-        if self.request.ignore_racks or self.request.allow_fewer_racks or None in left:
+        available = self.ids(self.available)
+        if self.request.ignore_racks or self.request.allow_fewer_racks or None in {racks[b] for b in available}:
             return
+        # A broker whose rack is unknown may have been the last of its rack, so it counts as a rack.
         names = [racks[b] or b for b in self.index]
-        number = np.array([*map(names.index, names), NONE])
-        for shape, rows in zip(self.shapes, self.rows_of_shape, strict=True):
-            rows = rows[self.illegal[rows]]
-            spans = np.sort(number[self.origin[rows]], axis=1)
-            now = np.minimum((np.diff(spans, axis=1, prepend=NONE) != 0).sum(axis=1), shape.factor)
-            for place in np.flatnonzero(now > len({racks[b] for b in shape.allowed})).tolist():
-                partition = self.table.row(int(rows[place]))
-                usable = {racks[b] for b in self.ids(self.available) if b not in partition.offline}
-                if now[place] > len(usable):
+        rack_number = np.array([*map(names.index, names), NONE])
+        for shape, rows in self.rows_by_shape.items():
+            rows = rows[self.illegal[rows] & ~self._record[rows]]
+            spanned = np.sort(rack_number[self.origin[rows]], axis=1)
+            racks_now = np.minimum((np.diff(spanned, axis=1, prepend=NONE) != 0).sum(axis=1), shape.factor)
+            for n in np.flatnonzero(racks_now > len({racks[b] for b in shape.allowed})).tolist():
+                partition = self.table.row(int(rows[n]))
+                usable = {racks[b] for b in available if b not in partition.offline}
+                if racks_now[n] > len(usable):
                     unsure = [b for b in partition.replicas if racks[b] is None]
                     why = f" (the rack of {words.named('broker', unsure)} is unknown)" if unsure else ""
-                    raise Refused(
-                        f"No legal plan for {partition.id}: it would go from {now[place]} racks{why} to "
+                    raise self._refusal(
+                        f"No legal plan for {partition.id}: it would go from {racks_now[n]} racks{why} to "
                         f"{len(usable)}. Add a broker in the rack that it loses, or pass --allow-fewer-racks."
-                        + self._down_advice()
                     )
                 if not self.table.offline[rows].any():
-                    break  # the policy asks for it
+                    break  # it is the policy that leaves this shape fewer racks
 
 
-def unusable(snapshot: Snapshot, brokers: Collection[int]) -> Iterator[str]:
-    """Which of these brokers can take no replica, why, and the way out."""
-    if down := snapshot.down.intersection(brokers):
-        verb, them = ("is", "it") if len(down) == 1 else ("are", "them")
-        yield f"{words.named('Broker', down)} {verb} down, and can take no replica. Bring {them} back to use {them}."
-    if diskless := snapshot.diskless.intersection(brokers) - down:
-        yield (
-            f"Every log dir of {words.named('broker', diskless)} has failed, so no replica can go there. Mend a disk, "
-            "and restart the broker."
-        )
-
-
-def _with_added(snapshot: Snapshot, request: Request) -> Snapshot:
-    """A broker that does not exist yet gets the disk that is usual in the cluster."""
+def _with_added_brokers(snapshot: Snapshot, request: Request) -> Snapshot:
+    """The cluster as it would be after --add-broker. A broker whose disk is not given gets the median one."""
     if not request.add_brokers:
         return snapshot
     ids = [broker.id for broker in request.add_brokers]
     if taken := {b for b in ids if b in snapshot.table.broker_index or ids.count(b) > 1}:
         raise BadInput(f"--add-broker: there is already a {words.named('broker', [min(taken)])}. Choose a new id.")
     disks = sorted(broker.total_bytes for broker in snapshot.brokers if broker.total_bytes)
-    usual = disks[len(disks) // 2] if disks else None
-    # To call them alive would make a list of brokers out of files that have none, and the others would count as absent.
+    median = disks[len(disks) // 2] if disks else None
+    # They are not marked alive: where the files list no brokers, every other broker would then count as down.
     added = (
-        structs.replace(b, alive=None, total_bytes=b.total_bytes or usual, free_bytes=b.total_bytes or usual)
+        structs.replace(b, alive=None, total_bytes=b.total_bytes or median, free_bytes=b.total_bytes or median)
         for b in request.add_brokers
     )
     return structs.replace(snapshot, brokers=(*snapshot.brokers, *added))
 
 
-def _check(snapshot: Snapshot, request: Request) -> None:
-    known = snapshot.table.broker_index
-    for flag, named in (("--brokers", request.brokers), ("--remove", request.remove), ("--demote", request.demote)):
-        if unknown := set(named or ()) - known.keys():
-            has = f"It has {words.ids(known) or 'none'}."
-            advice = _adding(snapshot, unknown) if flag == "--brokers" else ""
-            raise BadInput(f"{flag}: the cluster has no {words.named('broker', unknown)}. {has}{advice}")
-    if request.replication_factor is not None and not request.topics:
-        raise BadInput("--replication-factor needs --topics. For every topic, pass --topics '*'.")
-    if request.smallest_first and request.goal != "count":
-        raise BadInput("--smallest-first goes with --balance count.")
-    if request.goal not in get_args(Balance):
-        raise BadInput(f"There is no goal {request.goal!r}. Use one of {' '.join(get_args(Balance))}.")
-    if not 0 <= request.tolerance <= 100 or not 0 <= request.max_disk <= 100:
-        raise BadInput("--tolerance and --max-disk are percentages, from 0 to 100.")
-
-
-def _adding(snapshot: Snapshot, brokers: Collection[int]) -> str:
-    rack = ":RACK" if any(broker.rack for broker in snapshot.brokers) else ""
-    return (
-        " For a broker that is still to join, or that these files omit because it is empty, "
-        f"pass --add-broker {words.ids(brokers)}{rack}."
-    )
-
-
-def _selected(topics: list[str], request: Request) -> Bools:
+def _selected_topics(topics: list[str], request: Request) -> Bools:
     chosen, unmatched = select(topics, request.topics, request.exclude)
     wanted = (glob for glob in unmatched if glob in request.topics)
     require_matched(wanted, topics, " Patterns are globs, such as 'orders*'.")

@@ -2,6 +2,8 @@
 
 A replica in mid-move counts wherever a rule forbids brokers, since the data is there. Rules that count replicas go by
 the target. What is unknown is a violation, never a pass. Each rule costs one pass over the partitions that it covers.
+
+The record's topic is held only to the rules on where replicas may be, and only while those leave room for it.
 """
 
 import shlex
@@ -15,7 +17,8 @@ from rackwise.model import words
 from rackwise.model.errors import BadInput
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy, Rule, Selector, Severity
-from rackwise.model.shape import RACK_RULE, Obstacle
+from rackwise.model.record import RECORD_TOPIC, hidden_record_holders, record_rows
+from rackwise.model.shape import RACK_RULE, Unplaceable
 from rackwise.model.snapshot import MOST_REPLICAS, Partition, Replicas, Snapshot, presumption, require_whole
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.model.violation import (
@@ -28,9 +31,10 @@ from rackwise.model.violation import (
     Verdict,
     Violation,
 )
-from rackwise.policy.placement import Placement, asked
+from rackwise.policy.placement import Placement, shape_from_rules
+from rackwise.policy.record import record_has_room
 from rackwise.policy.rulebook import Demand
-from rackwise.policy.sets import admitted, among, held
+from rackwise.policy.sets import admitted, among, count_among
 
 REPAIR = "Repair it with `rackwise plan --balance none`, under the same policy."
 
@@ -62,6 +66,7 @@ def check(
     found += audit.built_in("warning" if policy or empty else "error")
     found += [*audit.of_mixed_factors(), *audit.of_targets()]
     groups = [audit.group(finding, listed) for finding in found if len(finding.rows)]
+    groups += _of_hidden_record(snapshot, empty)
     coverage, demands, table = audit.rulebook.coverage, audit.rulebook.demands, snapshot.table
     covered = {demand.rule.name: int(n) for demand, n in zip(demands, coverage.sum(axis=0), strict=True)}
     topics = [table.topics[n] for n in np.flatnonzero(coverage.any(axis=1)).tolist()] if policy else table.topics
@@ -78,6 +83,14 @@ def check(
         topics=tuple(topics),
         notes=tuple(notes),
     )
+
+
+def _of_hidden_record(snapshot: Snapshot, empty: Collection[int]) -> Iterator[Group]:
+    if holders := tuple(sorted(hidden_record_holders(snapshot).intersection(empty))):
+        reason = f"{words.named('broker', holders)} must hold nothing, and log dirs show {RECORD_TOPIC} there"
+        remedy = f"Run `rackwise plan --remove {words.ids(empty)}` with credentials that may describe that topic."
+        violation = Violation(EMPTY_RULE, "error", "empty", RECORD_TOPIC, 0, holders, reason, remedy)
+        yield Group(EMPTY_RULE, "error", "empty", reason, remedy, 1, (violation,))
 
 
 def after(plan: Plan, snapshot: Snapshot) -> Snapshot:
@@ -127,6 +140,8 @@ class Audit:
         self.rulebook = self.placement.rulebook
         self.factor: Ints = (self.table.target != NONE).sum(axis=1)
         self._starts = np.searchsorted(self.table.topic, np.arange(len(self.table.topics) + 1))
+        self._ordinary: Bools = ~record_rows(self.table)
+        self._firsts: Ints = self._starts[:-1][self._ordinary[self._starts[:-1]]]  # a row of each ordinary topic
 
     def group(self, finding: Finding, listed: int | None) -> Group:
         table, (rule, severity, kind, rows, reason, remedy, culprits, whole_topic) = self.table, finding
@@ -140,15 +155,19 @@ class Audit:
         return Group(rule, severity, kind, reason, remedy, len(rows), tuple(violations))
 
     def of_policy(self) -> Iterator[Finding]:
+        judged = self._ordinary.copy()
+        for row in np.flatnonzero(~self._ordinary).tolist():
+            judged[row] = record_has_room(self.placement, int(self.factor[row]))
         for demand, covered in zip(self.rulebook.demands, self.rulebook.coverage.T, strict=True):
             rule = demand.rule
             if rule.dedicated:
-                rows = np.flatnonzero(self._on(demand.allowed, slice(None)) & ~covered[self.table.topic])
+                rows = np.flatnonzero(self._on(demand.allowed, slice(None)) & ~covered[self.table.topic] & judged)
                 reason = f"on {words.named('broker', demand.allowed)}, kept for {words.some(rule.topics)}"
                 yield Finding(rule.name, rule.severity, "dedicated", rows, reason, culprits=demand.allowed)
             if covered.any():
-                yield from self._of_topics(demand, self._starts[:-1][covered])
-                yield from self._of_partitions(demand, self._rows(covered))
+                rows = self._rows(covered)
+                yield from self._of_topics(demand, self._firsts[covered[self.table.topic[self._firsts]]])
+                yield from self._of_partitions(demand, rows[judged[rows]])
 
     def _of_topics(self, demand: Demand, firsts: Ints) -> Iterator[Finding]:
         rule = demand.rule
@@ -166,7 +185,7 @@ class Audit:
             yield finding("unknown", firsts[min_isr == NONE], "min ISR is unknown", "Pass --min-isr N.")
 
     def _of_partitions(self, demand: Demand, rows: Ints) -> Iterator[Finding]:
-        rule, table = demand.rule, self.table
+        rule, table, ordinary = demand.rule, self.table, self._ordinary[rows]
 
         def finding(kind: Kind, wrong: Bools, reason: str, culprits: Collection[int] | None = None) -> Finding:
             return Finding(rule.name, rule.severity, kind, rows[wrong], reason, REPAIR, culprits)
@@ -181,13 +200,13 @@ class Audit:
         if wanted := rule.factor:
             factor = self.factor[rows]
             wrong = (factor < wanted.least) | (factor > (wanted.most or factor))
-            yield finding("factor", wrong, f"the replication factor must be {wanted}")
+            yield finding("factor", wrong & ordinary, f"the replication factor must be {wanted}")
         target = table.target[rows] if demand.limits or demand.leaders is not None else table.target[:0]
         for limit in demand.limits:
             quota = limit.quota
-            count = held(quota.brokers, target, table.brokers)
+            count = count_among(quota.brokers, target, table.brokers)
             amount = f"{'exactly' if quota.least else 'at most'} {words.count(quota.most, 'replica')}"
-            wrong = (count < quota.least) | (count > quota.most)
+            wrong = ((count < quota.least) & ordinary) | (count > quota.most)
             yield finding("replicas", wrong, f"{limit.where} must have {amount}", quota.brokers)
         if demand.leaders is not None:
             wrong = ~among(demand.leaders, table.brokers)[target[:, 0]]
@@ -196,12 +215,13 @@ class Audit:
     def conflicts(self) -> list[str]:
         """Why no placement could meet the rules, for each kind of topic of which that is so."""
         kinds, table, reasons = self.placement.kinds, self.table, {}
-        for topic in np.unique(kinds.of_topic, return_index=True)[1].tolist() if self.rulebook.demands else ():
+        topics = table.topic[self._firsts] if self.rulebook.demands else table.topic[:0]
+        for topic in topics[np.unique(kinds.of_topic[topics], return_index=True)[1]].tolist():
             name = table.topics[topic]
             factor = self.placement.factor(name, int(self.factor[self._starts[topic]]))
             duties = [duty for duty in self.placement.duties(name) if duty.binding]
-            if duties and asked(duties, factor, self.rulebook.brokers) is None:
-                reasons[self.placement.obstacle(duties, factor, self.rulebook.brokers).reason] = name
+            if duties and shape_from_rules(duties, factor, self.rulebook.brokers) is None:
+                reasons[self.placement.why_unplaceable(duties, factor, self.rulebook.brokers).reason] = name
         return [f"No place is legal for {name}. {reason}" for reason, name in reasons.items()]
 
     def of_emptiness(self, brokers: Collection[int]) -> Iterator[Finding]:
@@ -216,18 +236,19 @@ class Audit:
             yield Finding(EMPTY_RULE, "error", "empty", rows, reason, f"Run `rackwise plan {flag}`.", brokers)
 
     def built_in(self, severity: Severity) -> Iterator[Finding]:
-        if not self.ignore_racks:
-            yield from self.of_racks(severity)
+        for finding in () if self.ignore_racks else self.of_racks(severity):
+            # The record is uneven if it was created while a rack was down.
+            yield finding if self._ordinary[finding.rows].any() else finding._replace(severity="warning")
         min_isr = self.table.min_isr
         yield Finding(
             RESTART_RULE,
             severity,
             "restart",
-            np.flatnonzero((min_isr != NONE) & (self.factor <= min_isr)),
+            np.flatnonzero((min_isr != NONE) & (self.factor <= min_isr) & self._ordinary),
             "has no more replicas than its min ISR, so any restart stops its writes",
             "Raise its factor with `rackwise plan --replication-factor`, or lower min.insync.replicas.",
         )
-        unknown = self._starts[:-1][min_isr[self._starts[:-1]] == NONE]
+        unknown = self._firsts[min_isr[self._firsts] == NONE]
         reason = "min ISR is unknown"
         yield Finding(RESTART_RULE, severity, "unknown", unknown, reason, "Pass --min-isr N.", whole_topic=True)
 
@@ -273,10 +294,12 @@ class Audit:
         if unplaced <= self.snapshot.down:
             remedy = "Start the broker, or with a snapshot pass --racks."
         yield Finding(RACK_RULE, severity, "unknown", np.flatnonzero(unsure), reason, remedy, unplaced)
-        if obstacle := self.placement.rackless(present - unplaced):
+        if unplaceable := self.placement.rackless(present - unplaced):
             rackless = {b for b in present if racks[b] is None}
             rows = np.flatnonzero(self._on(rackless, slice(None)))
-            yield Finding(RACK_RULE, severity, "unknown", rows, "on a broker with no rack", obstacle.reason, rackless)
+            yield Finding(
+                RACK_RULE, severity, "unknown", rows, "on a broker with no rack", unplaceable.reason, rackless
+            )
             return
         key = np.where(unsure, NONE, kinds.of_topic[table.topic] * (table.target.shape[1] + 1) + self.factor)
         order = np.argsort(key, kind="stable")
@@ -284,9 +307,9 @@ class Audit:
         for rows in np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(order) else ():
             kind, factor = divmod(int(key[rows[0]]), table.target.shape[1] + 1)
             shape = None if kind < 0 else self.placement.shape_under(kinds.duties[kind], factor, present - unplaced)
-            if shape and not isinstance(shape, Obstacle):
+            if shape and not isinstance(shape, Unplaceable):
                 rows = rows[~admitted(shape, table.target[rows], table.brokers)]
-                lawful = asked(kinds.duties[kind], factor, present - unplaced)
+                lawful = shape_from_rules(kinds.duties[kind], factor, present - unplaced)
                 broken.append(rows[admitted(lawful, table.target[rows], table.brokers)] if lawful else rows[:0])
         reason = "is not as even over racks as its brokers allow"
         yield Finding(RACK_RULE, severity, "rack", np.sort(np.concatenate(broken)), reason)

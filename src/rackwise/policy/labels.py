@@ -1,6 +1,7 @@
-"""The labels of one cluster's brokers, and the brokers that a selector picks."""
+"""The labels and weights of one cluster's brokers, and the brokers that a selector picks."""
 
 from collections.abc import Iterable, Mapping
+from math import gcd
 
 from rackwise.model import words
 from rackwise.model.policy import RACK, Labelling, Selector
@@ -11,6 +12,7 @@ class Labels:
     def __init__(self, racks: Mapping[int, str | None], labellings: Iterable[Labelling]) -> None:
         """Labellings apply in order: each sees the labels before it, and may replace them."""
         self.of: dict[int, dict[str, str]] = {b: {} if rack is None else {RACK: rack} for b, rack in racks.items()}
+        self.weight: dict[int, float] = dict.fromkeys(racks, 1)
         self.unmatched: list[Selector] = []
         for labelling in labellings:
             picked = self.matching(labelling.match)
@@ -18,6 +20,13 @@ class Labels:
                 self.unmatched.append(labelling.match)
             for b in picked:
                 self.of[b].update(labelling.labels)
+                self.weight[b] = labelling.weight or self.weight[b]
+
+    def whole_weights(self) -> dict[int, int]:
+        """The weights as the least whole numbers in the same proportion, so all are 1 if all are equal."""
+        hundredths = {b: max(round(weight * 100), 1) for b, weight in self.weight.items()}
+        unit = gcd(*hundredths.values())
+        return {b: n // unit for b, n in hundredths.items()}
 
     def matching(self, selector: Selector) -> frozenset[int]:
         """The brokers that are known to match."""

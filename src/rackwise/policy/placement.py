@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from rackwise.model import words
 from rackwise.model.policy import Policy
-from rackwise.model.shape import RACK_RULE, Obstacle, Quota, Shape
+from rackwise.model.shape import Quota, Shape, Unplaceable
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import Ints
 from rackwise.policy.racks import even_over_racks
@@ -22,13 +22,14 @@ from rackwise.policy.sets import choices
 
 
 class Duty(NamedTuple):
-    """A rule as it bears on a topic."""
+    """A rule of the policy, as it applies to one topic."""
 
     demand: Demand
     covered: bool  # if not, the topic only has to keep off the rule's dedicated brokers
 
     @property
     def binding(self) -> bool:
+        """Whether it must be met. A rule that is only a warning need not be."""
         return self.demand.rule.severity == "error"
 
 
@@ -43,16 +44,13 @@ class Kinds(NamedTuple):
 
 
 class Placement:
-    def __init__(
-        self, snapshot: Snapshot, policy: Policy | None = None, cluster: str | None = None, ignore_racks: bool = False
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, policy: Policy | None = None, ignore_racks: bool = False) -> None:
         """Raises BadInput if the policy does not fit the cluster, as when a selector matches no broker."""
-        policy = policy or Policy()
-        self.rulebook = Rulebook(snapshot, replace(policy, cluster=cluster) if cluster else policy)
+        self.rulebook = Rulebook(snapshot, policy or Policy())
         self._racks = {} if ignore_racks else self.rulebook.racks
         self._topic_index = snapshot.table.topic_index
-        self._shapes: dict[tuple[Duties, int, frozenset[int]], Shape | Obstacle] = {}
-        self._evened: dict[Shape, Shape] = {}
+        self._shapes: dict[tuple[Duties, int, frozenset[int]], Shape | Unplaceable] = {}
+        self._with_rack_rule: dict[Shape, Shape] = {}
 
     @cached_property
     def kinds(self) -> Kinds:
@@ -74,68 +72,74 @@ class Placement:
         """The replication factor nearest to this one that the policy allows; this one if it allows none."""
         duties = self.duties(topic)
         ranges = [one for duty in duties if duty.covered and duty.binding for one in duty.demand.factors]
-        nearest = min([max([factor, *(one.least for one in ranges)]), *(one.most for one in ranges if one.most)])
+        raised = max([factor, *(one.least for one in ranges)])
+        nearest = min([raised, *(one.most for one in ranges if one.most)])
         return nearest if all(nearest in one for one in ranges) else factor
 
-    def shape(self, topic: str, factor: int, available: frozenset[int]) -> Shape | Obstacle:
+    def shape(self, topic: str, factor: int, available: frozenset[int]) -> Shape | Unplaceable:
         """The legal sets of `factor` brokers among those available. Equal shapes are one object."""
         return self.shape_under(self.duties(topic), factor, available)
 
-    def shape_under(self, duties: Duties, factor: int, available: frozenset[int]) -> Shape | Obstacle:
+    def shape_under(self, duties: Duties, factor: int, available: frozenset[int]) -> Shape | Unplaceable:
+        """As `shape`, for a topic with these duties."""
         key = duties, factor, available
         if key not in self._shapes:
             self._shapes[key] = self.rackless(available) or self._shape(*key)
         return self._shapes[key]
 
-    def rackless(self, available: frozenset[int]) -> Obstacle | None:
-        """The rack rule has no meaning where only some brokers have a rack."""
+    def rackless(self, available: frozenset[int]) -> Unplaceable | None:
+        """Why the rack rule cannot be applied, if only some of these brokers have a rack."""
         without = [b for b in available if self._racks.get(b) is None]
         if len(without) in (0, len(available)):
             return None
-        return Obstacle(
-            (RACK_RULE,),
+        return Unplaceable(
             f"No rack is known for {words.named('broker', without)}, though the other brokers have one. "
-            "Set broker.rack there, or pass --ignore-racks.",
+            "Set broker.rack there, or pass --ignore-racks."
         )
 
     def _duties(self, covering: Sequence[bool]) -> Duties:
         pairs = zip(self.rulebook.demands, covering, strict=True)
         return tuple(Duty(demand, covered) for demand, covered in pairs if covered or demand.rule.dedicated)
 
-    def _shape(self, duties: Duties, factor: int, available: frozenset[int]) -> Shape | Obstacle:
-        shape = asked(duties, factor, available)
+    def _shape(self, duties: Duties, factor: int, available: frozenset[int]) -> Shape | Unplaceable:
+        """Meet the binding rules, then each warning that can still be met, then the rack rule."""
+        shape = shape_from_rules(duties, factor, available)
         if shape is None:
             kept = [duty for duty in duties if duty.binding]
-            shape = asked(kept, factor, available)
+            shape = shape_from_rules(kept, factor, available)
             if shape is None:
-                return self.obstacle(kept, factor, available)
+                return self.why_unplaceable(kept, factor, available)
             for duty in duties:
-                if not duty.binding and (narrower := asked([*kept, duty], factor, available)):
+                if not duty.binding and (narrower := shape_from_rules([*kept, duty], factor, available)):
                     kept, shape = [*kept, duty], narrower
-        if shape not in self._evened:
-            self._evened[shape] = even_over_racks(shape, self._racks)
-        return self._evened[shape]
+        if shape not in self._with_rack_rule:
+            self._with_rack_rule[shape] = even_over_racks(shape, self._racks)
+        return self._with_rack_rule[shape]
 
-    def obstacle(self, duties: list[Duty], factor: int, available: frozenset[int]) -> Obstacle:
+    def why_unplaceable(self, duties: list[Duty], factor: int, available: frozenset[int]) -> Unplaceable:
+        """For rules that cannot be met. Those that are not part of the conflict are left out of the answer."""
         wanted = words.count(factor, "replica")
         if len(available) < factor:
-            return Obstacle((), f"There are only {words.count(len(available), 'broker')} to hold {wanted}.")
+            return Unplaceable(
+                f"There are only {words.count(len(available), 'broker')} to hold {wanted}.", too_few_brokers=True
+            )
         for duty in tuple(duties):
             rest = [other for other in duties if other is not duty]
-            if asked(rest, factor, available) is None:
+            if shape_from_rules(rest, factor, available) is None:
                 duties = rest
         rules = [duty.demand.rule for duty in duties]
         named = words.some([f"{rule.name!r} ({self.rulebook.policy.at(rule.line)})" for rule in rules], len(rules))
         verdict = f"Rule {named} cannot be met" if len(rules) == 1 else f"Rules {named} cannot be met together"
         advice = "Change the rule" if len(rules) == 1 else "Change one of them"
-        if missing := self.rulebook.brokers - available if asked(duties, factor, self.rulebook.brokers) else None:
+        missing = self.rulebook.brokers - available
+        if missing and shape_from_rules(duties, factor, self.rulebook.brokers):
             advice += f", or make more of {words.named('broker', missing)} available"
-        why = _why(duties, factor, available)
-        return Obstacle(tuple(rule.name for rule in rules), f"{verdict} with {wanted}: {why}. {advice}.")
+        why = _what_fails(duties, factor, available)
+        return Unplaceable(f"{verdict} with {wanted}: {why}. {advice}.")
 
 
-def asked(duties: Iterable[Duty], factor: int, available: frozenset[int]) -> Shape | None:
-    """What these rules ask, before the rack rule; None if no set gives it."""
+def shape_from_rules(duties: Iterable[Duty], factor: int, available: frozenset[int]) -> Shape | None:
+    """The sets that meet these rules, leaving the rack rule aside; None if there is none."""
     allowed = _allowed(duties := list(duties), available)
     demands = [duty.demand for duty in duties if duty.covered]
     if len(allowed) < factor or any(factor not in one for demand in demands for one in demand.factors):
@@ -159,10 +163,11 @@ def _allowed(duties: Iterable[Duty], available: frozenset[int]) -> frozenset[int
 
 
 def _can_fail(quota: Quota, factor: int, brokers: int) -> bool:
+    """Whether some set of `factor` out of so many brokers would break the quota."""
     return quota.least > max(0, factor - brokers + len(quota.brokers)) or quota.most < min(factor, len(quota.brokers))
 
 
-def _why(duties: Sequence[Duty], factor: int, available: frozenset[int]) -> str:
+def _what_fails(duties: Sequence[Duty], factor: int, available: frozenset[int]) -> str:
     demands = [duty.demand for duty in duties if duty.covered]
     allowed = _allowed(duties, available)
     if ranges := [one for demand in demands for one in demand.factors if factor not in one]:

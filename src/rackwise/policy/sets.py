@@ -15,7 +15,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -27,62 +26,68 @@ from rackwise.model.table import NONE, Bools, Ints
 
 MOST_STEPS = 500_000
 
-Tally = tuple[tuple[int, int], ...]  # for some quotas: the index, and its replicas
+Tally = tuple[tuple[int, int], ...]  # pairs of a quota's index and the replicas that it has so far
 
 
 class _Step(NamedTuple):
+    """An edge of the graph, from a node of one layer to a node of the next."""
+
     source: int
-    take: int  # from this layer's cell
+    take: int  # replicas from this layer's cell
     target: int
     closed: Tally  # the quotas that end with this cell
 
 
 class _Cell(NamedTuple):
     brokers: list[int]
-    quotas: tuple[int, ...]
+    quotas: tuple[int, ...]  # the indexes of those that all its brokers are under
 
 
 class Choices:
     def __init__(self, shape: Shape) -> None:
         self._quotas = (*shape.quotas, Quota(shape.allowed, shape.factor, shape.factor))
-        self._cells = _cells(shape.allowed, self._quotas)
-        self._layers: list[list[_Step]] = []
+        self.cells = _cells(shape.allowed, self._quotas)
+        self.layers: list[list[_Step]] = []
         self.exist = all(q.least <= min(q.most, len(q.brokers)) for q in self._quotas) and self._build()
 
     def _build(self) -> bool:
-        left = [len(quota.brokers) for quota in self._quotas]
+        """Add a layer for each cell, and say whether any path leads through them all."""
+        unvisited = [len(quota.brokers) for quota in self._quotas]
         nodes: dict[Tally, int] = {(): 0}
         steps = 0
-        for cell in self._cells:
+        for cell in self.cells:
             for q in cell.quotas:
-                left[q] -= len(cell.brokers)
+                unvisited[q] -= len(cell.brokers)
             layer: list[_Step] = []
             reached: dict[Tally, int] = {}
             for tally, source in nodes.items():
                 has = dict(tally)
-                least = max(0, *(self._quotas[q].least - has.get(q, 0) - left[q] for q in cell.quotas))
+                least = max(0, *(self._quotas[q].least - has.get(q, 0) - unvisited[q] for q in cell.quotas))
                 most = min(len(cell.brokers), *(self._quotas[q].most - has.get(q, 0) for q in cell.quotas))
                 for take in range(least, most + 1):
                     now = has | {q: has.get(q, 0) + take for q in cell.quotas}
-                    still_open = tuple(sorted((q, n) for q, n in now.items() if n and left[q]))
-                    closed = tuple((q, now[q]) for q in cell.quotas if not left[q])
+                    still_open = tuple(sorted((q, n) for q, n in now.items() if n and unvisited[q]))
+                    closed = tuple((q, now[q]) for q in cell.quotas if not unvisited[q])
                     layer.append(_Step(source, take, reached.setdefault(still_open, len(reached)), closed))
             if (steps := steps + len(layer)) > MOST_STEPS:
                 rules = ", ".join(sorted({quota.rule for quota in self._quotas}))
                 raise BadInput(f"The labels of these rules cross in too many ways to search: {rules}. Use fewer.")
-            self._layers.append(layer)
+            self.layers.append(layer)
             nodes = reached
         return bool(nodes)
 
     def cheapest(self, cost: Mapping[int, float]) -> Replicas:
         """The set with the least total cost, in order of id. There must be one."""
-        ranked = [sorted(cell.brokers, key=cost.__getitem__) for cell in self._cells]
+        ranked = [sorted(cell.brokers, key=cost.__getitem__) for cell in self.cells]
         totals = [[0, *accumulate(cost[b] for b in brokers)] for brokers in ranked]
         best = self._shortest(lambda layer, step: totals[layer][step.take])
         return tuple(sorted(b for brokers, steps in zip(ranked, best, strict=True) for b in brokers[: steps[0].take]))
 
     def evenest(self, over: Collection[int]) -> list[tuple[int, int]]:
-        """The least and most of each quota among the sets with the least sum of squares over the quotas named."""
+        """For each quota, the least and most replicas that it has in any of the evenest sets.
+
+        Those are the sets with the least sum of squares over the quotas whose indexes are in `over`.
+        """
         seen: list[list[int]] = [[] for _ in self._quotas]
         for steps in self._shortest(lambda _, step: sum(n * n for q, n in step.closed if q in over), ties=True):
             for step in steps:
@@ -94,16 +99,16 @@ class Choices:
         """For each layer, its step on one shortest path, or with `ties` its steps on all of them."""
         distance = {0: 0.0}
         arrivals: list[dict[int, list[_Step]]] = []
-        for n, layer in enumerate(self._layers):
-            further: dict[int, float] = {}
+        for n, layer in enumerate(self.layers):
+            next_distance: dict[int, float] = {}
             arrivals.append({})
             for step in layer:
                 total = distance[step.source] + length(n, step)
-                if step.target not in further or total < further[step.target]:
-                    further[step.target], arrivals[n][step.target] = total, [step]
-                elif ties and total == further.get(step.target, inf):
+                if step.target not in next_distance or total < next_distance[step.target]:
+                    next_distance[step.target], arrivals[n][step.target] = total, [step]
+                elif ties and total == next_distance[step.target]:
                     arrivals[n][step.target].append(step)
-            distance = further
+            distance = next_distance
         path, nodes = [], {0}
         for arrived in reversed(arrivals):
             path.append([step for node in nodes for step in arrived[node]])
@@ -112,7 +117,7 @@ class Choices:
 
 
 def _cells(allowed: frozenset[int], quotas: Sequence[Quota]) -> list[_Cell]:
-    """In an order that keeps few quotas open: the large ones together, or else the small ones."""
+    """The cells, in whichever order keeps fewer quotas open: sorted by their largest quotas, or by their smallest."""
     members: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for b in sorted(allowed):
         members[tuple(q for q, quota in enumerate(quotas) if b in quota.brokers)].append(b)
@@ -121,12 +126,12 @@ def _cells(allowed: frozenset[int], quotas: Sequence[Quota]) -> list[_Cell]:
     def ordered(sign: int) -> list[_Cell]:
         return sorted(cells, key=lambda cell: sorted((sign * len(quotas[q].brokers), q) for q in cell.quotas))
 
-    def openness(order: list[_Cell]) -> int:
+    def time_open(order: list[_Cell]) -> int:
         last = {q: n for n, cell in enumerate(order) for q in cell.quotas}
         first = {q: n for n, cell in reversed(list(enumerate(order))) for q in cell.quotas}
         return sum(last[q] - first[q] for q in last)
 
-    return min(ordered(-1), ordered(1), key=openness)
+    return min(ordered(-1), ordered(1), key=time_open)
 
 
 @lru_cache(maxsize=256)
@@ -145,15 +150,15 @@ def among(members: Collection[int], brokers: Ints) -> Bools:
     return np.array([*(b in members for b in brokers.tolist()), False], np.bool_)
 
 
-def held(members: Collection[int], replicas: Ints, brokers: Ints) -> Ints:
-    """For each row of broker indexes: how many are members."""
+def count_among(members: Collection[int], replicas: Ints, brokers: Ints) -> Ints:
+    """For each row of broker indexes: how many of them are members."""
     inside = among(members, brokers).astype(np.int16)
     return sum((inside[column] for column in replicas.T), np.zeros(len(replicas), np.int16))
 
 
 def admitted(shape: Shape, replicas: Ints, brokers: Ints) -> Bools:
     """`Shape.admits` for each row of a matrix of indexes into `brokers`, filled up with NONE."""
-    legal: Bools = held(shape.allowed, replicas, brokers) == shape.factor
+    legal: Bools = count_among(shape.allowed, replicas, brokers) == shape.factor
     if replicas.shape[1] > shape.factor:
         legal &= (replicas != NONE).sum(axis=1) == shape.factor
     for n, column in enumerate(replicas.T):
@@ -161,6 +166,6 @@ def admitted(shape: Shape, replicas: Ints, brokers: Ints) -> Bools:
             legal &= (column != earlier) | (column == NONE)
     for quota in shape.quotas:
         if quota.least or quota.most < min(shape.factor, len(quota.brokers)):
-            count = held(quota.brokers, replicas, brokers)
+            count = count_among(quota.brokers, replicas, brokers)
             legal &= (quota.least <= count) & (count <= quota.most)
     return legal

@@ -17,7 +17,7 @@ MOST_TOPICS, MOST_COLUMNS, LEVELS = 40, 60, 4
 
 
 class Bar(NamedTuple):
-    """Lengths are parts of the longest."""
+    """One broker's bar. Lengths are fractions of the chart's width."""
 
     broker: int
     down: bool
@@ -38,7 +38,7 @@ class Grid(NamedTuple):
     columns: Sequence[str]
     cells: Sequence[tuple[int, int, int, str]]  # row, column, level from 1, text
     scale: Sequence[str]  # the most that each level stands for
-    binned: bool
+    binned: bool  # whether several brokers share a row or a column
 
 
 def cards(
@@ -46,7 +46,7 @@ def cards(
     down: frozenset[int],
     before: Mapping[int, float],
     after: Mapping[int, float],
-    bands: Mapping[int, tuple[int, int]],
+    bands: Mapping[int, tuple[float, float]],
     show: Callable[[float], str],
     full: float = 0,
 ) -> list[Card]:
@@ -68,12 +68,16 @@ def cards(
     found = []
     for title, bars in by_rack.items():
         size = ceil(len(bars) / ceil(len(bars) / ROWS_IN_A_CARD))
-        found += [Card(title + ", continued" * bool(n), bars[n : n + size]) for n in range(0, len(bars), size)]
+        for start in range(0, len(bars), size):
+            found.append(Card(f"{title}, continued" if start else title, bars[start : start + size]))
     return found
 
 
 def topics_by_broker(snapshot: Snapshot, racks: Mapping[int, str | None]) -> Grid:
-    """The widest topics. Where brokers are binned, a cell shows its fullest, so that a pile is not averaged away."""
+    """Replicas by broker, for the topics with the most partitions.
+
+    Where several brokers share a column, a cell shows the highest of their counts, so that a hot spot stays visible.
+    """
     table = snapshot.table
     widest = np.sort(np.argsort(-np.bincount(table.topic), kind="stable")[:MOST_TOPICS])
     rows, slots = np.nonzero(np.isin(table.topic, widest)[:, None] & (table.target != NONE))
@@ -93,12 +97,12 @@ def flows(plan: Plan, snapshot: Snapshot, racks: Mapping[int, str | None]) -> Gr
         source = partition.leader if isinstance(partition.leader, int) else partition.replicas[0]
         for b in set(change.replicas) - set(partition.target):
             sent[source, b] += (partition.size or 0) if sized else 1
-    if not +sent:
+    if not any(sent.values()):
         return None
-    senders, takers = (_bins(sorted({pair[side] for pair in sent}), racks, MOST_COLUMNS // 2) for side in (0, 1))
-    values = np.array([[sum(sent[u, v] for u in row for v in column) for column in takers] for row in senders])
+    senders, receivers = (_bins(sorted({pair[side] for pair in sent}), racks, MOST_COLUMNS // 2) for side in (0, 1))
+    values = np.array([[sum(sent[u, v] for u in row for v in column) for column in receivers] for row in senders])
     show = words.size if sized else lambda n: words.count(n, "move")
-    return _grid(list(map(_label, senders)), list(map(_label, takers)), values, show, [*senders, *takers])
+    return _grid(list(map(_label, senders)), list(map(_label, receivers)), values, show, [*senders, *receivers])
 
 
 def _bins(brokers: list[int], racks: Mapping[int, str | None], most: int) -> list[list[int]]:
@@ -108,7 +112,7 @@ def _bins(brokers: list[int], racks: Mapping[int, str | None], most: int) -> lis
 
 
 def _label(brokers: Sequence[int]) -> str:
-    return f"{brokers[0]}" + f" +{len(brokers) - 1}" * (len(brokers) > 1)
+    return f"{brokers[0]} +{len(brokers) - 1}" if len(brokers) > 1 else str(brokers[0])
 
 
 def _grid(rows: list[str], columns: list[str], values: Ints, show: Callable[[int], str], bins: list[list[int]]) -> Grid:

@@ -2,10 +2,11 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from rackwise.model import words
 from rackwise.model.admin import MIN_ISR, Resource
-from rackwise.model.moves import Ledger, Loan
+from rackwise.model.moves import Ledger, Override
 from rackwise.report.terminal import wrap
 
 
@@ -20,19 +21,19 @@ def places(resources: Iterable[Resource], verbose: bool = False) -> str:
 
 def left_set(ledger: Ledger, verbose: bool = False) -> Iterator[str]:
     """A lowered min ISR weakens a topic, so each is named."""
-    for loan in ledger.loans:
-        if loan.key == MIN_ISR:
-            topic = loan.resource.name
-            lowered = next((value for value in reversed(loan.ours) if value != loan.original), None)
-            was = ledger.min_isr.get(topic, loan.original)
+    for override in ledger.overrides:
+        if override.key == MIN_ISR:
+            topic = override.resource.name
+            lowered = next((value for value in reversed(override.ours) if value != override.original), None)
+            was = ledger.min_isr.get(topic, override.original)
             yield f"The min ISR of topic {topic} is still lowered to {lowered}; it was {was}."
-    if throttled := [loan.resource for loan in ledger.loans if loan.key != MIN_ISR]:
+    if throttled := [override.resource for override in ledger.overrides if override.key != MIN_ISR]:
         yield f"Our throttles are still set on {places(throttled, verbose)}."
 
 
 def leftovers(ledger: Ledger, source: str, verbose: bool = False) -> Iterator[str]:
     """`source` is the flags that name the cluster."""
-    if not ledger.loans:
+    if not ledger.overrides:
         return
     yield from left_set(ledger, verbose)
     if ledger.flying:
@@ -42,44 +43,43 @@ def leftovers(ledger: Ledger, source: str, verbose: bool = False) -> Iterator[st
         )
     else:
         yield f"`rackwise cancel {source}` puts these back."
-        if any(loan.resource.kind == "broker" for loan in ledger.loans):
+        if any(override.resource.kind == "broker" for override in ledger.overrides):
             yield "A broker must be up for that."
-    if any(loan.key == MIN_ISR for loan in ledger.loans):
+    if any(override.key == MIN_ISR for override in ledger.overrides):
         yield "A min ISR is put back only while every partition of its topic has a live leader."
 
 
-def documents(ledger: Ledger) -> list[dict[str, object]]:
-    """For `--json`. An `original` of null is no override at all."""
-    return [
-        {"kind": loan.resource.kind, "name": loan.resource.name, "key": loan.key, "original": loan.original}
-        for loan in ledger.loans
-    ]
+def described(override: Override) -> str:
+    """A config as it is now."""
+    value = override.ours[-1] or ""
+    shown = value if len(value) <= 60 else f"{value[:60]}..."
+    return f"  {override.resource.kind} {override.resource.name}: {override.key}={shown}"
 
 
 def by_hand(ledger: Ledger, connection: str) -> Iterator[str]:
     """Commands that need no journal. `connection` is the flags that Kafka's tools take."""
-    if throttles := sorted((loan for loan in ledger.loans if loan.key != MIN_ISR), key=_place):
+    if throttles := sorted(
+        (override for override in ledger.overrides if override.key != MIN_ISR), key=attrgetter("slot")
+    ):
         yield "To clear the throttles without the journal, once nothing is moving:"
-        yield from (_command(loan, connection) for loan in throttles)
-    if lowered := sorted((loan for loan in ledger.loans if loan.key == MIN_ISR), key=_place):
+        yield from (_command(override, connection) for override in throttles)
+    if lowered := sorted(
+        (override for override in ledger.overrides if override.key == MIN_ISR), key=attrgetter("slot")
+    ):
         yield from wrap(
             "To put back a min ISR, wait until nothing is moving and `rackwise status` shows no offline partition in "
             "its topic. Otherwise that partition stays offline when its broker returns. Then:"
         )
-        yield from (_command(loan, connection) for loan in lowered)
+        yield from (_command(override, connection) for override in lowered)
 
 
-def _place(loan: Loan) -> tuple[Resource, str]:
-    return loan.resource, loan.key
+def _command(override: Override, connection: str) -> str:
+    entity = f"--entity-type {override.resource.kind}s --entity-name {shlex.quote(override.resource.name)}"
+    return f"  kafka-configs {connection} --alter {entity} {_restoring(override)}"
 
 
-def _command(loan: Loan, connection: str) -> str:
-    entity = f"--entity-type {loan.resource.kind}s --entity-name {shlex.quote(loan.resource.name)}"
-    return f"  kafka-configs {connection} --alter {entity} {_restoring(loan)}"
-
-
-def _restoring(loan: Loan) -> str:
-    if loan.original is None:
-        return f"--delete-config {shlex.quote(loan.key)}"
-    value = f"[{loan.original}]" if "," in loan.original else loan.original
-    return f"--add-config {shlex.quote(f'{loan.key}={value}')}"
+def _restoring(override: Override) -> str:
+    if override.original is None:
+        return f"--delete-config {shlex.quote(override.key)}"
+    value = f"[{override.original}]" if "," in override.original else override.original
+    return f"--add-config {shlex.quote(f'{override.key}={value}')}"

@@ -1,54 +1,47 @@
 """What `apply` and `cancel` say: before, during and after."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from rackwise.control.apply import Apply
-from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.forecast import Forecast
 from rackwise.model import words
 from rackwise.model.action import Event, Notice
-from rackwise.model.moves import Limits, Progress, Status
+from rackwise.model.moves import Limits, Progress, Status, rate, throttle_flag_for
+from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId
+from rackwise.operations.apply import Applied, Order, PreparedApply, Retirement
+from rackwise.operations.cancel import PreparedCancel
+from rackwise.operations.moves import Moved
+from rackwise.report import leftovers, runs
 from rackwise.report.terminal import WIDTH, bar, draw, note, wrap
 
 LOG_SECONDS = 30  # between lines of progress, where there is no terminal
-_OUTCOMES = {
-    Status.QUEUED: "not started",
-    Status.ACTIVE: "moving",
-    Status.HELD: "held",
-    Status.DONE: "done",
-    Status.GONE: "deleted",
-    Status.FAILED: "failed",
-}
+BURST_SECONDS = 10  # Kafka copies in bursts, so no shorter time can be foretold
 
 
-def rate(bytes_a_second: int) -> str:
-    return f"{bytes_a_second / 10**6:.4g} MB/s"
-
-
-def preview(work: Work, limits: Limits, verbose: bool, default_rate: int | None = None) -> Iterator[str]:
-    """`default_rate` is the throttle that the cluster has for all brokers."""
+def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
+    work, limits = prepared.checked.work, prepared.order.limits
+    yield from prepared.checked.snapshot.unknown
+    yield from _which_plan(prepared.order)
     moves, copied = sum(len(move.adding) for move in work.moves), sum(move.bytes for move in work.moves)
     copies = words.count(moves, "move")
     if between_dirs := sum(len(move.between_dirs) for move in work.moves):
         within = f"{words.count(between_dirs, 'copy', 'copies')} between log dirs"
         copies = f"{copies} and {within}" if moves else within
-    states = [f"{len(work.done):,} already done"] * bool(work.done)
-    states += [f"{len(work.flying):,} already moving"] * bool(work.flying)
-    yield (
-        f"{words.count(len(work.moves), 'partition')} to change, with {copies} "
-        f"({words.size(copied)}){'; ' * bool(states)}{', '.join(states)}."
-    )
+    counts = {"already done": len(work.done), "already moving": len(work.flying)}
+    states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+    to_do = f"{words.count(len(work.moves), 'partition')} to change, with {copies} ({words.size(copied)})"
+    yield f"{to_do}; {states}." if states else f"{to_do}."
     if moves or between_dirs:
-        pace = "with no throttle" if default_rate is None else "with no throttle of ours"
-        if throttle := limits.throttle:
-            span = rate(throttle.least) + (f" to {rate(throttle.most)}" if throttle.most > throttle.least else "")
-            pace = f"throttled to {span} for each broker"
-        order = ", one topic at a time" * limits.by_topic
-        yield f"At most {limits.per_broker} at a time on a broker and {limits.at_once} in all{order}, {pace}."
-        if default_rate is not None:
-            effect = "is overridden on brokers while they copy" if throttle else "still holds for whatever it throttles"
-            yield f"The cluster's default throttle, {rate(default_rate)}, {effect}."
+        yield from _pace(limits, min(prepared.findings.default_rates.values(), default=None))
+        if prepared.order.paced:
+            yield "That throttle is the one that `rackwise throttle` gave this plan. Pass --throttle for another."
+        if earlier := prepared.order.earlier:
+            yield f"The throttle of its last run was {earlier.throttle or 'none'}. Pass --throttle to keep that."
+        yield from _forecast(prepared.forecast, limits)
+    down = prepared.checked.snapshot.down
+    if hurt := {b for move in work.moves if move.id in work.flying for b in (*move.origin, *move.target)} & down:
+        yield f"Moves in flight involve {words.named('broker', hurt)}, now down, and may not finish until that mends."
     for topic, (configured, lowered) in sorted(work.lowered.items()):
         yield (
             f"The min ISR of {topic} is set to {lowered} while its partitions move, and to {configured} again after. "
@@ -60,10 +53,66 @@ def preview(work: Work, limits: Limits, verbose: bool, default_rate: int | None 
         yield f"{move.id}: {list(move.origin)} -> {list(move.target)}"
 
 
-def grouped(label: str, reasons: Mapping[PartitionId, str], verbose: bool) -> Iterator[str]:
+def _which_plan(order: Order) -> Iterator[str]:
+    if order.from_journal and (topics := sorted({change.topic for change in order.plan.partitions})):
+        cancelled = " Its moves were stopped with `rackwise cancel`." if order.cancelled else ""
+        yield f"This {'rolls back' if order.rollback else 'is'} the last plan, for {words.some(topics)}.{cancelled}"
+
+
+def _pace(limits: Limits, default_rate: int | None) -> Iterator[str]:
+    """`default_rate` is the throttle that the cluster has for all brokers."""
+    pace = "with no throttle" if default_rate is None else "with no throttle of ours"
+    if limits.throttle:
+        pace = f"throttled to {limits.throttle} for each broker"
+    order = ", one topic at a time" if limits.by_topic else ""
+    yield f"At most {limits.per_broker} at a time on a broker and {limits.at_once} in all{order}, {pace}."
+    if default_rate is not None:
+        overridden = "is overridden on brokers while they copy"
+        effect = overridden if limits.throttle else "still holds for whatever it throttles"
+        yield f"The cluster's default throttle, {rate(default_rate)}, {effect}."
+
+
+def _forecast(expected: Forecast, limits: Limits) -> Iterator[str]:
+    if limits.throttle is None:
+        return
+    if expected.written:
+        written = words.rate(expected.written)
+        yield f"Producers have lately written {written} to these partitions, which spends the throttle too."
+    if expected.needed > limits.throttle.most:
+        outcome = "may never finish" if expected.seconds is None else "will barely gain on the writes"
+        yield (
+            f"If that goes on, some moves {outcome}, such as that of {expected.busiest}. They need a --throttle of "
+            f"about {throttle_flag_for(expected.needed)}."
+        )
+    if expected.seconds and expected.seconds >= BURST_SECONDS:
+        at_least = "at least" if limits.throttle.least < limits.throttle.most else "about"
+        yield f"Copying takes {at_least} {words.duration(expected.seconds)}."
+
+
+def cancel_preview(prepared: PreparedCancel, verbose: bool) -> Iterator[str]:
+    names = sorted(move.id for move in prepared.work.moves)
+    if names:
+        yield f"To cancel: {words.some(names, len(names) if verbose else 5)}."
+    elif not prepared.work.held:
+        yield "There is no move to cancel."
+    yield from grouped("Not cancelled", prepared.work.held, verbose)
+    for run in prepared.displaced if prepared.changes else ():
+        yield f"This ends {runs.named(run)}, if that is still going."
+    if prepared.ledger.overrides and prepared.changes:
+        yield "Our throttles and other overrides are put back, once their moves have stopped."
+    if prepared.clearing:
+        yield "These throttles, which no record explains, are cleared for good:"
+        yield from map(leftovers.described, sorted(prepared.clearing, key=lambda each: each.slot))
+    if restored := [each.resource for each in prepared.restoring]:
+        yield f"What was set on {leftovers.places(restored, verbose)} before our run stays. Run this again to clear it."
+    if spared := [each.resource for each in prepared.sparing]:
+        yield f"Those on {leftovers.places(spared, verbose)} stay, for the sake of moves that go on."
+
+
+def grouped(label: str, reasons: Mapping[PartitionId, object], verbose: bool) -> Iterator[str]:
     by_reason: dict[str, list[PartitionId]] = {}
     for pid, why in sorted(reasons.items()):
-        by_reason.setdefault(why, []).append(pid)
+        by_reason.setdefault(str(why), []).append(pid)
     for why, pids in list(by_reason.items())[: None if verbose else 10]:
         yield f"{label}: {words.some(pids, len(pids) if verbose else 3)}: {why}."
     if len(by_reason) > 10 and not verbose:
@@ -72,7 +121,8 @@ def grouped(label: str, reasons: Mapping[PartitionId, str], verbose: bool) -> It
 
 def progress_line(progress: Progress) -> str:
     line = f"{progress.done:,} of {progress.total:,} done, {progress.moving:,} moving"
-    line += f", {progress.held:,} held" * bool(progress.held)
+    if progress.held:
+        line += f", {progress.held:,} held"
     if progress.bytes:
         line += f"; {words.size(progress.copied)} of {words.size(progress.bytes)}"
     if 0 < progress.copied < progress.bytes and progress.elapsed >= 5:
@@ -86,6 +136,12 @@ class Narrator:
     def __init__(self, rehearsal: bool) -> None:
         self._redraw = sys.stderr.isatty() and not rehearsal
         self._rehearsal, self._drawn, self._next = rehearsal, False, 0.0
+
+    def __enter__(self) -> "Narrator":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Notice):
@@ -105,35 +161,43 @@ class Narrator:
         self._drawn = False
 
 
-def outcomes(work: Work, state: Apply | None) -> list[dict[str, object]]:
-    """Each partition's, for `--json`. Without a state, nothing was run."""
-    found: dict[PartitionId, tuple[str, str | None]] = dict.fromkeys(work.done, ("already done", None))
-    found |= {pid: ("held", why) for pid, why in work.held.items()}
-    for n, move in enumerate(work.moves):
-        if state:
-            status = Status(state.status[n])
-            unsent = status is Status.ACTIVE and state.flights[n].phase == "waiting"
-            reason = None if status is Status.DONE else state.reasons.get(n)
-            found[move.id] = _OUTCOMES[Status.QUEUED if unsent else status], reason
-        else:
-            found.setdefault(move.id, ("moving" if move.id in work.flying else "not started", None))
-    return [
-        {"topic": pid.topic, "partition": pid.partition, "outcome": outcome} | ({"reason": why} if why else {})
-        for pid, (outcome, why) in sorted(found.items())
-    ]
-
-
-def ending(state: Apply, elapsed: float, verbose: bool) -> Iterator[str]:
-    moves, done = state.lanes.moves, state.status.count(Status.DONE)
-    copied = f" and copied {words.size(state.copied)}" * bool(state.copied)
+def ending(moved: Moved, verbose: bool, did: str = "Changed") -> Iterator[str]:
+    state, moves = moved.state, moved.work.moves
+    done = state.status.count(Status.DONE) if state else 0
+    copied = f" and copied {words.size(state.copied)}" if state and state.copied else ""
     total = words.count(len(moves), "partition")
-    yield f"Changed {total if done == len(moves) else f'{done:,} of {total}'}{copied} in {words.duration(elapsed)}."
+    changed = total if done == len(moves) else f"{done:,} of {total}"
+    yield f"{did} {changed}{copied} in {words.duration(moved.ran.seconds)}."
+    if state is None or moved.ran.outcome is Outcome.TAKEN_OVER:  # what it last knew is another run's to tell
+        return
     if gone := [move.id for n, move in enumerate(moves) if state.status[n] == Status.GONE]:
         yield f"Deleted meanwhile: {words.some(gone)}."
     for label, statuses in (("Held", (Status.HELD, Status.QUEUED)), ("Failed", (Status.FAILED,))):
         reasons = {moves[n].id: why for n, why in state.reasons.items() if state.status[n] in statuses}
         yield from grouped(label, reasons, verbose)
-    if flying := sorted(flight.move.id for flight in state.flights.values() if flight.phase != "waiting"):
+    if flying := sorted(flight.move.id for flight in state.flights.values() if flight.sent):
         yield f"Still in flight: {words.some(flying, len(flying) if verbose else 5)}."
     for topic, why in sorted(state.withheld.items()):
         yield f"The min ISR of {topic} could not be changed: {why}."
+
+
+def apply_ending(prepared: PreparedApply, applied: Applied, verbose: bool) -> Iterator[str]:
+    yield from ending(applied, verbose)
+    if applied.restored_earlier:
+        yield "What the earlier run had left set is put back."
+    brokers = prepared.checked.snapshot.broker
+    if fills := {b: peak / (brokers[b].total_bytes or 1) for b, peak in applied.peaks.items()}:
+        b = max(fills, key=fills.__getitem__)
+        yield f"The fullest disk peaks at {fills[b]:.1%} ({words.size(applied.peaks[b])}), on broker {b}."
+    yield from retired(applied.retirements)
+
+
+def retired(retirements: Iterable[Retirement]) -> Iterator[str]:
+    for each in retirements:
+        if each.replicas:
+            held = words.count(each.replicas, "replica")
+            yield f"Broker {each.broker} still holds {held}. Plan again before you switch it off."
+        elif each.unknown:
+            yield f"Whether broker {each.broker} is empty is unknown, as {each.unknown}"
+        else:
+            yield f"Broker {each.broker} is empty, and can be switched off."

@@ -1,23 +1,25 @@
 """One HTML page that loads nothing: a cluster, and what a plan would make of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from fractions import Fraction
 
 import jinja2
 
+from rackwise.batching.batches import batches
+from rackwise.batching.costs import strains
 from rackwise.control.outlook import LISTED, Outlook
+from rackwise.hotspots import BrokerTraffic, Throughput, traffic_survey
 from rackwise.model import words
 from rackwise.model.plan import Plan
-from rackwise.planner.batch_costs import strains
-from rackwise.planner.batches import batches
-from rackwise.planner.shares import band
-from rackwise.planner.survey import BrokerLoad, survey
+from rackwise.model.request import Request
+from rackwise.planner.measures import DISK, LEADERS
 from rackwise.policy import checking
 from rackwise.report import charts, status, violations
+from rackwise.report import traffic as traffic_words
 from rackwise.report.stopping import blocked_reason
+from rackwise.survey import BrokerLoad, fair_shares, survey
 
-MOST_GROUPS = 100
+MOST_GROUPS, MOST_HOT_SPOTS = 100, 5
 
 
 def page(found: Outlook, plan: Plan | None = None) -> str:
@@ -27,11 +29,13 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
     then = survey(state, found.policy, remove=retired) if plan else now
     verdict = checking.check(state, found.policy, listed=LISTED) if plan else found.verdict
     racks, before = {b.id: b.rack for b in then.brokers}, {b.id: b for b in now.brokers}
-    leading = [b.id for b in then.brokers if b.alive and b.id not in retired]
+    request = Request(remove=tuple(retired), allow_fewer_racks=True)
+    leader_shares, disk_shares = (fair_shares(state, found.policy, request, each)[0] for each in (LEADERS, DISK))
+    traffic = traffic_survey(state, found.policy, remove=tuple(retired)) if plan else found.traffic
 
     def chart(
         of: Callable[[BrokerLoad], float | None],
-        bands: dict[int, tuple[int, int]],
+        bands: Mapping[int, tuple[float, float]],
         show: Callable[[float], str],
         full: float = 0,
     ) -> list[charts.Card]:
@@ -39,11 +43,24 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
         return charts.cards(racks, snapshot.down, old, new, bands, show, full)
 
     def fill(broker: BrokerLoad) -> float | None:
-        """Free space is that of now, so the logs that come and go are added to it."""
+        """How full its disk is, in percent: today's figure, plus the logs that the plan adds or removes."""
         old, disk = before.get(broker.id), snapshot.broker.get(broker.id)
         if not old or old.disk_percent is None or not disk or not disk.total_bytes:
             return None
         return old.disk_percent + 100 * ((broker.bytes or 0) - (old.bytes or 0)) / disk.total_bytes
+
+    totals = {b.id: b.total_bytes for b in snapshot.brokers if b.total_bytes and b.id in disk_shares}
+    fill_bands = {b: (100 * disk_shares[b].band[0] / n, 100 * disk_shares[b].band[1] / n) for b, n in totals.items()}
+    unit, show_rate = words.rate_scale(max(b.bytes_out.rate for b in found.traffic.brokers) if found.traffic else 0)
+
+    def traffic_chart(of: Callable[[BrokerTraffic], Throughput]) -> list[charts.Card]:
+        if not (found.traffic and traffic):
+            return []
+        both = found.traffic, traffic
+        partial = {b.id for each in both for b in each.brokers if of(b).partial}
+        old, new = ({b.id: of(b).rate for b in each.brokers if b.id not in partial} for each in both)
+        bands = {b.id: fair.band for b in traffic.brokers if (fair := of(b).fair)}
+        return charts.cards(racks, snapshot.down, old, new, bands, show_rate)
 
     roll = None if snapshot.missing else batches(state)
     environment = jinja2.Environment(
@@ -59,13 +76,18 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
         health=list(status.sentences(now)),
         plan=plan and _headline(plan, found),
         replicas=chart(lambda b: b.replicas, {b.id: b.band for b in then.brokers if b.band}, "{:,}".format),
-        leaders=chart(
-            lambda b: b.leaders,
-            dict.fromkeys(leading, band(Fraction(then.partitions, max(len(leading), 1)), 5)),
-            "{:,}".format,
-        ),
-        disks=chart(fill, {}, "{:.0f}%".format, 100),
-        logs=chart(lambda b: b.bytes, {}, words.size),
+        leaders=chart(lambda b: b.leaders, {b: fair.band for b, fair in leader_shares.items()}, "{:,}".format),
+        bytes_in=traffic_chart(lambda b: b.bytes_in),
+        bytes_out=traffic_chart(lambda b: b.bytes_out),
+        rate_unit=unit,
+        hot=found.traffic
+        and [
+            traffic_words.verdict(found.traffic),
+            *(traffic_words.explanation(spot)[0] for spot in found.traffic.hot[:MOST_HOT_SPOTS]),
+        ],
+        measuring=found.traffic and list(traffic_words.account(found.traffic)),
+        disks=chart(fill, fill_bands, "{:.0f}%".format, 100),
+        logs=chart(lambda b: b.bytes, {b: fair.band for b, fair in disk_shares.items()}, words.size),
         flows=plan and charts.flows(plan, snapshot, racks),
         topics=charts.topics_by_broker(state, racks) if state.partitions else None,
         verdict=verdict,
@@ -81,15 +103,17 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
 
 
 def _headline(plan: Plan, found: Outlook) -> str:
-    """The figures are those of the plan against this snapshot. Its bound is repeated only if they are the same."""
+    """Count the plan's moves on this snapshot. Its lower bound is shown only if the plan claims as many moves."""
     partitions = [(found.snapshot.partition[change.id], change) for change in plan.partitions]
     new = [(len(set(change.replicas) - set(partition.target)), partition.size) for partition, change in partitions]
     moves = sum(n for n, _ in new)
-    copied = (
-        ""
-        if any(n and size is None for n, size in new)
-        else f" ({words.size(sum(n * (size or 0) for n, size in new))})"
-    )
-    bound = f" Its lower bound is {plan.claims.lower_bound:,}." if plan.claims and plan.claims.moves == moves else ""
+    sizes_known = all(size is not None for n, size in new if n)
+    copied = f" ({words.size(sum(n * (size or 0) for n, size in new))})" if sizes_known else ""
+    bound = ""
+    if (claims := plan.claims) and claims.moves == moves:
+        if claims.bytes_lower_bound is None:
+            bound = f" Its lower bound is {claims.lower_bound:,}."
+        elif claims.bytes_lower_bound:
+            bound = f" No plan that does as well copies less than {words.size(claims.bytes_lower_bound)}."
     changed = words.count(len(partitions), "partition")
     return f"The plan changes {changed} with {words.count(moves, 'move')}{copied}.{bound}"

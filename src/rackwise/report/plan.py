@@ -5,11 +5,12 @@ from statistics import pstdev
 
 from rackwise.model import words
 from rackwise.model.proposal import BrokerOutcome, Figure, Held, Proposal
+from rackwise.model.request import Goal, goals_in
 from rackwise.model.shape import RACK_RULE
 from rackwise.model.violation import RESTART_RULE
 from rackwise.report.terminal import WIDTH, columns, wrap
 
-_WAYS_OUT = {
+_WHY_HELD = {
     "moving": "they are already moving. Wait for them, or stop them with `rackwise cancel`",
     "no_source": "they have no live in-sync replica to copy from, as {brokers} {verb} down. Bring {them} back",
     "cordoned": "Kafka refuses any target that names cordoned {brokers}. Lift the cordon, or pass --remove {ids}",
@@ -20,29 +21,30 @@ _WAYS_OUT = {
 def headline(proposal: Proposal) -> str:
     moves, changed = proposal.moves, len(proposal.plan.partitions)
     if not changed:
-        return _unchanged(proposal)
+        return _empty_plan_headline(proposal)
     copied = "" if proposal.bytes is None or not moves else f" ({words.size(proposal.bytes)})"
     sentence = (
         f"{words.count(moves, 'move')}{copied} and {words.count(proposal.leaders_changed, 'new preferred leader')}, "
         f"in {words.count(changed, 'partition')}."
     )
     if not moves:
-        return sentence
-    if proposal.bytes_lower_bound is not None:
-        least = proposal.bytes_lower_bound
-        gap = f"; this one copies {(proposal.bytes or 0) / least - 1:.1%} more" if least else ""
-        return f"{sentence} No plan that does as well copies less than {words.size(least)}{gap}."
+        return sentence + (" No byte is copied." if Goal.TRAFFIC in goals_in(proposal.goal) else "")
+    if (least := proposal.bytes_lower_bound) == 0:
+        return sentence + (" The lower bound is 0 B, so a plan may exist that copies less." if proposal.bytes else "")
+    if least:
+        gap = f"this one copies {(proposal.bytes or 0) / least - 1:.1%} more"
+        return f"{sentence} No plan that does as well copies less than {words.size(least)}; {gap}."
     if moves == proposal.lower_bound:
         return f"{sentence} No plan is shorter: the lower bound is {moves:,}."
     gap = f"{moves - proposal.lower_bound:,}"
     return f"{sentence} The lower bound is {proposal.lower_bound:,}, so a plan may exist with up to {gap} fewer."
 
 
-def _unchanged(proposal: Proposal) -> str:
+def _empty_plan_headline(proposal: Proposal) -> str:
     broken = {left.rule for left in proposal.unmended if left.severity == "error"}
     if broken - {RESTART_RULE, RACK_RULE}:
         return "This plan changes nothing, and the policy is still broken."
-    if proposal.partial or proposal.remainder or proposal.held or any(map(_outside, proposal.brokers)):
+    if proposal.partial or proposal.remainder or proposal.held or any(map(_misses_a_band, proposal.brokers)):
         return "This plan changes nothing."
     return "Nothing to do: the cluster meets the goal" + (", but see below." if broken else ".")
 
@@ -50,7 +52,11 @@ def _unchanged(proposal: Proposal) -> str:
 def plan_lines(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
     yield from _table(proposal.brokers)
     yield ""
-    yield from _evenness(proposal)
+    if any(broker.traffic_in for broker in proposal.brokers):
+        yield from _traffic_table(proposal.brokers)
+        yield ""
+    yield from _disk_evenness(proposal)
+    yield from _traffic_evenness(proposal)
     yield from wrap(headline(proposal))
     if proposal.causes:
         yield from wrap("Moves by cause: " + ", ".join(f"{cause} {n:,}" for cause, n in proposal.causes.items()) + ".")
@@ -62,6 +68,7 @@ def plan_lines(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
 
 
 def sentences(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
+    """What follows the headline: what a budget left, what is held, and the notes."""
     if left := proposal.remainder:
         repairs = f", with {words.count(left.repairs, 'partition')} still to repair" if left.repairs else ""
         yield f"The budget leaves {words.count(left.moves, 'move')} ({words.size(left.bytes)}){repairs}. Plan again."
@@ -73,18 +80,18 @@ def sentences(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
 def _held(held: Held, verbose: bool) -> str:
     verb, them = ("is", "it") if len(held.brokers) == 1 else ("are", "them")
     brokers, ids = words.named("broker", held.brokers), words.ids(held.brokers)
-    why = _WAYS_OUT[held.reason].format(brokers=brokers, ids=ids, verb=verb, them=them)
+    why = _WHY_HELD[held.reason].format(brokers=brokers, ids=ids, verb=verb, them=them)
     if held.reason == "no_source" and not held.brokers:
         why = "they have no live in-sync replica to copy from. Bring back the log dirs that held them"
     names = words.some(held.partitions, len(held.partitions) if verbose else 3, held.count)
     return f"Held, {words.count(held.count, 'partition')} ({names}): {why}."
 
 
-def _outside(broker: BrokerOutcome) -> bool:
-    return any(figure and figure.outside for figure in (broker.replicas, broker.leaders, broker.bytes))
+def _misses_a_band(broker: BrokerOutcome) -> bool:
+    return any(figure.outside for figure in broker.figures.values())
 
 
-def _change(figure: Figure | None, show: Callable[[int], str] = str) -> str:
+def _before_and_after(figure: Figure | None, show: Callable[[int], str] = str) -> str:
     if figure is None:
         return "?"
     before, after = show(figure.before), show(figure.after)
@@ -98,32 +105,64 @@ def _table(brokers: Sequence[BrokerOutcome]) -> list[str]:
             [
                 f"{b.id} {b.role}".strip(),
                 b.rack or "",
-                _change(b.replicas),
+                _before_and_after(b.replicas),
                 "{}-{}".format(*b.replicas.band) if b.replicas.band else "",
-                _change(b.leaders),
-                _change(b.bytes, words.size) if b.bytes else "",
-                _change(Figure(round(b.disk_percent[0]), round(b.disk_percent[1]))) if b.disk_percent else "",
+                _before_and_after(b.leaders),
+                _before_and_after(b.bytes, words.size) if b.bytes else "",
+                _before_and_after(Figure(round(b.disk_percent[0]), round(b.disk_percent[1]))) if b.disk_percent else "",
                 str(b.peers.after),
             ]
         )
 
-    def part(*wanted: int) -> list[str]:
-        used = [n for n in wanted if not n or any(row[n] for row in rows[1:])]
-        return columns([[row[n] for n in used] for row in rows], "".join("<<>>>>>>"[n] for n in used))
+    def with_columns(*titles: str) -> list[str]:
+        """A column that is empty for every broker is left out."""
+        wanted = [rows[0].index(title) for title in titles]
+        used = [n for n in wanted if rows[0][n] == "broker" or any(row[n] for row in rows[1:])]
+        alignment = "".join("<" if rows[0][n] in ("broker", "rack") else ">" for n in used)
+        return columns([[row[n] for n in used] for row in rows], alignment)
 
-    whole = part(*range(8))
-    return whole if len(whole[0]) <= WIDTH else [*part(0, 1, 2, 3, 4, 7), "", *part(0, 5, 6)]
+    whole = with_columns(*rows[0])
+    if len(whole[0]) <= WIDTH:
+        return whole
+    counts = with_columns("broker", "rack", "replicas", "band", "leaders", "peers")
+    return [*counts, "", *with_columns("broker", "logs", "disk %")]
 
 
-def _evenness(proposal: Proposal) -> Iterator[str]:
-    """Over the brokers in use."""
+def _traffic_table(brokers: Sequence[BrokerOutcome]) -> list[str]:
+    """In one unit, so that the brokers can be compared at a glance and the bands fit."""
+    figures = [(b.traffic_in or Figure(0, 0), b.traffic_out or Figure(0, 0)) for b in brokers]
+    most = max(max(figure.before, figure.after) for pair in figures for figure in pair)
+    unit, show = words.rate_scale(most)
+    banded = any(figure.band for pair in figures for figure in pair)
+    rows = [["broker", f"in, {unit}", "band", f"out, {unit}", "band"]]
+    for b, pair in zip(brokers, figures, strict=True):
+        rows.append([f"{b.id} {b.role}".strip()])
+        for figure in pair:
+            rows[-1] += [_before_and_after(figure, show), "-".join(map(show, figure.band or ()))]
+    return columns(rows, "<>>>>") if banded else columns([[row[0], *row[1::2]] for row in rows], "<>>")
+
+
+def _traffic_evenness(proposal: Proposal) -> Iterator[str]:
+    """How far the brokers are from their shares, which are the middles of their bands."""
+    for name in ("traffic in", "traffic out"):
+        figures = [b.figures[name] for b in proposal.brokers if name in b.figures]
+        shares = [(figure, sum(figure.band) / 2) for figure in figures if figure.band and figure.band[1]]
+        if shares:
+            before = max(abs(figure.before / share - 1) for figure, share in shares)
+            after = max(abs(figure.after / share - 1) for figure, share in shares)
+            yield f"{name.capitalize()}: the farthest broker is {before:.1%} > {after:.1%} from its share."
+
+
+def _disk_evenness(proposal: Proposal) -> Iterator[str]:
+    """How even the brokers in use are, before and after, if the goal is storage."""
     used = [b for b in proposal.brokers if b.role in ("", "added", "demoted") and b.bytes]
-    if "storage" not in proposal.goal or not used:
+    if Goal.STORAGE not in goals_in(proposal.goal) or not used:
         return
     fills = [b.disk_percent for b in used if b.disk_percent]
-    logs = [(b.bytes.before, b.bytes.after) for b in used if b.bytes]
-    ranges, deviations = zip(*((max(side) - min(side), pstdev(side)) for side in zip(*logs, strict=True)), strict=True)
-    spreads = [gap / max(max(side), 1) for gap, side in zip(ranges, zip(*logs, strict=True), strict=True)]
+    logs = [b.bytes.before for b in used if b.bytes], [b.bytes.after for b in used if b.bytes]
+    ranges = [max(side) - min(side) for side in logs]
+    spreads = [(max(side) - min(side)) / max(max(side), 1) for side in logs]
+    deviations = [pstdev(side) for side in logs]
     yield from wrap(
         f"Logs: range {words.size(ranges[0])} > {words.size(ranges[1])}, range spread {spreads[0]:.1%} > "
         f"{spreads[1]:.1%} of the largest, standard deviation {words.size(deviations[0])} > "

@@ -3,19 +3,59 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from rackwise.control.roll.state import Holding, Marker, Restarted, Restarting, RollRecord
+from rackwise.batching.batches import Batches
+from rackwise.batching.costs import Strain, Strays
+from rackwise.control.roll.state import Holding, Marker, Phase, Restarted, Restarting, RollRecord
 from rackwise.model import words
 from rackwise.model.action import Event, Notice
 from rackwise.model.obstacle import Blocked
 from rackwise.model.snapshot import Snapshot
-from rackwise.planner.batch_costs import Strain, Strays
-from rackwise.planner.batches import Batches
+from rackwise.operations.batches import Schedule, is_for_good
+from rackwise.operations.restarts import CommandOutput
+from rackwise.operations.roll import Earlier, PreparedRoll
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
 from rackwise.report.terminal import columns, note, wrap
 from rackwise.safety.quorum import active_controller
 
 
-def batch_lines(snapshot: Snapshot, found: Batches, strains: Sequence[Strain | None]) -> Iterator[str]:
+def schedule_lines(shown: Schedule, source: str) -> Iterator[str]:
+    """`source` is the flags that name the cluster."""
+    yield from batch_lines(shown.snapshot, shown.found, shown.strains, shown.restarting)
+    if shown.strays:
+        yield from stray_lines(shown.strays, source)
+
+
+def earlier_roll(prepared: PreparedRoll) -> Iterator[str]:
+    record, now = prepared.record, prepared.session.cluster.clock.now()
+    if prepared.resumes:
+        done = f"{words.named('node', record.done)} will not be restarted again" if record.done else "none is done yet"
+        yield f"Resuming the roll begun {words.duration(max(now - record.began, 0))} ago: {done}."
+    if nodes := record.under_way:
+        yield from wrap(
+            f"An earlier roll may be restarting {words.named('node', nodes)}, so this one waits for that first."
+        )
+    if prepared.resumes and any(map(is_for_good, prepared.schedule.found.blocked)):
+        yield "No flag is remembered, so give any --accept-unavailable again."
+
+
+def nothing_to_restart(prepared: PreparedRoll) -> str:
+    if prepared.choice is Earlier.RESUME:
+        return "No roll is unfinished."
+    return "Every pod is up to date. Pass --all to restart them all the same." if prepared.pods else "No node is left."
+
+
+def summary(record: RollRecord, batches: int, seconds: float) -> str:
+    done, total = len(record.done), words.count(len(record.nodes), "node")
+    return (
+        f"Restarted {total if done == len(record.nodes) else f'{done} of {total}'}; this run took "
+        f"{words.count(batches, 'batch', 'batches')} and {words.duration(seconds)}."
+    )
+
+
+def batch_lines(
+    snapshot: Snapshot, found: Batches, strains: Sequence[Strain | None], restarting: Sequence[int] = ()
+) -> Iterator[str]:
+    """Brokers that are down because this roll is `restarting` them need no advice, nor do nodes that wait for them."""
     rows = [["batch", "nodes", "strain", "note"]]
     for number, (batch, strain) in enumerate(zip(found.batches, strains, strict=True), 1):
         gain = (
@@ -36,15 +76,24 @@ def batch_lines(snapshot: Snapshot, found: Batches, strains: Sequence[Strain | N
         nodes = words.count(sum(map(len, found.batches)), "node")
         yield from wrap(f"{nodes} in {words.count(count, 'batch', 'batches')}. {proof}: the lower bound is {least}.")
     restarted = [node for batch in found.batches for node in batch]
-    for warning in (*snapshot.unknown, *down_warnings(snapshot), *quorum_warnings(snapshot, restarted)):
+    awaited = set(down_brokers(snapshot)).difference(restarting)
+    advice = down_warnings(snapshot) if awaited or not restarting else ()
+    for warning in (*snapshot.unknown, *advice, *quorum_warnings(snapshot, restarted)):
         yield from wrap(warning)
-    if awaited := down_brokers(snapshot):
+    if awaited:
         yield from wrap(
             "A roll restarts nothing while it waits for a node that is down, unless --force-node names it. With "
             f"--force-node {words.ids(awaited)}, such a node goes first if it is among those to restart (give "
             "--identity as proof), and is otherwise not waited for."
         )
-    yield from blocked_lines(found.blocked)
+    waiting = (
+        []
+        if awaited or not snapshot.down.intersection(restarting)
+        else [each.node for each in found.blocked if not is_for_good(each)]
+    )
+    if waiting:
+        yield from wrap(f"{words.named('Node', waiting)} cannot stop yet, while that restart is under way.")
+    yield from blocked_lines([each for each in found.blocked if each.node not in waiting])
 
 
 def _table(rows: list[list[str]]) -> Iterator[str]:
@@ -77,7 +126,7 @@ def stray_lines(strays: Strays, source: str) -> Iterator[str]:
 def cut_short(record: RollRecord) -> list[str]:
     """How far a roll had come when an error ended it."""
     sentences = [f"Restarted {len(record.done)} of {words.count(len(record.nodes), 'node')}."]
-    if asked := [each.node for each in record.attempts if each.stage not in ("preparing", "prepared")]:
+    if asked := record.under_way:
         sentences.append(f"{words.named('Node', asked)} may still be restarting.")
     if record.attempts:
         nodes = words.named("node", [each.node for each in record.attempts])
@@ -89,7 +138,7 @@ def markers_left(record: RollRecord) -> Iterator[str]:
     """The logger levels that were set as proof, on brokers that have not been seen to restart."""
     nodes: dict[Marker, list[int]] = {}
     for attempt in record.attempts:
-        if attempt.marker and attempt.stage not in ("proved", "closing"):
+        if attempt.marker and attempt.phase not in (Phase.PROVED, Phase.CLOSING):
             nodes.setdefault(attempt.marker, []).append(attempt.node)
     for marker, marked in nodes.items():
         yield from wrap(
@@ -98,14 +147,21 @@ def markers_left(record: RollRecord) -> Iterator[str]:
         )
 
 
-def narrate(event: Event) -> None:
+def event_lines(event: Event) -> list[str]:
     match event:
         case Notice(text):
-            note(*wrap(text))
+            return wrap(text)
+        case CommandOutput(line):
+            return [line]
         case Restarting(nodes, left):
-            more = f"; {words.count(left, 'batch', 'batches')} after this" * bool(left)
-            note(*wrap(f"Restarting {words.named('node', nodes)}{more}."))
+            more = f"; {words.count(left, 'batch', 'batches')} after this" if left else ""
+            return wrap(f"Restarting {words.named('node', nodes)}{more}.")
         case Restarted(nodes, done, total):
-            note(*wrap(f"Restarted {words.named('node', nodes)}, and in sync: {done} of {total} done."))
+            return wrap(f"Restarted {words.named('node', nodes)}, and in sync: {done} of {total} done.")
         case Holding(blocked):
-            note(*blocked_lines(blocked))
+            return list(blocked_lines(blocked))
+    return []
+
+
+def narrate(event: Event) -> None:
+    note(*event_lines(event))

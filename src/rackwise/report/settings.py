@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from rackwise.control.reconfigure import named
 from rackwise.control.settings import THREAD_POOLS, Edit
 from rackwise.model import words
+from rackwise.operations.reconfigure import PreparedReconfigure, Reconfigured
+from rackwise.report.roll import summary
 
 
 def edit_sentences(edits: Sequence[Edit]) -> Iterator[str]:
@@ -30,4 +33,17 @@ def _verdict(edit: Edit) -> str:
             return f"hidden by a dynamic override of {edit.hidden_by}"
         case "hidden":
             return f"{change}, hidden by a dynamic override, which is {'replaced' if edit.writes[-1] else 'deleted'}"
-    return f"{change}, changes live" + ", for all brokers at once" * (not edit.resource.name)
+    if edit.resource.name:
+        return f"{change}, changes live"
+    return f"{change}, changes live, for all brokers at once"
+
+
+def ending(prepared: PreparedReconfigure, done: Reconfigured) -> Iterator[str]:
+    rollback = prepared.comparison.wanted is None
+    if rollback and done.live and done.live.unwritten:
+        yield f"Not yet rolled back: {named(done.live.unwritten)}."
+    if done.roll:
+        yield summary(done.roll.state.record, len(done.roll.state.batches), done.ran.seconds)
+    if prepared.changes and done.error is None:
+        live = " Those set live are overrides, which outrank the files." if prepared.waves and not rollback else ""
+        yield f"Every broker has the wanted values.{live}"

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
+from rackwise.hotspots import TrafficSurvey
 from rackwise.model import words
 from rackwise.model.snapshot import Snapshot
-from rackwise.planner.survey import BrokerLoad, EligibleLeaders, Load, Survey
 from rackwise.report.terminal import WIDTH, bar, columns, wrap
+from rackwise.report.traffic import broker_lines, summary
 from rackwise.safety.quorum import caught_up
 from rackwise.safety.room import Place
+from rackwise.survey import BrokerLoad, EligibleLeaders, Load, Survey
 
 
-def status_lines(found: Survey, throttled: Sequence[str], verbose: bool) -> Iterator[str]:
+def status_lines(
+    found: Survey, throttled: Sequence[str], verbose: bool, traffic: TrafficSurvey | None = None
+) -> Iterator[str]:
     yield from wrap(
         f"Cluster{f' {found.cluster_id}' if found.cluster_id else ''}: {words.count(len(found.brokers), 'broker')}, "
         f"{words.count(found.topics, 'topic')}, {words.count(found.partitions, 'partition')}."
@@ -21,7 +25,12 @@ def status_lines(found: Survey, throttled: Sequence[str], verbose: bool) -> Iter
         yield ""
         rows = [[rack.rack or "?", str(rack.brokers), *_load(rack)] for rack in found.racks]
         yield from columns([["rack", "brokers", "replicas", "skew", "leaders", "skew", "logs"], *rows], "<>>>>>>")
+    if traffic:
+        yield ""
+        yield from broker_lines(traffic)
     yield ""
+    if traffic:
+        yield from wrap(" ".join(summary(traffic)), hang="  ")
     for sentence in sentences(found, throttled, verbose):
         yield from wrap(sentence, hang="  ")
 
@@ -52,10 +61,10 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
         "Under-replicated": found.under_replicated,
         "Breaking the rack rule": found.rack_breaking,
     }
-    for label, (count, names) in ((label, (each.count, each.partitions)) for label, each in ailing.items()):
-        if count:
-            shown = words.some(names, len(names) if verbose else 3, count)
-            yield f"{label}: {words.count(count, 'partition')} ({shown})."
+    for label, each in ailing.items():
+        if each.count:
+            names = words.some(each.partitions, len(each.partitions) if verbose else 3, each.count)
+            yield f"{label}: {words.count(each.count, 'partition')} ({names})."
     if not any(each.count for each in ailing.values()):
         yield "No partition is known to be offline, short, behind or against the rack rule."
     yield from _eligible_leaders(found.eligible_leaders, verbose)

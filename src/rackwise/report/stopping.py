@@ -1,20 +1,18 @@
-"""Why nodes may not stop, in words and as JSON."""
+"""Why nodes may not stop, in words."""
 
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 
-import msgspec
-
+from rackwise.batching.batches import retired
 from rackwise.model import words
 from rackwise.model.obstacle import Blocked, Obstacle, PartitionObstacle, QuorumObstacle, UnknownObstacle
 from rackwise.model.snapshot import Snapshot, presumption
-from rackwise.planner.batches import retired
 from rackwise.report.terminal import wrap
 from rackwise.safety.quorum import voters
 
-_FEWER = "Stop fewer nodes at once."
-_REACH = "Check that the brokers' listeners can be reached from here, and ask again."
+_STOP_FEWER = "Stop fewer nodes at once."
+_CHECK_LISTENERS = "Check that the brokers' listeners can be reached from here, and ask again."
 
 
 def nodes_named(snapshot: Snapshot, nodes: Collection[int]) -> str:
@@ -28,13 +26,7 @@ def reason(obstacle: Obstacle) -> str:
     if isinstance(obstacle, PartitionObstacle):
         return _partition_reason(obstacle)
     if isinstance(obstacle, UnknownObstacle):
-        if obstacle.kind == "partial":
-            return "the snapshot shows only part of the cluster"
-        if obstacle.partition is None:
-            return "the quorum's fetch timeout is unknown"
-        if obstacle.kind == "unknown_isr":
-            return f"the in-sync replicas of {obstacle.partition} are unknown"
-        return f"the min ISR of topic {obstacle.partition.topic} is unknown"
+        return obstacle.reason
     if obstacle.kind == "no_leader":
         return "the quorum has no leader"
     if obstacle.kind == "alone":
@@ -54,17 +46,13 @@ def remedy(obstacle: Obstacle) -> str:
             return f"Bring back {words.named('voter', down)}."
         case QuorumObstacle(behind=behind) if behind:
             return f"Wait for {words.named('voter', behind)}."
-        case UnknownObstacle(kind="unknown_min_isr"):
-            return "With a file, supply it with --min-isr N; with a cluster, allow DescribeConfigs on the topic."
-        case UnknownObstacle(kind="unknown_isr" | "partial"):
-            return "Use `rackwise snapshot`, or add the output of `kafka-topics --describe` as another --snapshot."
         case UnknownObstacle():
-            return "Use `rackwise snapshot`, with DescribeConfigs allowed on the cluster."
-    return _FEWER
+            return obstacle.remedy
+    return _STOP_FEWER
 
 
 def blocked_reason(blocked: Blocked) -> str:
-    """Whole sentences: why, how widely, and the way out."""
+    """Say why a node may not stop, how many partitions are in the way, and what to do."""
     more = f" {_more(blocked.partitions - 1)} in the way." if blocked.partitions > 1 else ""
     return f"{reason(blocked.obstacle)}.{more} {remedy(blocked.obstacle)}"
 
@@ -86,24 +74,13 @@ def verdict_lines(
     return lines
 
 
-def verdict_document(
-    nodes: Collection[int], obstacles: Sequence[Obstacle], warnings: Sequence[str]
-) -> dict[str, object]:
-    def entry(obstacle: Obstacle) -> dict[str, object]:
-        fields = msgspec.structs.asdict(obstacle)
-        partition = fields.pop("partition", None)
-        return fields | (partition._asdict() if partition else {}) | {"reason": reason(obstacle)}
-
-    return {"ok": not obstacles, "nodes": sorted(nodes), "obstacles": list(map(entry, obstacles)), "warnings": warnings}
-
-
 def down_brokers(snapshot: Snapshot) -> list[int]:
-    """Those that the cluster still relies on."""
+    """The brokers that are down, less those that are retired."""
     return sorted(snapshot.down - retired(snapshot))
 
 
 def down_warnings(snapshot: Snapshot) -> list[str]:
-    """Who is down, and the way out."""
+    """Say which brokers are down, and what to do about it."""
     if not (down := down_brokers(snapshot)):
         return []
     silent = snapshot.silent
@@ -112,7 +89,7 @@ def down_warnings(snapshot: Snapshot) -> list[str]:
         if sorted(silent) == down
         else _aside("broker", {"listed, but not answering": silent})
     )
-    advice = _REACH if snapshot.down.issuperset(snapshot.table.broker_index) else _way_out(down)
+    advice = _CHECK_LISTENERS if snapshot.down.issuperset(snapshot.table.broker_index) else _bring_back_or_replace(down)
     return [f"{_are('Broker', down)} down{why}. {advice}", *presumption(snapshot)]
 
 
@@ -127,7 +104,7 @@ def unavailable_warnings(topics: Sequence[str]) -> list[str]:
 
 
 def quorum_warnings(snapshot: Snapshot, nodes: Collection[int]) -> list[str]:
-    """What the operator should know, though it forbids nothing."""
+    """Warn if the quorum was not checked, or is too small to lose a voter. Neither blocks the stop."""
     if snapshot.quorum is None and snapshot.zookeeper_controller is None:
         return ["The snapshot says nothing of controllers, so the quorum was not checked."]
     if len(voting := voters(snapshot)) <= 2 and (stopping := voting.intersection(nodes)):
@@ -173,19 +150,19 @@ def _partition_remedy(obstacle: PartitionObstacle) -> str:
         case PartitionObstacle(kind="catching_up", nodes=nodes):
             return f"Wait for it to catch up; if it is wedged, pass --force-node {words.ids(nodes)}."
         case PartitionObstacle(maybe_live=unsure, left=0) if unsure:
-            return _REACH
+            return _CHECK_LISTENERS
         case PartitionObstacle(down=down) if down:
-            return _way_out(down)
+            return _bring_back_or_replace(down)
         case PartitionObstacle(failed=failed) if failed:
             return "Replace the replicas on failed log dirs with `rackwise plan --balance none`."
         case PartitionObstacle(out_of_sync=behind) if behind:
             return f"Wait for {words.named('broker', behind)}."
         case PartitionObstacle(maybe_live=unsure, nodes=nodes) if unsure == nodes:
-            return _REACH
-    return _FEWER
+            return _CHECK_LISTENERS
+    return _STOP_FEWER
 
 
-def _way_out(down: Collection[int]) -> str:
+def _bring_back_or_replace(down: Collection[int]) -> str:
     return (
         f"Bring back {words.named('broker', down)}, or replace {'its' if len(down) == 1 else 'their'} replicas with "
         f"`rackwise plan --remove {words.ids(down)}`."

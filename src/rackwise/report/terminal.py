@@ -1,5 +1,6 @@
 """Plain text that fits 80 columns and survives a pipe: results to standard output, the rest to standard error."""
 
+import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -10,11 +11,12 @@ import msgspec
 from rackwise.formats.files import write_stream, write_whole
 
 WIDTH = 80
+REHEARSAL = "This is a rehearsal on a simulated cluster. Nothing real is changed."
 _CONTROL = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
 
 
 def printable(text: str) -> str:
-    """Text from a file or a cluster cannot drive the terminal."""
+    """Escape control characters, so that text from a file or a cluster cannot drive the terminal."""
     return text.translate(_CONTROL)
 
 
@@ -48,6 +50,15 @@ def show(lines: Iterable[str]) -> None:
     _write(sys.stdout, lines)
 
 
+def redraw(lines: Sequence[str]) -> None:
+    """Replace what is on the terminal with as much as fits there."""
+    width, height = shutil.get_terminal_size()
+    if len(lines) >= height:
+        lines = [*lines[: max(height - 2, 0)], "The rest does not fit. --once prints it all."]
+    write_stream(sys.stdout, b"\x1b[H\x1b[2J")
+    show(printable(line)[:width] for line in lines)
+
+
 def show_json(document: object) -> None:
     write_whole("-", msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n")
 
@@ -57,8 +68,13 @@ def note(*lines: str) -> None:
     _write(sys.stderr, lines)
 
 
+def warn(*sentences: str) -> None:
+    """Print each as wrapped lines on standard error."""
+    note(*(line for sentence in sentences for line in wrap(sentence)))
+
+
 def draw(text: str) -> None:
-    """Our own text on standard error, as it is: a question, or a line to be drawn over."""
+    """Write our own text to standard error, unescaped and with no line break: a question, or a progress line."""
     write_stream(sys.stderr, text.encode(sys.stderr.encoding, "backslashreplace"))
 
 

@@ -3,6 +3,9 @@
 Kafka erases the eligible leader replicas (ELR) and the last known leader of each partition that the write reaches. A
 partition with no leader has an empty ISR, so those two are its only way back short of an unclean election. Hence a
 fresh look must show a live leader for every partition of the topic, or of the cluster when the default is written.
+
+The record's topic counts like any other here. Its own min ISR does not shield it from a write of the default, and to
+strand it would lose, for good, the originals that other runs must put back. Waiting for its broker costs only time.
 """
 
 from collections.abc import Callable

@@ -1,48 +1,78 @@
-"""May this move start, or be cancelled? Each answer is the reason why not, or None.
+"""May this move start, or be cancelled? Each answer is the obstacle, or None.
 
 Kafka ends a move as soon as the new replicas are in sync, and some versions do so however few of the others are. So the
 only replicas that a move is sure to end with are the new ones, and those in sync now that stay.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from rackwise.model import words
+from rackwise.model.move_obstacle import MinIsrObstacle, MoveObstacle, ReplicaObstacle, TargetObstacle
 from rackwise.model.moves import Move
 from rackwise.model.snapshot import Partition, Replicas, Snapshot
 from rackwise.safety.min_isr import MinIsrRule
 
 
-def bad_target(snapshot: Snapshot, origin: Replicas, target: Replicas, absent: Collection[int]) -> str | None:
+def obstacle_to_start(
+    move: Move, snapshot: Snapshot, min_isr: int | None, rule: MinIsrRule, no_lowering: str | None
+) -> MoveObstacle | None:
+    """Every check but that for room. `no_lowering` is why this run may lower no min ISR, if so."""
+    partition = snapshot.partition[move.id]
+    found = bad_target(snapshot, partition.replicas, move.target) or unsafe_start(
+        partition, move.target, min_isr, snapshot.down
+    )
+    if found or not needs_lower_min_isr(move, min_isr):
+        return found
+    if why := rule.objection(move.id.topic):
+        return MinIsrObstacle("leaderless", why)
+    return MinIsrObstacle("not_allowed", no_lowering) if no_lowering else None
+
+
+def bad_target(snapshot: Snapshot, origin: Replicas, target: Replicas) -> TargetObstacle | None:
     """A reorder needs no broker to be up. Any other move could wait for ever on one that is down."""
     for b in target:
         if b not in snapshot.broker:
-            return f"the cluster has no broker {b}"
+            return TargetObstacle("unknown_broker", b)
         if snapshot.broker[b].cordoned:
-            return f"broker {b} is cordoned, so Kafka refuses any target that names it"
-        if b in absent and b not in origin:
-            return f"broker {b} is down"
+            return TargetObstacle("cordoned", b)
+        if b in snapshot.down and b not in origin:
+            return TargetObstacle("down", b)
         if b not in origin and b in snapshot.diskless:
-            return f"every log dir of broker {b} has failed"
+            return TargetObstacle("diskless", b)
     return None
 
 
-def unsafe_start(partition: Partition, target: Replicas, min_isr: int | None, absent: Collection[int]) -> str | None:
+def bad_log_dir(snapshot: Snapshot, move: Move) -> TargetObstacle | None:
+    for b, path in move.named_dirs.items():
+        dirs = snapshot.broker[b].log_dirs
+        if dirs and path not in [each.path for each in dirs if not each.failed and not each.cordoned]:
+            return TargetObstacle("unusable_log_dir", b, path)
+    return None
+
+
+def unsafe_start(
+    partition: Partition, target: Replicas, min_isr: int | None, down: Collection[int]
+) -> ReplicaObstacle | None:
     if set(target) == set(partition.replicas):
         return None
     if min_isr is None or partition.isr is None:
-        return "its min ISR or its in-sync replicas are unknown"
-    in_sync = _in_sync(partition, absent)
+        return ReplicaObstacle("unknown_isr")
+    in_sync = _in_sync(partition, down)
     if not in_sync:
-        return "it has no live in-sync replica to copy from"
+        return ReplicaObstacle("no_source")
     sure = [b for b in target if b in in_sync or b not in partition.replicas]
     if len(sure) < (need := min(min_isr, len(target))):
-        return f"it could finish with {len(sure)} in sync, and needs {need}"
+        return ReplicaObstacle("in_sync", len(sure), need)
     if len(target) < min(min_isr, len(partition.replicas)):
-        replicas = words.count(len(target), "replica")
-        return f"it would end with {replicas}, fewer than its min ISR of {min_isr}; lower that first"
-    if stuck := [b for b in target if b in absent or b in partition.offline]:
-        return f"it would wait for its replica on {words.named('broker', stuck)}, which is down"
+        return ReplicaObstacle("factor", len(target), min_isr)
+    if stuck := tuple(b for b in target if b in down or b in partition.offline):
+        return ReplicaObstacle("replica_down", down=stuck)
     return None
+
+
+def true_min_isr(snapshot: Snapshot, topic: str, before_lowering: Mapping[str, int]) -> int | None:
+    """A read may show the value that we lowered it to. One above what it was before is the operator's, and counts."""
+    found = snapshot.topic.get(topic)
+    return max(before_lowering.get(topic, 0), (found.min_isr or 0) if found else 0) or None
 
 
 def needs_lower_min_isr(move: Move, min_isr: int | None) -> bool:
@@ -50,23 +80,15 @@ def needs_lower_min_isr(move: Move, min_isr: int | None) -> bool:
     return bool(move.adding) and (min_isr or 0) > len(move.origin)
 
 
-def unsafe_lowering(rule: MinIsrRule, topic: str) -> str | None:
-    """For a move that needs its topic's min ISR lowered."""
-    why = rule.objection(topic)
-    return why and f"it needs its topic's min ISR lowered, but {why}"
-
-
-def unsafe_cancel(partition: Partition, min_isr: int | None, absent: Collection[int]) -> str | None:
+def unsafe_cancel(partition: Partition, min_isr: int | None, down: Collection[int]) -> ReplicaObstacle | None:
     if min_isr is None or partition.isr is None:
-        return "its min ISR or its in-sync replicas are unknown"
-    in_sync = _in_sync(partition, absent)
+        return ReplicaObstacle("unknown_isr")
+    in_sync = _in_sync(partition, down)
     left, need = len(in_sync.difference(partition.adding)), min(min_isr, len(partition.origin))
     if not left or left < min(need, len(in_sync)):
-        down = set(partition.origin).intersection(absent)
-        cause = f" with {words.named('broker', down)} down" if down else ""
-        return f"cancelling would leave it {left} in sync{cause}, and it needs {need}"
+        return ReplicaObstacle("cancel_in_sync", left, need, tuple(sorted(set(partition.origin).intersection(down))))
     return None
 
 
-def _in_sync(partition: Partition, absent: Collection[int]) -> set[int]:
-    return set(partition.isr or ()).difference(absent, partition.offline)
+def _in_sync(partition: Partition, down: Collection[int]) -> set[int]:
+    return set(partition.isr or ()).difference(down, partition.offline)

@@ -11,6 +11,7 @@ from math import floor
 from typing import NamedTuple
 
 from rackwise.model import words
+from rackwise.model.move_obstacle import RoomObstacle, disk_named
 from rackwise.model.moves import Move
 from rackwise.model.snapshot import ANY_DIR, Broker, LogDir, PartitionId, Snapshot
 
@@ -22,7 +23,7 @@ class Place(NamedTuple):
     path: str | None = None
 
     def __str__(self) -> str:
-        return f"log dir {self.path} of broker {self.broker}" if self.path else f"the disk of broker {self.broker}"
+        return disk_named(self.broker, self.path)
 
 
 def room(disk: Broker | LogDir, max_disk: float) -> int | None:
@@ -46,19 +47,16 @@ class Room:
             self._promised[place] += _yet_to_write(move, place, self._snapshot)
         self._changing.update([*set(move.origin).symmetric_difference(move.target), *move.between_dirs * 2])
 
-    def objection(self, move: Move) -> str | None:
+    def obstacle(self, move: Move) -> RoomObstacle | None:
         for place in self._gains(move):
             if place.path != ANY_DIR and not self._fits(move, place):
-                return f"its {words.size(move.size)} would take {place} past --max-disk {self._max_disk:g}%"
+                return RoomObstacle("no_room", *place, move.size, self._max_disk)
         return self.bad_choice(move)
 
-    def bad_choice(self, move: Move) -> str | None:
+    def bad_choice(self, move: Move) -> RoomObstacle | None:
         """Why the choice of a log dir cannot be left to Kafka."""
         for place in self.at_risk(move):
-            return (
-                f"Kafka could put it in {place}, and so take that past --max-disk {self._max_disk:g}%; "
-                "name another under log_dirs in the plan"
-            )
+            return RoomObstacle("left_to_kafka", *place, move.size, self._max_disk)
         return None
 
     def at_risk(self, move: Move) -> list[Place]:

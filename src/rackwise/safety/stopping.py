@@ -9,6 +9,8 @@ A partition needs min(min ISR, factor) in-sync replicas, and is short when it ha
 That we cannot reach a broker does not show that it has stopped. While it is in the ISR of a partition that has a leader
 it may be serving writes, so it is never counted on to stay, and is taken to be live when it is among those to stop.
 
+The rules pass over the record's topic: rackwise goes on without it, so it never holds a node.
+
 Each rule only gets harder as nodes are added, so any part of a set that may stop may stop too. The rules are worked out
 once, as columns over all partitions; a question then costs one pass over those columns.
 """
@@ -20,6 +22,7 @@ import numpy as np
 from rackwise.model import words
 from rackwise.model.errors import BadInput
 from rackwise.model.obstacle import Blocked, Obstacle, PartitionObstacle, QuorumObstacle, UnknownObstacle
+from rackwise.model.record import record_rows
 from rackwise.model.snapshot import Snapshot, require_whole
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.policy.globs import matches
@@ -75,12 +78,14 @@ class StopRules:
         self.majority = len(self.voters) // 2 + 1
         self.small_quorum = len(self.voters) in (1, 2)  # no voter can stop without taking the majority with it
 
+        self.counted: Bools = ~record_rows(table)  # the partitions that the rules protect
         self._factor: Ints = table.present.sum(axis=1)
         accepted = np.array([matches(t, accept_unavailable) for t in table.topics], np.bool_)
         self._need: Ints = table.need - (accepted[table.topic] & (table.need == self._factor))
-        self._unknown: Bools = ~table.isr_known | (table.min_isr == NONE)
+        self._need[~self.counted] = 0
+        self._unknown: Bools = (~table.isr_known | (table.min_isr == NONE)) & self.counted
         self.spare: Ints = table.in_sync.sum(axis=1) - self._need  # for each partition; below zero when it is short
-        short = ((self.spare < 0) | table.leaderless) & ~self._unknown
+        short = ((self.spare < 0) | table.leaderless) & ~self._unknown & self.counted
         # A broker that is listed, and is taken for down only because it is in no ISR, may be the one catching up.
         doubtful = [b.id for b in snapshot.brokers if b.id in snapshot.presumed_down and not b.presumed_down]
         self._maybe_live = _maybe_live(snapshot)
@@ -88,6 +93,7 @@ class StopRules:
         if unsure := self._maybe_live.union(doubtful):
             running = running | self.slots(unsure) & ~table.offline
             self._serving = running & table.in_led_isr
+        self._serving = self._serving & self.counted[:, None]
         self._mending: Bools = short[:, None] & running & ~self.slots(force_nodes)
 
     def slots(self, nodes: Iterable[int]) -> Bools:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rackwise.formats.journal import state_home
+from rackwise.formats.folders import state_home
 from rackwise.sandbox.layout import Layout
 from rackwise.sandbox.lifecycle import Sandbox
 

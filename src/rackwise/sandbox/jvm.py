@@ -52,7 +52,7 @@ class Jvm:
 
     @cached_property
     def cache(self) -> Path:
-        """A folder for what holds only for this Java with these jars."""
+        """The cache folder for this Java with these jars."""
         files = [Path(self.distribution.java).resolve(), *self.distribution.jars()]
         identity = repr([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
         name = f"{self.distribution.version}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
@@ -84,12 +84,12 @@ class Jvm:
         java = [self.distribution.java, *_FLAGS, *archive, *properties, *flags]
         return [*java, "-cp", self._classpath(classpath), main_class, *arguments]
 
-    def noting_flags(self, class_list: Path) -> list[str]:
+    def class_list_flags(self, class_list: Path) -> list[str]:
         """Flags that make a JVM list the classes that it loads, while no such list is known."""
         return [] if self._class_list.exists() else [f"-XX:DumpLoadedClassList={class_list}"]
 
-    def learn(self, class_lists: Iterable[Path]) -> None:
-        """Keep what the JVMs of a sandbox noted. A list's last line may be cut short, and its ids are its own."""
+    def save_class_list(self, class_lists: Iterable[Path]) -> None:
+        """Merge the class lists of a sandbox's JVMs. Drop their ids, and each last line, which may be cut short."""
         lines = [line for file in class_lists for line in file.read_text(errors="replace").split("\n")[:-1]]
         classes = dict.fromkeys(line.partition(" id: ")[0] for line in lines if " source: " not in line)
         if classes and not self._class_list.exists():

@@ -16,7 +16,10 @@ MOST_LOG_DIRS = 8
 
 
 class Layout(Struct, frozen=True, kw_only=True):
-    """In a setting or a JVM flag, `{id}` is the node's id and `{dir}` its folder."""
+    """The nodes of a sandbox and their settings.
+
+    In a setting or a JVM flag, `{id}` is the node's id and `{dir}` its folder.
+    """
 
     racks: tuple[str, ...] = ("a", "b", "c")  # of brokers 1, 2, ...; "" is no rack
     version: str | None = None  # None is the one in KAFKA_HOME, else the default
@@ -48,7 +51,14 @@ class Layout(Struct, frozen=True, kw_only=True):
     def listeners_of(self, node: int) -> list[str]:
         if node == ZOOKEEPER:
             return [CLIENT]
-        return [CLIENT, *self.listeners] * (node in self.brokers) + [CONTROLLER] * (node in self.voters)
+        listeners = [CLIENT, *self.listeners] if node in self.brokers else []
+        if node in self.voters:
+            listeners.append(CONTROLLER)
+        return listeners
+
+    def roles_of(self, node: int) -> list[str]:
+        """As in Kafka's `process.roles`."""
+        return [role for role, nodes in (("broker", self.brokers), ("controller", self.voters)) if node in nodes]
 
     def check(self) -> None:
         if not 1 <= len(self.racks) <= MOST_BROKERS:

@@ -65,7 +65,7 @@ class Sandbox:
         _check_unused(folder)
         distribution = find_distribution(layout.version, layout.zookeeper, progress)
         Jvm(distribution).build_archive(progress)
-        _claim(folder, _Record(layout, distribution, new_id(), _with_ports(layout, {})))
+        _create_folder(folder, _Record(layout, distribution, new_id(), _with_ports(layout, {})))
         sandbox = cls(folder)
         try:
             sandbox._tether = Tether(folder)
@@ -157,24 +157,26 @@ class Sandbox:
         chosen = self._chosen(nodes)
         if ZOOKEEPER in chosen:
             self._launch(ZOOKEEPER)
-            self._await([ZOOKEEPER])
+            self._wait_until_serving([ZOOKEEPER])
         for node in sorted(chosen, key=lambda node: node not in self.controllers):
             self._launch(node)
         if wait:
-            self._await(chosen if self.has_quorum() else [node for node in chosen if node not in self.brokers])
+            self._wait_until_serving(
+                chosen if self.has_quorum() else [node for node in chosen if node not in self.brokers]
+            )
 
     def stop(self, *nodes: int) -> None:
         """Shut these nodes down, or all, in an orderly way: first the brokers, which need the controllers for that."""
         chosen = self._chosen(nodes)
         brokers = [node for node in chosen if node in self.brokers and node not in self.controllers]
         for group in (brokers, [node for node in chosen if node not in brokers]):
-            if not self._end(group, signal.SIGTERM):
+            if not self._signal_and_wait(group, signal.SIGTERM):
                 self.kill(*group)
 
     def kill(self, *nodes: int) -> None:
         """Crash these nodes, or all. The cluster notices when their sessions run out."""
         chosen = self._chosen(nodes)
-        if not self._end(chosen, signal.SIGKILL):
+        if not self._signal_and_wait(chosen, signal.SIGKILL):
             raise Unfinished(f"SIGKILL did not end {words.named('node', filter(self.pid, chosen))} of the sandbox.")
 
     def restart(self, *nodes: int, wait: bool = True) -> None:
@@ -199,7 +201,7 @@ class Sandbox:
     def down(self) -> None:
         """End every node and delete the sandbox with its data."""
         with suppress(OSError, Unfinished, BadInput):  # a quicker next start is not worth a failure here
-            self._jvm.learn(self.folder.glob("*/classes.txt"))
+            self._jvm.save_class_list(self.folder.glob("*/classes.txt"))
         self._remove()
 
     def tool_command(self, tool: str, *arguments: str) -> list[str]:
@@ -221,7 +223,7 @@ class Sandbox:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """Keep other processes from starting, adding or removing nodes, and see what they have done so far."""
+        """Lock out other processes that start, add or remove nodes, and read the record again for their changes."""
         self._read_record()
         folder = os.open(self.folder, os.O_RDONLY)
         try:
@@ -262,14 +264,14 @@ class Sandbox:
             "org.apache.zookeeper.server.ZooKeeperServerMain" if node == ZOOKEEPER else "kafka.Kafka",
             str(self.settings_file(node)),
             log_level="info",
-            flags=[*self._jvm.noting_flags(process.folder / "classes.txt"), *flags],
+            flags=[*self._jvm.class_list_flags(process.folder / "classes.txt"), *flags],
             classpath=self.layout.classpath,
         )
         with self._locked():
             if process.pid() is None:
                 process.launch(command)
 
-    def _await(self, nodes: Collection[int]) -> None:
+    def _wait_until_serving(self, nodes: Collection[int]) -> None:
         waiting = set(nodes)
         joining = waiting.intersection(self.brokers)
 
@@ -277,7 +279,7 @@ class Sandbox:
             for node in nodes:
                 if self.pid(node) is None:
                     raise Unfinished(
-                        f"Node {node} of the sandbox ended as it started: {self._process(node).last_words()}"
+                        f"Node {node} of the sandbox ended as it started: {self._process(node).last_error()}"
                     )
             while waiting and self.serves(min(waiting)):
                 waiting.remove(min(waiting))
@@ -288,10 +290,10 @@ class Sandbox:
             late = min(waiting or joining)
             raise Unfinished(
                 f"Node {late} of the sandbox did not join within {words.duration(START_SECONDS)}. "
-                f"The last that it said: {self._process(late).last_words()}"
+                f"The last that it said: {self._process(late).last_error()}"
             )
 
-    def _end(self, nodes: Collection[int], number: int) -> bool:
+    def _signal_and_wait(self, nodes: Collection[int], number: int) -> bool:
         for node in nodes:
             self._process(node).signal(number)
             self._process(node).signal(signal.SIGCONT)  # a paused node cannot shut down
@@ -325,7 +327,7 @@ def _check_unused(folder: Path) -> None:
         raise BadInput(f"Kafka cannot keep logs in {folder}, because of the comma. Choose another --dir.")
 
 
-def _claim(folder: Path, record: _Record) -> None:
+def _create_folder(folder: Path, record: _Record) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / _RECORD).open("xb") as file:

@@ -15,7 +15,7 @@ from rackwise.sandbox.layout import HOST
 # Below the range that outgoing connections draw from, so that none of them takes the port of a stopped node.
 _PORTS = range(20000, 32000)
 _METADATA, _API_VERSIONS = 3, 18
-_PATIENCE = 2.0
+_TIMEOUT_SECONDS = 2.0
 
 
 def is_free(port: int) -> bool:
@@ -56,7 +56,7 @@ def controller_answers(port: int) -> bool:
 def ask_zookeeper(port: int, word: str) -> str:
     """The answer to one of ZooKeeper's four-letter commands; empty if there is none."""
     try:
-        with socket.create_connection((HOST, port), _PATIENCE) as connection, connection.makefile("rb") as reply:
+        with socket.create_connection((HOST, port), _TIMEOUT_SECONDS) as connection, connection.makefile("rb") as reply:
             connection.sendall(word.encode())
             return reply.read().decode(errors="replace")
     except OSError:
@@ -66,7 +66,7 @@ def ask_zookeeper(port: int, word: str) -> str:
 def _ask(port: int, api: int, version: int, body: bytes) -> bytes | None:
     request = struct.pack(">hhih", api, version, 0, 0) + body
     try:
-        with socket.create_connection((HOST, port), _PATIENCE) as connection, connection.makefile("rb") as reply:
+        with socket.create_connection((HOST, port), _TIMEOUT_SECONDS) as connection, connection.makefile("rb") as reply:
             connection.sendall(struct.pack(">i", len(request)) + request)
             (size,) = struct.unpack(">i", reply.read(4))
             answer = reply.read(size) if 0 < size < 2**20 else b""

@@ -52,7 +52,7 @@ class Process:
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         """The line of the log that best says why the process ended."""
         with self.log.open("rb") as log:
             log.seek(max(self.log.stat().st_size - 200_000, 0))

@@ -76,7 +76,7 @@ def _kafka(layout: Layout, ports: Ports, node: int) -> dict[str, str]:
         return {"broker.id": str(node), "zookeeper.connect": address} | chosen | _WITH_ZOOKEEPER
     identity = {
         "node.id": str(node),
-        "process.roles": ",".join(["broker"] * broker + ["controller"] * (node in layout.voters)),
+        "process.roles": ",".join(layout.roles_of(node)),
         "controller.quorum.voters": ",".join(f"{voter}@{HOST}:{ports[voter][CONTROLLER]}" for voter in layout.voters),
     }
     return identity | chosen | _KRAFT

@@ -9,13 +9,17 @@ from msgspec import Meta, Struct
 from rackwise.control.outlook import Outlook
 from rackwise.model.admin import MIN_ISR, TOPIC_NAME
 from rackwise.model.errors import BadInput, Refused
+from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import MOST_REPLICAS, ReplicaSet
 from rackwise.planner.new_partitions import MOST_PARTITIONS, NewPartitions
+from rackwise.report.documents.admission import TopicVerdict, topic_document
 
 Factor = Annotated[int, Meta(ge=1, le=MOST_REPLICAS)]
 
 
-class TopicWish(Struct, forbid_unknown_fields=True):
+class TopicRequest(Struct, forbid_unknown_fields=True):
+    """The body of /admit/topic."""
+
     topic: str
     partitions: Annotated[int, Meta(ge=1, le=MOST_PARTITIONS)] | None = None
     replication_factor: Factor | None = None
@@ -24,27 +28,32 @@ class TopicWish(Struct, forbid_unknown_fields=True):
     cluster: str | None = None
 
 
-def portal_verdict(wish: TopicWish, found: Outlook) -> dict[str, object]:
-    """With a legal assignment whenever there is one, even if the one that was offered is refused."""
-    given = wish.assignment
-    count, factor = (len(given), len(given[0])) if given else (wish.partitions, wish.replication_factor)
-    if not re.fullmatch(TOPIC_NAME, wish.topic):
+def portal_verdict(request: TopicRequest, outlook: Outlook) -> TopicVerdict:
+    """Judge a portal's request. If the given assignment is refused, the verdict offers a legal one where it can."""
+    given = request.assignment
+    count, factor = (len(given), len(given[0])) if given else (request.partitions, request.replication_factor)
+    if not re.fullmatch(TOPIC_NAME, request.topic):
         raise BadInput("`topic` is not a legal topic name.")
-    if not count or not factor or (wish.partitions or count) != count or (wish.replication_factor or factor) != factor:
+    if (
+        not count
+        or not factor
+        or (request.partitions or count) != count
+        or (request.replication_factor or factor) != factor
+    ):
         raise BadInput("Give `partitions` and `replication_factor`, or an `assignment` that agrees with them.")
     if any(not factor == len(replicas) == len(set(replicas)) for replicas in given or ()):
         raise BadInput("Every partition of `assignment` needs the same number of replicas, each on another broker.")
-    new = NewPartitions(found.snapshot, found.policy, wish.topic)
-    reasons, assignment = _objections(new, factor, wish.config), None
-    if wish.topic in found.snapshot.topic:
-        reasons.append(f"Topic {wish.topic} exists already.")
+    new = NewPartitions(outlook.snapshot, outlook.policy, request.topic)
+    reasons, assignment = _objections(new, factor, request.config), None
+    if request.topic in outlook.snapshot.topic:
+        reasons.append(f"Topic {request.topic} exists already.")
     if not reasons:
         reasons = new.complaints(given) if given else []
         try:
             assignment = given if given and not reasons else new.place(count, factor)
         except Refused as error:
             reasons.append(str(error))
-    return {"allowed": not reasons, "reasons": reasons, "assignment": assignment}
+    return topic_document(reasons, assignment)
 
 
 class _Spec(Struct, rename="camel"):
@@ -62,10 +71,10 @@ class _Metadata(Struct, rename="camel"):
 
     @property
     def reconciled(self) -> bool:
-        """Whether Strimzi acts on the topic. It minds the case of the first value, and not of the second."""
-        said = self.annotations or {}
-        paused = said.get("strimzi.io/pause-reconciliation", "").lower() == "true"
-        return said.get("strimzi.io/managed") != "false" and not paused
+        """Whether Strimzi acts on the topic. Strimzi ignores case in the pause annotation, but not in `managed`."""
+        annotations = self.annotations or {}
+        paused = annotations.get("strimzi.io/pause-reconciliation", "").lower() == "true"
+        return annotations.get("strimzi.io/managed") != "false" and not paused
 
 
 class _Object(Struct):
@@ -81,6 +90,8 @@ class _Request(Struct, rename="camel"):
 
 
 class Review(Struct):
+    """The parts of Kubernetes' AdmissionReview request that we read."""
+
     request: _Request
 
     @property
@@ -89,9 +100,9 @@ class Review(Struct):
 
     @property
     def exempt(self) -> bool:
-        """What changes nothing in Kafka must get through, even for a topic in violation.
+        """Whether the edit changes nothing in Kafka. Such an edit is allowed, even if the topic breaks the policy.
 
-        A spec that Strimzi does not act on passes unjudged, so it is judged by the edit that hands it back to Strimzi.
+        A topic that is paused or unmanaged may be edited freely. It is judged when an edit hands it back to Strimzi.
         """
         new, old = self.request.object, self.request.old_object
         if new is None or new.kind != "KafkaTopic" or new.metadata.deletion_timestamp or not new.metadata.reconciled:
@@ -100,30 +111,29 @@ class Review(Struct):
             return False
         return old.spec == new.spec and old.metadata.labels == new.metadata.labels
 
-    def answer(self, reasons: list[str]) -> dict[str, object]:
-        response: dict[str, object] = {"uid": self.request.uid, "allowed": not reasons}
-        if reasons:
-            response["status"] = {"code": 403, "message": " ".join(reasons)}
-        return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
+def review_reasons(review: Review, outlook: Outlook) -> list[str]:
+    """Why a KafkaTopic is refused; nothing if it is allowed.
 
-def review_reasons(review: Review, found: Outlook) -> list[str]:
-    """Strimzi leaves placement to Kafka, so a topic that the policy places must get its partitions from us first."""
+    Strimzi leaves placement to Kafka, so a topic that the policy places must get its partitions from us first.
+    """
     resource = review.request.object or _Object()
     spec = resource.spec or _Spec()
-    name, table = spec.topic_name or resource.metadata.name, found.snapshot.table
+    name, table = spec.topic_name or resource.metadata.name, outlook.snapshot.table
+    if name == RECORD_TOPIC:
+        return []
     existing = int((table.topic == table.topic_index.get(name, -1)).sum())
-    new = NewPartitions(found.snapshot, found.policy, name)
+    new = NewPartitions(outlook.snapshot, outlook.policy, name)
     reasons = _objections(
-        new, spec.replicas, spec.config or {}, found.snapshot.topic[name].min_isr if existing else None
+        new, spec.replicas, spec.config or {}, outlook.snapshot.topic[name].min_isr if existing else None
     )
     if spec.replicas is None and not existing and any(duty.covered and duty.demand.factors for duty in new.duties):
         reasons.append(f"The policy limits the replication factor of {name}. Set spec.replicas.")
     placing = new.placing_rules()
     if placing and not reasons and (spec.partitions or 1) > existing:
-        sizes = f"--partitions {spec.partitions or 'N'}" + f" --replication-factor {spec.replicas or 'N'}" * (
-            not existing
-        )
+        sizes = f"--partitions {spec.partitions or 'N'}"
+        if not existing:
+            sizes += f" --replication-factor {spec.replicas or 'N'}"
         reasons.append(
             f"Kafka's own placement could break rule {placing[0]!r}. First run `rackwise topic "
             f"{'grow' if existing else 'create'} {name} {sizes}`, then apply this again."
@@ -138,6 +148,8 @@ def _objections(
         if not re.fullmatch(r"[1-9]\d{0,8}", text := str(config[MIN_ISR]).strip()):
             return [f"{MIN_ISR} must be a whole number, at least 1."]
         min_isr = int(text)
-    asking = [duty.demand.rule.name for duty in new.duties if duty.covered and duty.demand.rule.min_isr]
-    unset = [f"Rule {asking[0]!r} limits {MIN_ISR}. Set it in the topic's config."] if asking and not min_isr else []
+    limiting = [duty.demand.rule.name for duty in new.duties if duty.covered and duty.demand.rule.min_isr]
+    unset = (
+        [f"Rule {limiting[0]!r} limits {MIN_ISR}. Set it in the topic's config."] if limiting and not min_isr else []
+    )
     return new.objections(factor, min_isr) + unset

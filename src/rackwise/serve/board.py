@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rackwise.control.outlook import Outlook
-from rackwise.control.watch import LeftSet, Looked, Repaired
+from rackwise.control.watch.deciding import LeftSet, Looked, Repaired
 from rackwise.model.action import Event, Notice
 from rackwise.model.errors import RackwiseError
 from rackwise.model.policy import Policy
+from rackwise.policy.rulebook import Rulebook
 from rackwise.report.leftovers import left_set
 
 STALE_AFTER = 3  # intervals, and a minute for a look that hangs
@@ -47,13 +48,14 @@ class Board:
     def running(self) -> bool:
         return self.clock() - self._alive_at <= STALE_AFTER * self.interval + 300
 
-    def reload(self, fits: Callable[[Policy], object]) -> Policy | None:
-        """Take the policy file as it is now, unless it is broken or `fits` raises."""
+    def reload(self) -> Policy | None:
+        """Take the policy file as it is now, unless it is broken or does not fit the cluster."""
         self._alive_at = self.clock()
         try:
             policy = self.read_policy()
             if policy is not None and policy != self.policy:
-                fits(policy)
+                if self.last:
+                    Rulebook(self.last.snapshot, policy)
                 self.log(f"{self.name}: Reloaded {policy.file}.")
             self.policy, self.policy_error = policy, None
         except RackwiseError as error:

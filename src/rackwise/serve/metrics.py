@@ -1,4 +1,4 @@
-"""Prometheus metrics. What describes a cluster is absent while the last look is stale, so it never reads as zero."""
+"""Prometheus metrics. While the last look at a cluster is stale, its metrics are left out, so none reads as zero."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from rackwise.control.outlook import Outlook
 from rackwise.model.shape import RACK_RULE
 from rackwise.model.violation import RESTART_RULE
 from rackwise.serve.board import Board
+from rackwise.serve.traffic_metrics import TRAFFIC_METRICS, Sample, traffic_samples
 
 METRICS = {
     "up": ("gauge", "1 if the last look at the cluster succeeded and is recent."),
@@ -30,8 +31,8 @@ METRICS = {
     "broker_outside_band": ("gauge", "1 if its replicas are outside their band."),
     "broker_skew_ratio": ("gauge", "Distance from the mean, as a part of it, of replicas, leaders or bytes."),
     "node_ok_to_stop": ("gauge", "1 if the node could be stopped alone now."),
+    **TRAFFIC_METRICS,
 }
-Sample = tuple[str, dict[str, str], float]
 
 
 class _Boards(Collector):
@@ -43,9 +44,8 @@ class _Boards(Collector):
         for board in self._boards:
             for name, labels, value in _samples(board):
                 family = families[name]
-                family.add_sample(
-                    family.name + "_total" * (family.type == "counter"), {"cluster": board.name} | labels, value
-                )
+                suffix = "_total" if family.type == "counter" else ""
+                family.add_sample(family.name + suffix, {"cluster": board.name} | labels, value)
         return [family for family in families.values() if family.samples]
 
 
@@ -64,6 +64,7 @@ def _samples(board: Board) -> Iterator[Sample]:
         yield "repairs", {"outcome": outcome}, board.repairs[outcome]
     if found is not None:
         yield from _of_cluster(found)
+        yield from traffic_samples(found.snapshot)
 
 
 def _of_cluster(found: Outlook) -> Iterator[Sample]:

@@ -15,6 +15,8 @@ from cheroot.ssl.builtin import BuiltinSSLAdapter
 from rackwise.control.outlook import Outlook
 from rackwise.model import words
 from rackwise.model.errors import BadInput, RackwiseError, Unfinished
+from rackwise.report.documents.admission import review_document
+from rackwise.report.documents.failure import Failure
 from rackwise.report.page import page
 from rackwise.serve import admission
 from rackwise.serve.board import Board
@@ -28,11 +30,15 @@ Environ = dict[str, Any]
 class Reply(NamedTuple):
     status: int
     body: bytes
-    kind: str = "text/plain; charset=utf-8"
+    content_type: str = "text/plain; charset=utf-8"
 
 
-def _json(status: int, document: object) -> Reply:
+def _json(status: int, document: msgspec.Struct) -> Reply:
     return Reply(status, msgspec.json.encode(document) + b"\n", "application/json")
+
+
+def _failure(status: int, sentence: str) -> Reply:
+    return _json(status, Failure(error=sentence))
 
 
 class Routes:
@@ -52,34 +58,30 @@ class Routes:
         length = environ.get("CONTENT_LENGTH") or "0"
         try:
             if handle is None:
-                reply = _json(404, {"error": f"There is no such route. There are {words.some(list(self._routes), 9)}."})
+                reply = _failure(404, f"There is no such route. There are {words.some(list(self._routes), 9)}.")
             elif environ["REQUEST_METHOD"].replace("HEAD", "GET") != method:
-                reply = _json(405, {"error": f"This route takes {method}."})
+                reply = _failure(405, f"This route takes {method}.")
             elif not length.isdecimal() or len(length) > 12 or int(length) > LARGEST_BODY:
-                reply = _json(413, {"error": f"A body is at most {LARGEST_BODY:,} bytes."})
+                reply = _failure(413, f"A body is at most {LARGEST_BODY:,} bytes.")
             else:
                 reply = handle(environ)
         except RackwiseError as error:
-            reply = _json(400 if isinstance(error, BadInput) else 503, {"error": str(error)})
+            reply = _failure(400 if isinstance(error, BadInput) else 503, str(error))
         headers = {
-            "Content-Type": reply.kind,
+            "Content-Type": reply.content_type,
             "Content-Length": str(len(reply.body)),
             "X-Content-Type-Options": "nosniff",
         }
-        start(
-            f"{reply.status} {HTTPStatus(reply.status).phrase}",
-            [*headers.items(), *[("Allow", method)] * (reply.status == 405)],
-        )
+        if reply.status == 405:
+            headers["Allow"] = method
+        start(f"{reply.status} {HTTPStatus(reply.status).phrase}", list(headers.items()))
         return [] if environ["REQUEST_METHOD"] == "HEAD" else [reply.body]
 
     def _outlook(self, environ: Environ, named: str | None = None) -> Outlook:
         name = parse_qs(environ.get("QUERY_STRING", "")).get("cluster", [named])[0]
-        board = (
-            next(iter(self._boards.values()))
-            if name is None and len(self._boards) == 1
-            else self._boards.get(name or "")
-        )
-        if board is None:
+        if name is None and len(self._boards) == 1:
+            (name,) = self._boards
+        if (board := self._boards.get(name or "")) is None:
             raise BadInput(f"Say which cluster, with ?cluster=NAME. There are {words.some(list(self._boards), 20)}.")
         if (found := board.fresh) is None:
             raise Unfinished(f"What is known of {board.name} is stale. {board.error or ''}".strip())
@@ -89,8 +91,8 @@ class Routes:
         return Reply(200, page(self._outlook(environ)).encode(), "text/html; charset=utf-8")
 
     def _portal(self, environ: Environ) -> Reply:
-        wish = _body(environ, admission.TopicWish)
-        return _json(200, admission.portal_verdict(wish, self._outlook(environ, wish.cluster)))
+        request = _body(environ, admission.TopicRequest)
+        return _json(200, admission.portal_verdict(request, self._outlook(environ, request.cluster)))
 
     def _review(self, environ: Environ) -> Reply:
         review = _body(environ, admission.Review)
@@ -99,11 +101,11 @@ class Routes:
             reasons = [] if review.exempt else admission.review_reasons(review, self._outlook(environ, cluster))
         except RackwiseError as error:
             reasons = [f"rackwise cannot judge this topic. {error}"]
-        return _json(200, review.answer(reasons))
+        return _json(200, review_document(review.request.uid, reasons))
 
 
-def _probe(well: bool) -> Reply:
-    return Reply(200, b"ok\n") if well else Reply(503, b"not ok\n")
+def _probe(healthy: bool) -> Reply:
+    return Reply(200, b"ok\n") if healthy else Reply(503, b"not ok\n")
 
 
 def _body(environ: Environ, kind: type[Body]) -> Body:
@@ -115,7 +117,7 @@ def _body(environ: Environ, kind: type[Body]) -> Body:
 
 @contextmanager
 def serving(boards: Sequence[Board], host: str, port: int, tls: tuple[str, str] | None) -> Iterator[int]:
-    """Yield the port. `tls` is a certificate's file and its key's."""
+    """Serve in the background, and yield the port. `tls` is the paths of a certificate and its key."""
     server = wsgi.Server((host, port), Routes(boards), numthreads=8, request_queue_size=64, server_name="rackwise")
     server.max_request_body_size, server.max_request_header_size = LARGEST_BODY, 65_536
     server.error_log = lambda *_, **__: None  # type: ignore[method-assign]

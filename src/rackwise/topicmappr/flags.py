@@ -7,7 +7,7 @@ from typing import Any
 
 from rackwise.model.errors import BadInput
 
-_TRUTHS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
+_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
     ("0", "f", "F", "false", "FALSE", "False"), False
 )
 _ALIASES = {"rebuild-topic": "rebuild-topics"}  # as one of the original's examples has it
@@ -89,27 +89,34 @@ def parse_flags(arguments: Sequence[str], environment: Mapping[str, str]) -> Fla
         if name in ("h", "help"):
             return None
         if name in _LATER_FLAGS:
-            raise _not_taken(f"--{name}")
+            raise _unsupported(f"--{name}")
         if name not in _FIELDS:
             raise BadInput(f"flag provided but not defined: -{name[:80]}. See -help.")
-        if value is None and type(_FIELDS[name].default) is not bool and not left:
-            raise BadInput(f"flag needs an argument: -{name}. See -help.")
-        given[name] = value if value is not None else "true" if type(_FIELDS[name].default) is bool else left.pop(0)
-    given = _variables(environment, rebuild) | given
+        given[name] = _implied_value(name, left) if value is None else value
+    given = _from_environment(environment, rebuild) | given
     return Flags(**{_FIELDS[name].name: _typed(name, text) for name, text in given.items()})
 
 
-def _variables(environment: Mapping[str, str], rebuild: bool) -> dict[str, str]:
+def _implied_value(name: str, left: list[str]) -> str:
+    """For a flag without `=`: true if it is a boolean, and otherwise the next argument, which is taken off the list."""
+    if type(_FIELDS[name].default) is bool:
+        return "true"
+    if not left:
+        raise BadInput(f"flag needs an argument: -{name}. See -help.")
+    return left.pop(0)
+
+
+def _from_environment(environment: Mapping[str, str], rebuild: bool) -> dict[str, str]:
     found = {}
     for name in (*_FIELDS, *_RENAMED, *_LATER_FLAGS) if rebuild else _FIELDS:
         if text := environment.get(variable := "TOPICMAPPR_" + name.upper().replace("-", "_")):
             if name in _LATER_FLAGS:
-                raise _not_taken(variable)
+                raise _unsupported(variable)
             found[_RENAMED.get(name, name)] = text
     return found
 
 
-def _not_taken(name: str) -> BadInput:
+def _unsupported(name: str) -> BadInput:
     return BadInput(
         f"{name} is from a later topicmappr, and is not taken. Leave it out, or see `rackwise plan --help`."
     )
@@ -117,6 +124,6 @@ def _not_taken(name: str) -> BadInput:
 
 def _typed(name: str, text: str) -> Any:
     kind: type = type(_FIELDS[name].default)
-    if (kind is bool and text not in _TRUTHS) or (kind is int and not re.fullmatch(r"\+?[0-9]{1,9}", text)):
+    if (kind is bool and text not in _BOOLEANS) or (kind is int and not re.fullmatch(r"\+?[0-9]{1,9}", text)):
         raise BadInput(f"invalid value {text[:80]!r} for flag -{name}. See -help.")
-    return _TRUTHS[text] if kind is bool else int(text) if kind is int else text
+    return _BOOLEANS[text] if kind is bool else kind(text)

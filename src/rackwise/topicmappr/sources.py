@@ -15,6 +15,7 @@ from rackwise.formats.files import unzipped
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Unreachable
 from rackwise.model.snapshot import PartitionId, Replicas, ReplicaSet
+from rackwise.report.terminal import note
 from rackwise.topicmappr.flags import Flags
 
 Kind = TypeVar("Kind")
@@ -22,27 +23,27 @@ TIMEOUT_SECONDS = 10
 
 
 @dataclass
-class Known:
-    where: str = "ZooKeeper"
+class ClusterFacts:
+    where: str = "ZooKeeper"  # what was asked, for messages
     assignment: dict[PartitionId, Replicas] = field(default_factory=dict)
     racks: dict[int, str | None] | None = None  # of the live brokers, if they were looked up
-    free: dict[int, int] = field(default_factory=dict)
+    free: dict[int, int] = field(default_factory=dict)  # bytes, by broker
     sizes: dict[PartitionId, int] = field(default_factory=dict)
     down: frozenset[int] = frozenset()
     failed: dict[PartitionId, Replicas] = field(default_factory=dict)  # the replicas on failed log dirs
-    missing: tuple[str, ...] = ()  # as in a snapshot
+    missing: tuple[str, ...] = ()  # why this is only part of the cluster
 
 
-def look_up(flags: Flags) -> Known:
+def look_up(flags: Flags) -> ClusterFacts:
     wanted = _matcher("" if flags.rebuild_map else flags.rebuild_topics)
     if flags.rebuild_map and not flags.use_meta:
-        return Known()
-    known = _from_brokers(flags, wanted) if flags.bootstrap_server else _from_zookeeper(flags, wanted)
+        return ClusterFacts()
+    facts = _from_brokers(flags, wanted) if flags.bootstrap_server else _from_zookeeper(flags, wanted)
     if not flags.use_meta:
-        known.racks = None
-    if not flags.rebuild_map and not known.assignment:
+        facts.racks = None
+    if not flags.rebuild_map and not facts.assignment:
         raise BadInput(f"No topics found matching: {flags.rebuild_topics}")
-    return known
+    return facts
 
 
 def _matcher(listed: str) -> Callable[[str], bool]:
@@ -54,21 +55,22 @@ def _matcher(listed: str) -> Callable[[str], bool]:
     return lambda topic: any(pattern.search(topic) for pattern in patterns)
 
 
-def _from_brokers(flags: Flags, wanted: Callable[[str], bool]) -> Known:
+def _from_brokers(flags: Flags, wanted: Callable[[str], bool]) -> ClusterFacts:
     from rackwise.cluster.kafka import KafkaCluster
 
     connection = Context(bootstrap=flags.bootstrap_server, command_config=flags.command_config or None).connection()
+    note(*connection.warnings)
     with closing(KafkaCluster(connection)) as cluster:
         snapshot = cluster.snapshot(Scope(sizes=flags.placement == "storage", quorum=False))
-    return Known(
-        "the cluster",
-        {p.id: p.target for p in snapshot.partitions if wanted(p.topic)},
-        {b.id: b.rack or None for b in snapshot.brokers if b.id not in snapshot.down},
-        {b.id: b.free_bytes for b in snapshot.brokers if b.free_bytes is not None},
-        {p.id: p.size for p in snapshot.partitions if p.size is not None},
-        snapshot.down,
-        {p.id: p.offline for p in snapshot.partitions if p.offline},
-        snapshot.missing,
+    return ClusterFacts(
+        where="the cluster",
+        assignment={p.id: p.target for p in snapshot.partitions if wanted(p.topic)},
+        racks={b.id: b.rack or None for b in snapshot.brokers if b.id not in snapshot.down},
+        free={b.id: b.free_bytes for b in snapshot.brokers if b.free_bytes is not None},
+        sizes={p.id: p.size for p in snapshot.partitions if p.size is not None},
+        down=snapshot.down,
+        failed={p.id: p.offline for p in snapshot.partitions if p.offline},
+        missing=snapshot.missing,
     )
 
 
@@ -89,12 +91,10 @@ class _Free(Struct, rename="pascal"):
     storage_free: float
 
 
-def _from_zookeeper(flags: Flags, wanted: Callable[[str], bool]) -> Known:
-    known, kafka, metrics = (
-        Known(),
-        f"/{flags.zk_prefix.strip('/')}".rstrip("/"),
-        f"/{flags.zk_metrics_prefix.strip('/')}".rstrip("/"),
-    )
+def _from_zookeeper(flags: Flags, wanted: Callable[[str], bool]) -> ClusterFacts:
+    facts = ClusterFacts()
+    kafka = f"/{flags.zk_prefix.strip('/')}".rstrip("/")
+    metrics = f"/{flags.zk_metrics_prefix.strip('/')}".rstrip("/")
     with _zookeeper(flags.zk_addr) as client:
 
         def fetched(call: Callable[[str], Any], path: str) -> Any:
@@ -112,20 +112,20 @@ def _from_zookeeper(flags: Flags, wanted: Callable[[str], bool]) -> Known:
                 raise BadInput(f"The znode {path} is not as expected: {error}.") from None
 
         ids = fetched(client.get_children_async, f"{kafka}/brokers/ids")
-        known.racks = {int(b): read(f"{kafka}/brokers/ids/{b}", _Broker).rack or None for b in ids}
+        facts.racks = {int(b): read(f"{kafka}/brokers/ids/{b}", _Broker).rack or None for b in ids}
         for name in filter(wanted, fetched(client.get_children_async, f"{kafka}/brokers/topics")):
             topic = read(f"{kafka}/brokers/topics/{name}", _Topic)
             for n, replicas in topic.partitions.items():
-                known.assignment[PartitionId(name, n)] = tuple(
+                facts.assignment[PartitionId(name, n)] = tuple(
                     b for b in replicas if b not in topic.removing_replicas.get(n, ())
                 )
         if flags.placement == "storage":
-            known.free = {
+            facts.free = {
                 b: round(each.storage_free) for b, each in read(f"{metrics}/brokermetrics", dict[int, _Free]).items()
             }
             sizes = read(f"{metrics}/partitionmeta", dict[str, dict[int, _Size]])
-            known.sizes = {PartitionId(name, n): round(each.size) for name in sizes for n, each in sizes[name].items()}
-    return known
+            facts.sizes = {PartitionId(name, n): round(each.size) for name in sizes for n, each in sizes[name].items()}
+    return facts
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from statistics import mean, pstdev
 from rackwise.model.snapshot import Replicas
 from rackwise.topicmappr.flags import Flags
 from rackwise.topicmappr.rebuild import Map, free_after
-from rackwise.topicmappr.sources import Known
+from rackwise.topicmappr.sources import ClusterFacts
 
 GB = 2**30
 
@@ -18,49 +18,53 @@ def summary(
     brokers: Sequence[int],
     missing: Sequence[int],
     warnings: Sequence[str],
-    known: Known,
+    facts: ClusterFacts,
     flags: Flags,
 ) -> Iterator[str]:
-    old = {b for replicas in before.values() for b in replicas}
-    removed, added = sorted(old.difference(brokers)), len(set(brokers) - old)
+    old_brokers = {b for replicas in before.values() for b in replicas}
+    removed, added = sorted(old_brokers.difference(brokers)), len(set(brokers) - old_brokers)
     sections = {
         "Topics": sorted({pid.topic for pid in before}),
         "Broker change summary": [
             *(f"Broker {b} marked for removal" for b in removed),
-            *(f"Broker {b} is down" if b in known.down else f"Broker {b} not found in {known.where}" for b in missing),
+            *(f"Broker {b} is down" if b in facts.down else f"Broker {b} not found in {facts.where}" for b in missing),
             f"Replacing {len(removed)}, added {added}, total count changed by {added - len(removed)}",
         ],
         "Action": _action(len(removed), added, flags.replication),
         "WARN": warnings or ["[none]"],
         "Partition map changes": [
-            f"{pid.topic} p{pid.partition}: {_go(before[pid])} -> {_go(after[pid])}{_change(before[pid], after[pid])}"
-            for pid in before
+            f"{pid.topic} p{pid.partition}: {_as_go_slice(old)} -> {_as_go_slice(after[pid])}{_change(old, after[pid])}"
+            for pid, old in before.items()
         ],
         "Broker distribution": _distribution(before, after),
     }
     if flags.placement == "storage":
         sections["Storage free change estimations"] = _storage(
-            known.free, free_after(before, after, known), old, brokers
+            facts.free, free_after(before, after, facts), old_brokers, brokers
         )
     for n, (title, lines) in enumerate(sections.items()):
-        yield from [""] * bool(n) + [f"{title}:"] + [f"  {line}" for line in lines]
+        if n:
+            yield ""
+        yield f"{title}:"
+        yield from (f"  {line}" for line in lines)
 
 
 def _action(removed: int, added: int, replication: int) -> list[str]:
-    lines = [f"Updating replication factor to {replication}"] * bool(replication)
+    lines = []
     if removed > added:
-        return [f"Shrinking topic by {removed - added} broker(s)", *lines]
-    if removed:
-        return [f"Rebuild topic with {removed} broker(s) marked for removal", *lines]
-    if added:
-        return [
-            f"Expanding/rebalancing topic with {added} broker(s) (this is a no-op unless --force-rebuild is specified)",
-            *lines,
-        ]
+        lines.append(f"Shrinking topic by {removed - added} broker(s)")
+    elif removed:
+        lines.append(f"Rebuild topic with {removed} broker(s) marked for removal")
+    elif added:
+        lines.append(
+            f"Expanding/rebalancing topic with {added} broker(s) (this is a no-op unless --force-rebuild is specified)"
+        )
+    if replication:
+        lines.append(f"Updating replication factor to {replication}")
     return lines or ["no-op"]
 
 
-def _go(replicas: Replicas) -> str:
+def _as_go_slice(replicas: Replicas) -> str:
     return f"[{' '.join(map(str, replicas))}]"
 
 
@@ -99,9 +103,7 @@ def _storage(before: dict[int, int], after: dict[int, int], old: set[int], broke
     ]
     for b in sorted(before.keys() & old.union(brokers)):
         gain = after[b] - before[b]
-        change = f"({'+' * (gain > 0)}{gain / GB:.2f}GB, {100 * gain / max(before[b], 1):.2f}%)"
-        lines.append(
-            f"Broker {b}: {before[b] / GB:.2f} -> {after[b] / GB:.2f} {change}"
-            + " *marked for replacement" * (b not in brokers)
-        )
+        sign, mark = "+" if gain > 0 else "", "" if b in brokers else " *marked for replacement"
+        change = f"({sign}{gain / GB:.2f}GB, {100 * gain / max(before[b], 1):.2f}%)"
+        lines.append(f"Broker {b}: {before[b] / GB:.2f} -> {after[b] / GB:.2f} {change}{mark}")
     return lines

@@ -25,8 +25,9 @@ public final class PlacementPolicy implements CreateTopicPolicy {
     private static final String FILE = "rackwise.rules.file";
     private static final long RELOAD_SECONDS = 1;
     private static final long LARGEST_FILE = 16 << 20;
-    private static final Set<String> INTERNAL =
-            Set.of("__consumer_offsets", "__transaction_state", "__share_group_state", "__remote_log_metadata");
+    // Kafka's own topics, and the one in which rackwise keeps its record.
+    private static final Set<String> INTERNAL = Set.of(
+            "__consumer_offsets", "__transaction_state", "__share_group_state", "__remote_log_metadata", "_rackwise");
     private static final Logger LOG = System.getLogger(PlacementPolicy.class.getName());
 
     private final ScheduledExecutorService reloader = Executors.newSingleThreadScheduledExecutor(work -> {

@@ -7,7 +7,7 @@ from typing import Any
 from kafka.protocol.metadata import MetadataRequest
 
 from rackwise.cluster.kafka.codes import PASSING, describe
-from rackwise.cluster.kafka.wire import Wire, address
+from rackwise.cluster.kafka.wire import TimedOut, Wire, address
 from rackwise.model.connection import Connection
 from rackwise.model.errors import RackwiseError, Unreachable
 
@@ -50,7 +50,7 @@ class Brokers:
                 return self.wire.send(to, request())
             except Unreachable as error:
                 failed.append(to)
-                if len(failed) > 2 or "in time" in str(error):
+                if len(failed) > 2 or isinstance(error, TimedOut):
                     self._last = []
                     raise Unreachable(f"Cannot reach the cluster: {error}.") from None
 

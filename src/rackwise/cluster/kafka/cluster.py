@@ -7,14 +7,18 @@ from kafka.protocol import admin
 
 from rackwise.cluster.clock import WallClock
 from rackwise.cluster.interface import EVERYTHING
-from rackwise.cluster.kafka import codes, configs
+from rackwise.cluster.kafka import codes, configs, offsets
 from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.cluster.kafka.groups import read_groups
 from rackwise.cluster.kafka.lease import GroupLease
 from rackwise.cluster.kafka.observe import observe
 from rackwise.cluster.kafka.quorum import QuorumReader
+from rackwise.cluster.kafka.record import RecordClient
 from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
 from rackwise.model.connection import Connection
 from rackwise.model.errors import RackwiseError, Unreachable, Unsupported
+from rackwise.model.offsets import Group, Logs, Stamp
+from rackwise.model.record import RECORD_TOPIC, Log
 from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
 
 Value = TypeVar("Value")
@@ -46,6 +50,7 @@ class KafkaCluster:
         self._connection = connection
         self._brokers = Brokers(connection)
         self._quorum = QuorumReader(self._brokers)
+        self._record = RecordClient(self._brokers)
         self._lease: GroupLease | None = None
         self._timeout_ms = int(self._brokers.wire.request_seconds * 900)  # so that the broker gives up before we do
 
@@ -68,11 +73,22 @@ class KafkaCluster:
         return Rights(
             on_cluster,
             {
-                topic.name: frozenset() if topic.error_code else _operations(topic.authorized_operations)
+                topic.name: frozenset()
+                if topic.error_code == codes.TOPIC_DENIED
+                else _operations(topic.authorized_operations)
                 for topic in described
-                if topic.error_code in (0, codes.TOPIC_DENIED)
+                if topic.error_code in (0, codes.TOPIC_DENIED) or topic.name == RECORD_TOPIC
             },
         )
+
+    def logs(self, snapshot: Snapshot) -> Logs:
+        return offsets.read_logs(self._brokers, snapshot, self.clock)
+
+    def first_records(self, snapshot: Snapshot, since: float) -> dict[PartitionId, Stamp | None]:
+        return offsets.first_records(self._brokers, snapshot, since)
+
+    def groups(self, snapshot: Snapshot) -> dict[str, Group]:
+        return read_groups(self._brokers, snapshot)
 
     def reassign(self, targets: Mapping[PartitionId, Replicas | None]) -> dict[PartitionId, Rejection]:
         topics = _by_topic((p.topic, (p.partition, None if to is None else list(to))) for p, to in targets.items())
@@ -164,6 +180,12 @@ class KafkaCluster:
             again=False,
         )
         return _rejection(response.responses[0], "Delete", name)
+
+    def read_record(self, start: int) -> Log | None:
+        return self._record.read(start)
+
+    def append_record(self, messages: Sequence[tuple[bytes, bytes | None]]) -> int:
+        return self._record.append(messages)
 
     def take_lease(self, create: bool = False) -> None:
         self._lease = self._lease or GroupLease(self._connection, create)

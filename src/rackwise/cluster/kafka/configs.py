@@ -41,8 +41,14 @@ class Inherited(NamedTuple):
 
 
 def read_configs(
-    brokers: Brokers, resources: Collection[Resource], keys: Collection[str] | None, synonyms: bool = True
+    brokers: Brokers,
+    resources: Collection[Resource],
+    keys: Collection[str] | None,
+    synonyms: bool = True,
+    optional: Collection[str] = (),
 ) -> dict[Resource, dict[str, Setting]]:
+    """An `optional` topic whose configs are denied is given with none."""
+
     def request(batch: list[Resource]) -> Any:
         wanted = [(_KINDS[r.kind], r.name, None if keys is None else sorted(keys)) for r in batch]
         return DescribeConfigsRequest(resources=wanted, include_synonyms=synonyms, include_documentation=False)
@@ -54,10 +60,13 @@ def read_configs(
             answered.append((own[b], response))
         elif not isinstance(response, Unreachable):
             raise response
-    found, hidden = {}, []
+    found: dict[Resource, dict[str, Setting]] = {}
+    hidden = []
     for batch, response in answered:
         for resource, result in _matched(batch, response.results):
-            if result.error_code == codes.TOPIC_DENIED:
+            if result.error_code == codes.TOPIC_DENIED and resource.name in optional:
+                found[resource] = {}
+            elif result.error_code == codes.TOPIC_DENIED:
                 hidden.append(resource.name)
             elif result.error_code not in (codes.UNKNOWN_TOPIC, codes.INVALID_TOPIC):
                 codes.require_success(result.error_code, "DescribeConfigs", f"read the configs of a {resource.kind}")

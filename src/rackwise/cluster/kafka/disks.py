@@ -12,7 +12,7 @@ from rackwise.model.snapshot import LogDir
 
 
 @dataclass
-class Disks:
+class LogDirReport:
     dirs: dict[int, tuple[LogDir, ...]] = field(default_factory=dict)  # of the brokers that answered
     replicas: dict[tuple[str, int], dict[int, tuple[int, str]]] = field(default_factory=dict)  # broker: size, log dir
     silent: dict[int, Unreachable] = field(default_factory=dict)  # listed, but did not answer
@@ -21,16 +21,18 @@ class Disks:
 
 def read_disks(
     brokers: Brokers, partitions: Mapping[str, Sequence[int]] | None, silent: Mapping[int, Unreachable]
-) -> Disks:
+) -> LogDirReport:
     """The `silent` brokers have just failed to answer, and are not waited for again."""
     # An empty list of topics means all of them to some brokers, and a topic that cannot exist means none to all.
     topics = None if partitions is None else list(partitions.items()) or [(".", [0])]
-    disks = Disks()
+    disks = LogDirReport()
     answers = brokers.ask_each({b: DescribeLogDirsRequest(topics=topics) for b in brokers.addresses if b not in silent})
     answers |= {b: error for b, error in silent.items() if b in brokers.addresses}
     for b, response in sorted(answers.items()):
         if isinstance(response, Unsupported):
-            return Disks(unknown=["Partition sizes and disks are unknown: this cluster does not describe log dirs."])
+            return LogDirReport(
+                unknown=["Partition sizes and disks are unknown: this cluster does not describe log dirs."]
+            )
         if isinstance(response, Unreachable):
             disks.unknown.append(f"The disks of broker {b} are unknown: {response}.")
             disks.silent[b] = response

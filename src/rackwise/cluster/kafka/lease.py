@@ -5,7 +5,6 @@ whoever joins without becoming the leader leaves again. We count the lease as he
 heartbeat could have expired, which is sooner than the coordinator can give it to anyone else.
 """
 
-import getpass
 import os
 import socket
 import threading
@@ -17,6 +16,7 @@ from kafka.protocol.admin import DescribeGroupsRequest
 from kafka.protocol.consumer import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
 from kafka.protocol.metadata import FindCoordinatorRequest
 
+from rackwise.cluster.identity import user_name
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.wire import address
@@ -148,8 +148,4 @@ class GroupLease:
 
 
 def _who() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        user = str(os.getuid())
-    return f"rackwise-{user}-on-{socket.gethostname()}-pid-{os.getpid()}"
+    return f"rackwise-{user_name()}-on-{socket.gethostname()}-pid-{os.getpid()}"

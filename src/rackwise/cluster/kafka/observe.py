@@ -11,16 +11,17 @@ from rackwise.cluster.acls import lacking
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.configs import inherited_by_each, read_configs
-from rackwise.cluster.kafka.disks import Disks, read_disks
+from rackwise.cluster.kafka.disks import LogDirReport, read_disks
 from rackwise.cluster.kafka.eligible import with_eligible_leaders
 from rackwise.cluster.kafka.quorum import Control, QuorumReader
 from rackwise.model.admin import MIN_ISR, Origin, Resource, Scope
 from rackwise.model.capacity import capacities
 from rackwise.model.errors import Denied, Unreachable, Unsupported
+from rackwise.model.record import RECORD_PARTITION, RECORD_TOPIC, hidden_record_note
 from rackwise.model.snapshot import ANY_DIR, Broker, Partition, Snapshot, Topic
 
 Moves = Mapping[tuple[str, int], Any]
-_TIERED = "remote.storage.enable"
+_TIERED, _CLEANUP = "remote.storage.enable", "cleanup.policy"
 _PROBES = 3  # topics to ask each broker about; it may not yet know of one that is new
 
 
@@ -33,12 +34,14 @@ def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope, silent: Mappin
     described = _described(metadata)
     topics, inheriting = _topics(brokers, described)
     described = [topic for topic in described if topic.name in topics]
-    disks = Disks()
+    disks = LogDirReport()
     if scope.sizes:
         numbers = {topic.name: [p.partition_index for p in topic.partitions] for topic in described}
         disks = read_disks(brokers, None if scope.topics is None else numbers, silent)
         if strangers := {name for name, _ in disks.replicas} - topics.keys():
             _described(brokers.metadata(strangers))  # Metadata leaves out what we may not describe, unless it is named
+        if RECORD_TOPIC not in topics and (holders := disks.replicas.get(RECORD_PARTITION)):
+            unknown += (hidden_record_note(holders),)
         topics |= _with_highest_min_isr(brokers, inheriting, disks)
         if disks.silent.keys() - silent.keys():  # what was read before the wait for them is stale by now
             return observe(brokers, quorum, scope, {**silent, **disks.silent})
@@ -73,9 +76,11 @@ def _moves(brokers: Brokers) -> tuple[Moves, tuple[str, ...]]:
 
 
 def _described(metadata: Any) -> list[Any]:
-    if hidden := [topic.name for topic in metadata.topics if topic.error_code == codes.TOPIC_DENIED]:
+    """The record's topic is no obstacle: where it cannot be described, it is left out."""
+    required = [topic for topic in metadata.topics if topic.name != RECORD_TOPIC]
+    if hidden := [topic.name for topic in required if topic.error_code == codes.TOPIC_DENIED]:
         raise Denied(f"Cannot see every topic: {lacking('Describe', hidden)}.")
-    for topic in metadata.topics:
+    for topic in required:
         if topic.error_code not in (0, codes.UNKNOWN_TOPIC, codes.INVALID_TOPIC):
             raise Unreachable(f"Cannot describe topic {topic.name} just now: {codes.describe(topic.error_code)}.")
     return sorted((topic for topic in metadata.topics if not topic.error_code), key=lambda topic: str(topic.name))
@@ -83,21 +88,26 @@ def _described(metadata: Any) -> list[Any]:
 
 def _topics(brokers: Brokers, described: list[Any]) -> tuple[dict[str, Topic], list[Topic]]:
     """All, and those that inherit their min ISR. One that was deleted since Metadata listed it is left out."""
-    configs = read_configs(brokers, [Resource("topic", t.name) for t in described], [MIN_ISR, _TIERED], False)
+    resources = [Resource("topic", topic.name) for topic in described]
+    configs = read_configs(brokers, resources, [MIN_ISR, _TIERED, _CLEANUP], synonyms=False, optional=[RECORD_TOPIC])
     topics, inheriting = {}, []
     for topic in described:
         if (settings := configs.get(Resource("topic", topic.name))) is not None:
             values = {key: setting.value for key, setting in settings.items()}
             min_isr, topic_id = values.get(MIN_ISR), str(topic.topic_id) if topic.topic_id else None
             topics[topic.name] = Topic(
-                topic.name, int(min_isr) if min_isr else None, topic_id, values.get(_TIERED) == "true"
+                topic.name,
+                int(min_isr) if min_isr else None,
+                topic_id,
+                tiered=values.get(_TIERED) == "true",
+                compacted="compact" in (values.get(_CLEANUP) or ""),
             )
             if min_isr and settings[MIN_ISR].origin is not Origin.TOPIC:
                 inheriting.append(topics[topic.name])
     return topics, inheriting
 
 
-def _with_highest_min_isr(brokers: Brokers, inheriting: list[Topic], disks: Disks) -> dict[str, Topic]:
+def _with_highest_min_isr(brokers: Brokers, inheriting: list[Topic], disks: LogDirReport) -> dict[str, Topic]:
     """A leader enforces its own default, any broker may come to lead, and without ELR their defaults can differ.
 
     It costs one small request to each broker, in a look that has gone to each for its log dirs already.
@@ -111,7 +121,9 @@ def _with_highest_min_isr(brokers: Brokers, inheriting: list[Topic], disks: Disk
     return {topic.name: replace(topic, min_isr=highest) for topic in inheriting if (topic.min_isr or 0) < highest}
 
 
-def _partition(topic: str, given: Any, before: Moves, after: Moves, live: Collection[int], disks: Disks) -> Partition:
+def _partition(
+    topic: str, given: Any, before: Moves, after: Moves, live: Collection[int], disks: LogDirReport
+) -> Partition:
     key, replicas = (topic, given.partition_index), tuple(given.replica_nodes)
     move = after.get(key)
     if move is None and key in before and tuple(before[key].replicas) == replicas:
@@ -138,7 +150,7 @@ def _partition(topic: str, given: Any, before: Moves, after: Moves, live: Collec
     )
 
 
-def _brokers(brokers: Brokers, metadata: Any, holders: Collection[int], disks: Disks) -> tuple[Broker, ...]:
+def _brokers(brokers: Brokers, metadata: Any, holders: Collection[int], disks: LogDirReport) -> tuple[Broker, ...]:
     """Before Kafka 4 a stopped broker is known only from the replicas that name it."""
     found = {b: Broker(b, UNSET, alive=False) for b in holders}
     try:

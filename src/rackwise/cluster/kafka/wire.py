@@ -4,7 +4,10 @@ The event loop runs on the calling thread and only during a call, so one `Wire` 
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 from kafka import errors
@@ -28,6 +31,10 @@ logging.getLogger("kafka").addHandler(logging.NullHandler())
 logging.getLogger("kafka").propagate = False  # its debug lines hold SASL exchanges
 
 
+class TimedOut(Unreachable):
+    """A broker used up the whole wait, where others fail at once."""
+
+
 def address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
@@ -45,6 +52,20 @@ class Wire:
         }
         self._loop, self._admitted = NetworkSelector(), False
         self._links: dict[str, tuple[Any, Any]] = {}  # address: (manager, connection)
+        self._deadline = math.inf
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Every wait in the block, to connect or for an answer, ends so many seconds from now at the latest."""
+        outer, self._deadline = self._deadline, time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._deadline = outer
+
+    def patience(self, seconds: float) -> float:
+        """So many seconds, or as many as are left. Never zero, which kafka-python may take for no limit."""
+        return max(0.01, min(seconds, self._deadline - time.monotonic()))
 
     def first_to_answer(self, addresses: Sequence[str], role: str) -> str:
         """One of these to which a connection is open, or opens first."""
@@ -91,7 +112,7 @@ class Wire:
             try:
                 connection = await self._connect(to)
                 return await connection.send_request(
-                    request, request_timeout_ms=(seconds or self.request_seconds) * 1000
+                    request, request_timeout_ms=self.patience(seconds or self.request_seconds) * 1000
                 )
             except (errors.KafkaError, OSError, RackwiseError) as error:
                 return self._explain(to, error, request)
@@ -119,7 +140,7 @@ class Wire:
             connection.config.update(self._options)  # it drops the keys that it does not know, which `mechanisms` needs
             self._links[to] = manager, connection
         manager, connection = self._links[to]
-        await manager.wait_for(connection.init_future, CONNECT_SECONDS * 1000)
+        await manager.wait_for(connection.init_future, self.patience(CONNECT_SECONDS) * 1000)
         self._admitted = True
         return connection
 
@@ -167,14 +188,14 @@ def _failure(to: str, error: Exception, protocol: str) -> RackwiseError:
     if "ALERT" in text and ("CERTIFICATE" in text or "UNKNOWN_CA" in text):
         return Denied(f"{to} wants a client certificate that it trusts. Check ssl.keystore.location.")
     if isinstance(error, errors.KafkaTimeoutError | errors.RequestTimedOutError) or "timed out" in text.lower():
-        return Unreachable(f"{to} did not answer in time")
+        return TimedOut(f"{to} did not answer in time")
     if "DNS" in text:
         return Unreachable(f"{to} does not resolve")
     if "refused" in text.lower() or "111" in text:
         return Unreachable(f"{to} refused the connection")
     if "unreachable" in text.lower() or "no route" in text.lower():
         return Unreachable(f"{to} has no route")
-    mechanism = " and this sasl.mechanism" * protocol.startswith("SASL")
+    mechanism = " and this sasl.mechanism" if protocol.startswith("SASL") else ""
     return Unreachable(f"{to} closed the connection (is it a listener for security.protocol={protocol}{mechanism}?)")
 
 

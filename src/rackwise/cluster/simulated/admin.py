@@ -63,7 +63,8 @@ class Admin:
         rejection = self._illegal(assignment) or self._configs.alter(Resource("topic", name), configs, validate_only)
         if rejection or validate_only:
             return rejection
-        self._state.topics[name] = Topic(name, id=f"simulated-{next(self._topic_ids)}")
+        compacted = "compact" in configs.get("cleanup.policy", "")
+        self._state.topics[name] = Topic(name, id=f"simulated-{next(self._topic_ids)}", compacted=compacted)
         self._state.partitions[name] = {}
         self._add(name, assignment)
         return None
@@ -90,6 +91,8 @@ class Admin:
             for b in partition.replicas:
                 state.drop_replica(partition.id, b)
             state.inflow.pop(partition.id, None)
+            state.steady.pop(partition.id, None)
+        state.on_topic_deleted(name)
         del state.topics[name], state.partitions[name]
         self._configs.overrides.pop(Resource("topic", name), None)
         state.touch()

@@ -47,13 +47,18 @@ RATE_KEYS = {
 TOPIC_KEYS = {
     "cleanup.policy": Key("list", "delete", inherits="log.cleanup.policy"),
     "compression.type": Key("string", "producer", inherits="compression.type"),
+    "delete.retention.ms": Key("long", "86400000", inherits="log.cleaner.delete.retention.ms"),
     "follower.replication.throttled.replicas": Key("list", ""),
     "leader.replication.throttled.replicas": Key("list", ""),
     "max.message.bytes": Key("int", "1048588", inherits="message.max.bytes"),
+    "message.timestamp.type": Key("string", "CreateTime", inherits="log.message.timestamp.type"),
+    "min.cleanable.dirty.ratio": Key("double", "0.5", inherits="log.cleaner.min.cleanable.ratio"),
+    "min.compaction.lag.ms": Key("long", "0", inherits="log.cleaner.min.compaction.lag.ms"),
     MIN_ISR: Key("int", "1", inherits=MIN_ISR),
     "remote.storage.enable": Key("boolean", "false"),
     "retention.bytes": Key("long", "-1", inherits="log.retention.bytes"),
     "retention.ms": Key("long", "604800000", inherits="log.retention.ms"),
     "segment.bytes": Key("int", "1073741824", inherits="log.segment.bytes"),
+    "segment.ms": Key("long", "604800000", inherits="log.roll.ms"),
     "unclean.leader.election.enable": Key("boolean", "false", inherits="unclean.leader.election.enable"),
 }

@@ -1,5 +1,6 @@
 """A client's view of the simulated cluster: its calls, as faults and ACLs let them through."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from random import Random
 from typing import TypeVar
@@ -16,10 +17,14 @@ from rackwise.cluster.simulated.faults import Faults, Stale
 from rackwise.cluster.simulated.lease import SimulatedLease
 from rackwise.cluster.simulated.machines import Machines
 from rackwise.cluster.simulated.quorum import Controllers
+from rackwise.cluster.simulated.record import SimulatedRecord
 from rackwise.cluster.simulated.replication import Replication
 from rackwise.cluster.simulated.state import Physics, Replica, State
+from rackwise.cluster.simulated.traffic import SimulatedTraffic
 from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
 from rackwise.model.errors import Denied, Unreachable
+from rackwise.model.offsets import Group, Logs, Stamp
+from rackwise.model.record import RECORD_SECONDS, RECORD_TOPIC, Log
 from rackwise.model.snapshot import Partition, PartitionId, Replicas, Snapshot
 
 Part = TypeVar("Part")
@@ -40,6 +45,8 @@ class SimulatedCluster:
         self.nodes = Machines(self._state, self.clock, self._configs, self._controllers, self._settle)
         self.admin = Admin(self._state, self._configs, self._settle)
         self.group = SimulatedLease(self.clock)
+        self.record = SimulatedRecord(self._state, self.clock)
+        self.traffic = SimulatedTraffic(self._state, self.clock.now, snapshot)
         self.faults = faults or Faults()
         self.denied: set[tuple[str, str | None]] = set()  # (operation, topic), with None for the cluster
         self._random = Random(self.faults.seed)
@@ -54,8 +61,7 @@ class SimulatedCluster:
         self._hooks.append(hook)
 
     def produce(self, partition: PartitionId, bytes_per_second: float) -> None:
-        self._state.inflow[partition] = bytes_per_second
-        self._state.touch()
+        self.traffic.produce(partition, bytes_per_second)
 
     def cut_off(self, seconds: float) -> None:
         self._cut_off_until = self.clock.now() + seconds
@@ -88,10 +94,14 @@ class SimulatedCluster:
         self._require("Describe")
         if self.denied:
             topics = [name for name in self._state.topics if scope.topics is None or name in scope.topics]
-            self._require("Describe", topics)
-            self._require("DescribeConfigs", topics)
+            required = [name for name in topics if name != RECORD_TOPIC]
+            self._require("Describe", required)
+            self._require("DescribeConfigs", required)
         now = self.clock.now()
-        return self._snapshot(scope, self._stale_partitions.at(now), self._stale_configs.at(now))
+        whole = self._snapshot(scope, self._stale_partitions.at(now), self._stale_configs.at(now))
+        if ("Describe", RECORD_TOPIC) in self.denied:
+            return view.without_record(whole, log_dirs_listed=scope.sizes and scope.topics is None)
+        return view.without_record_configs(whole) if ("DescribeConfigs", RECORD_TOPIC) in self.denied else whole
 
     def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
         self._reach()
@@ -105,12 +115,24 @@ class SimulatedCluster:
         self._reach()
         return Rights(
             frozenset(operation for operation in CLUSTER_OPERATIONS if (operation, None) not in self.denied),
-            {
-                topic: frozenset(operation for operation in TOPIC_OPERATIONS if (operation, topic) not in self.denied)
-                for topic in topics
-                if topic in self._state.topics
-            },
+            {topic: self._rights_on(topic) for topic in topics if topic in self._state.topics or topic == RECORD_TOPIC},
         )
+
+    def logs(self, snapshot: Snapshot) -> Logs:
+        self._reach_logs(snapshot)
+        return self.traffic.logs(snapshot)
+
+    def first_records(self, snapshot: Snapshot, since: float) -> dict[PartitionId, Stamp | None]:
+        self._reach_logs(snapshot)
+        return self.traffic.first_records(snapshot, since)
+
+    def groups(self, snapshot: Snapshot) -> dict[str, Group]:
+        self._reach_logs(snapshot)
+        return self.traffic.groups()
+
+    def read_record(self, start: int) -> Log | None:
+        self._reach_record("Read")
+        return self.record.read(start)
 
     # Changes
 
@@ -153,6 +175,13 @@ class SimulatedCluster:
 
     def delete_topic(self, name: str) -> Rejection | None:
         return self._change_topic("Delete", name, lambda: self.admin.delete_topic(name))
+
+    def append_record(self, messages: Sequence[tuple[bytes, bytes | None]]) -> int:
+        self._reach_record("Write")
+        first = self.record.append(messages)
+        if self._happens(self.faults.unanswered):
+            raise self._time_out(RECORD_SECONDS)
+        return first
 
     def take_lease(self, create: bool = False) -> None:
         self.group.take()
@@ -197,6 +226,11 @@ class SimulatedCluster:
             for hook in self._hooks:
                 hook(changed)
 
+    def _rights_on(self, topic: str) -> frozenset[str]:
+        """Kafka tells nothing of a topic that may not be described."""
+        allowed = frozenset(operation for operation in TOPIC_OPERATIONS if (operation, topic) not in self.denied)
+        return allowed if "Describe" in allowed else frozenset()
+
     def _refusal(self, operation: str, topic: str | None) -> Rejection | None:
         if (operation, topic) in self.denied:
             return Rejection(Cause.DENIED, lacking(operation, [topic] if topic else []))
@@ -211,13 +245,30 @@ class SimulatedCluster:
     def _happens(self, chance: float) -> bool:
         return chance > 0 and self._random.random() < chance
 
-    def _time_out(self, what: str = "The simulated cluster did not answer.") -> Unreachable:
-        self.clock.sleep(self.faults.timeout)
-        return Unreachable(what)
+    def _time_out(self, patience: float = math.inf) -> Unreachable:
+        self.clock.sleep(min(patience, self.faults.timeout))
+        return Unreachable("The simulated cluster did not answer.")
+
+    def _answers(self) -> bool:
+        serving = any(node.broker and node.phase == "up" for node in self._state.nodes.values())
+        return serving and self.clock.now() >= self._cut_off_until and not self._happens(self.faults.unreachable)
+
+    def _reach_record(self, operation: str) -> None:
+        """No controller is needed. The ACL that is named is the one to grant, which implies Describe."""
+        if not self._answers():
+            raise self._time_out(RECORD_SECONDS)
+        if ("Describe", RECORD_TOPIC) in self.denied:
+            raise Denied(lacking(operation, [RECORD_TOPIC]))
+        if RECORD_TOPIC in self._state.topics:
+            self._require(operation, [RECORD_TOPIC])
+
+    def _reach_logs(self, snapshot: Snapshot) -> None:
+        if not self._answers():
+            raise self._time_out()
+        self._require("Describe", snapshot.topic)
 
     def _reach(self) -> None:
-        serving = any(node.broker and node.phase == "up" for node in self._state.nodes.values())
-        if not serving or self.clock.now() < self._cut_off_until or self._happens(self.faults.unreachable):
+        if not self._answers():
             raise self._time_out()
         if not self._controllers.working:  # a real client retries through an election
             self.clock.sleep(self.faults.timeout, until=lambda: self._controllers.working)

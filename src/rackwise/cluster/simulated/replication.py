@@ -8,6 +8,7 @@ only after a change, and at most once in a simulated second, at a cost of O(c lo
 
 import heapq
 from collections import defaultdict
+from itertools import chain
 from typing import Literal
 
 from msgspec import structs
@@ -34,6 +35,8 @@ class Replication:
         if not state.copying and not state.inflow:
             return seconds
         rates = self.rates()
+        if state.steady:  # there the log's end runs away from a copy, though its size stays
+            rates = {(pid, b): max(0.0, rate - state.steady.get(pid, 0)) for (pid, b), rate in rates.items()}
         for (pid, b), rate in rates.items():
             backlog = (state[pid].size or 0) - state.behind[pid, b]
             if (gain := rate - state.inflow.get(pid, 0)) > 0:
@@ -87,8 +90,9 @@ class Replication:
             (side, b): state.physics.rate if side in ("in", "out") else self._configs.throttle_rate(side, b)
             for side, b in pipes
         }
-        for pid, rate in state.inflow.items():
-            if (leader := self._leader(pid)) is not None:
+        listed = {resource.name for resource, values in self._configs.overrides.items() if values}
+        for pid, rate in chain(state.inflow.items(), state.steady.items()):
+            if pid.topic in listed and (leader := self._leader(pid)) is not None:
                 for follower in state[pid].isr or ():
                     for pipe in self._quotas(pid, leader, follower) if follower != leader else ():
                         if pipe in room:

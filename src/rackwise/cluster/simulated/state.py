@@ -62,7 +62,9 @@ class State:
         self.placed: dict[Replica, str] = {}  # log dirs, on brokers that have several
         self.wished: dict[Replica, str] = {}  # log dirs for replicas that are yet to come
         self.several_dirs = False  # whether any broker has
-        self.inflow: dict[PartitionId, float] = {}
+        self.inflow: dict[PartitionId, float] = {}  # bytes a second from producers, by which the partition grows
+        self.steady: dict[PartitionId, float] = {}  # the same, where retention takes as much
+        self.on_topic_deleted: Callable[[str], None] = lambda _: None
         self.changed: set[PartitionId] = set()  # since the hooks last ran
         self.touched = False  # anything at all has changed since then
         self.revision = 0  # grows with every change that may alter who copies from whom, and how fast
@@ -90,11 +92,13 @@ class State:
                 self.add_broker(Broker(b), b not in down)
             self.hosted[b][pid] = None
         partition = given
+        if given.bytes_in is not None or given.bytes_out is not None:  # Kafka tells no rates: they have to be measured
+            partition = structs.replace(given, bytes_in=None, bytes_out=None)
         if given.isr is None or given.leader is UNSET or given.sizes or given.log_dirs:
             well = tuple(b for b in given.origin if self.nodes[b].listed and b not in given.offline)
             isr = well if given.isr is None else given.isr
             leader = next((b for b in well if b in isr), None) if given.leader is UNSET else given.leader
-            partition = structs.replace(given, isr=isr, leader=leader, sizes=None, log_dirs=None)
+            partition = structs.replace(partition, isr=isr, leader=leader, sizes=None, log_dirs=None)
         if partition.leader is None and not (partition.isr or partition.elr or partition.last_known_elr):
             last = given.origin[:1]
             way_back = {"elr": last, "last_known_elr": last} if self.has_elr else {"isr": last}

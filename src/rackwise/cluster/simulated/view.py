@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from msgspec import UNSET, structs
 
 from rackwise.cluster.simulated.state import Node, State
-from rackwise.model.snapshot import ANY_DIR, Broker, LogDir, Partition, PartitionId
+from rackwise.model.record import RECORD_TOPIC, hidden_record_note
+from rackwise.model.snapshot import ANY_DIR, Broker, LogDir, Partition, PartitionId, Snapshot
 
 
 def brokers(state: State, sizes: bool) -> tuple[Broker, ...]:
@@ -58,3 +59,22 @@ def _log_dir(state: State, pid: PartitionId, node: Node) -> str:
     """What the snapshot did not tell stays unknown."""
     known = len(node.dirs) == 1 or (pid, node.id) in state.placed
     return state.log_dir(pid, node.id) if known and node.phase == "up" else ANY_DIR
+
+
+def without_record(whole: Snapshot, log_dirs_listed: bool) -> Snapshot:
+    """For credentials that may not describe the record's topic."""
+    silent = {broker.id for broker in whole.brokers if not broker.alive or broker.answering is False}
+    holders = {
+        b for p in whole.partitions if p.topic == RECORD_TOPIC for b in p.replicas if b not in p.offline
+    } - silent
+    return structs.replace(
+        whole,
+        topics=tuple(topic for topic in whole.topics if topic.name != RECORD_TOPIC),
+        partitions=tuple(partition for partition in whole.partitions if partition.topic != RECORD_TOPIC),
+        unknown=(*whole.unknown, hidden_record_note(holders)) if holders and log_dirs_listed else whole.unknown,
+    )
+
+
+def without_record_configs(whole: Snapshot) -> Snapshot:
+    topics = (structs.replace(topic, min_isr=None) if topic.name == RECORD_TOPIC else topic for topic in whole.topics)
+    return structs.replace(whole, topics=tuple(topics))

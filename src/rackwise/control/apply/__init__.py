@@ -1,6 +1,5 @@
-"""`apply` and `cancel`. The method is at the top of `steps`."""
+"""Carrying out moves, for `apply`, `cancel` and the repairs of `watch`. The method is at the top of `steps`."""
 
-from rackwise.control.apply.state import Apply
-from rackwise.control.apply.steps import begin, step
+from rackwise.control.apply.steps import Moves
 
-__all__ = ["Apply", "begin", "step"]
+__all__ = ["Moves"]

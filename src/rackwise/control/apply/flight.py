@@ -1,17 +1,48 @@
 """One move that has been taken up: where it stands, and whether it is getting anywhere."""
 
-from typing import Literal
+from collections.abc import Sequence
+from enum import Enum, auto
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rackwise.control.apply.preflight import arrived
+from rackwise.control.apply.forecast import MARGIN
+from rackwise.control.phases import entered
 from rackwise.model import words
-from rackwise.model.moves import Move
-from rackwise.model.snapshot import Partition, Snapshot
+from rackwise.model.moves import Move, throttle_flag_for
+from rackwise.model.snapshot import ANY_DIR, Partition
 
-Phase = Literal["waiting", "sent", "moving", "arrived"]
-Position = Literal["gone", "at_start", "moving", "to_cancel", "between_dirs", "arrived", "elsewhere"]
+
+class Phase(Enum):
+    """What we have done about a move."""
+
+    WAITING = auto()  # for its checks and its configs
+    SENT = auto()
+    MOVING = auto()
+    ARRIVED = auto()  # it waits for its replicas to be in sync, and for its preferred leader
+
+
+# A read may be stale and a request may be lost, so there are ways back. A move that was seen to run never waits again.
+TRANSITIONS = {
+    Phase.WAITING: {Phase.SENT, Phase.MOVING, Phase.ARRIVED},
+    Phase.SENT: {Phase.WAITING, Phase.MOVING, Phase.ARRIVED},
+    Phase.MOVING: {Phase.SENT, Phase.ARRIVED},
+    Phase.ARRIVED: {Phase.SENT, Phase.MOVING},
+}
+
+
+class Position(Enum):
+    """Where a look shows its partition to be."""
+
+    AT_START = auto()
+    MOVING = auto()
+    TO_CANCEL = auto()  # moving away from the target
+    COPY_TO_STOP = auto()  # in the right log dirs, but a copy to another may be going on
+    BETWEEN_DIRS = auto()
+    ARRIVED = auto()
+    ELSEWHERE = auto()
+
+
 LAG_SECONDS = 5.0  # for which a read may show what a change has replaced
 GAUGE_SECONDS = 30.0  # throttled copies come in bursts, so a shorter time says little
 
@@ -25,7 +56,7 @@ class Gauge(Struct, frozen=True):
 class Flight(Struct, frozen=True):
     move: Move  # with the leader and size as last seen
     since: float
-    phase: Phase = "waiting"
+    phase: Phase = Phase.WAITING
     cleared: bool = False  # it passed this step's checks, or has started
     started: bool = False  # we have asked for it, or found it on its way
     dirs_taken: bool = False  # its brokers have accepted the log dirs that it names
@@ -34,29 +65,45 @@ class Flight(Struct, frozen=True):
     copied: int = 0  # what its new replicas hold
     doubted_at: float | None = None  # when it was first seen where we did not put it
     gauge: Gauge | None = None
-    inflow: float = 0.0  # bytes a second from producers
+    growth: float | None = None  # of its log in the last gauging, in bytes a second
     stalled: bool = False  # it gained nothing on them in the last gauging
 
     def entering(self, phase: Phase, now: float) -> "Flight":
-        started = self.started or phase in ("sent", "moving")
-        return self if phase == self.phase else replace(self, phase=phase, since=now, started=started)
+        if phase is self.phase:
+            return self
+        started = self.started or phase in (Phase.SENT, Phase.MOVING)
+        return replace(self, phase=entered(TRANSITIONS, self.phase, phase), since=now, started=started)
+
+    @property
+    def inflow(self) -> float:
+        """Bytes a second from producers.
+
+        Retention hides them from the log's growth. But what was measured beforehand may have been a burst, so that is
+        believed only until the move is seen to gain.
+        """
+        if self.growth is not None and not self.stalled:
+            return self.growth
+        return max(self.growth or 0, self.move.inflow)
+
+    @property
+    def sent(self) -> bool:
+        return self.phase is not Phase.WAITING
 
     @property
     def copying(self) -> bool:
-        return self.cleared and self.phase != "arrived"
+        return self.cleared and self.phase is not Phase.ARRIVED
 
 
-def position(move: Move, snapshot: Snapshot, undo: bool) -> Position:
-    partition, topic = snapshot.partition.get(move.id), snapshot.topic.get(move.id.topic)
-    if partition is None or (move.topic_id and topic and topic.id != move.topic_id):
-        return "gone"
-    if partition.moving:
-        if partition.target == move.target:
-            return "moving"
-        return "to_cancel" if undo and set(partition.origin) == set(move.target) else "elsewhere"
-    if partition.replicas == move.target:
-        return "arrived" if arrived(partition, move.target, move.log_dirs) else "between_dirs"
-    return "at_start" if set(partition.replicas) in (set(move.origin), set(move.target)) else "elsewhere"
+def arrived(partition: Partition, target: Sequence[int], log_dirs: Sequence[str] | None) -> bool:
+    """Log dirs are reported only where a broker has several."""
+    if partition.moving or partition.replicas != target:
+        return False
+    return all(want in (ANY_DIR, has) for want, has in zip(log_dirs or (), partition.log_dirs or (), strict=False))
+
+
+def needs_election(partition: Partition, down: frozenset[int]) -> bool:
+    first = partition.replicas[0]
+    return partition.leader != first and first in (partition.isr or ()) and first not in down
 
 
 def measured(flight: Flight, partition: Partition, now: float) -> Flight:
@@ -73,27 +120,26 @@ def measured(flight: Flight, partition: Partition, now: float) -> Flight:
         return replace(flight, gauge=gauge)
     if now - last.at < GAUGE_SECONDS:
         return flight
-    inflow = max(0, gauge.size - last.size) / (now - last.at)
-    return replace(flight, gauge=gauge, inflow=inflow, stalled=gauge.behind >= last.behind)
+    growth = max(0, gauge.size - last.size) / (now - last.at)
+    return replace(flight, gauge=gauge, growth=growth, stalled=gauge.behind >= last.behind)
 
 
 def needed_rate(flights: list[Flight]) -> int:
     """What producers write to throttled partitions spends the leader's quota, once for each follower."""
     spent: dict[int | None, float] = {}
     for flight in flights:
-        followers = len({*flight.move.origin, *flight.move.target}) - 1
-        spent[flight.move.source] = spent.get(flight.move.source, 0) + flight.inflow * followers
-    return round(1.25 * max(spent.values(), default=0))
+        spent[flight.move.source] = spent.get(flight.move.source, 0) + flight.inflow * flight.move.followers
+    return round(MARGIN * max(spent.values(), default=0))
 
 
-def why_stalled(flight: Flight, partition: Partition, absent: frozenset[int], needed: int, rate: int | None) -> str:
+def why_stalled(flight: Flight, partition: Partition, down: frozenset[int], needed: int, rate: int | None) -> str:
     move = flight.move
-    if down := absent.intersection(move.target):
-        return f"is waiting for {words.named('broker', down)} to come back"
-    if not set(partition.isr or ()) - absent:
+    if awaited := down.intersection(move.target):
+        return f"is waiting for {words.named('broker', awaited)} to come back"
+    if not set(partition.isr or ()) - down:
         return "has no live in-sync replica to copy from"
     if rate is not None and needed > rate:
-        return f"is not gaining on its producers, and needs a --throttle of about {-(-needed // 10**6)}MB"
+        return f"is not gaining on its producers, and needs a --throttle of about {throttle_flag_for(needed)}"
     if flight.inflow:
         return f"is not gaining on its producers, who write {words.size(flight.inflow)} a second"
     takers = words.named("broker", move.adding or move.target)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from rackwise.control.apply.flight import LAG_SECONDS, Flight
+from rackwise.control.apply.flight import LAG_SECONDS, Flight, Phase
 from rackwise.control.apply.state import RETRY_SECONDS, Turn
 from rackwise.model.action import MoveLogDirs
 from rackwise.model.moves import Move
@@ -23,7 +23,7 @@ def ask(turn: Turn, ready: Collection[int], snapshot: Snapshot) -> None:
     for n, flight in turn.flights.items():
         move, named = flight.move, flight.move.named_dirs
         due = flight.dirs_asked_at is None or turn.now - flight.dirs_asked_at >= LAG_SECONDS
-        if n in ready and flight.phase == "sent":
+        if n in ready and flight.phase is Phase.SENT:
             asked = named
         elif not due or flight.refusal or not turn.may_start:
             continue
@@ -58,7 +58,7 @@ def needs_a_count(turn: Turn, room: Room, move: Move) -> bool:
 
 def _astray(flight: Flight, partition: Partition) -> dict[int, str]:
     """A request may be lost, and a broker that restarts forgets the dir for a replica that it does not have yet."""
-    if flight.phase not in ("sent", "moving"):
+    if flight.phase not in (Phase.SENT, Phase.MOVING):
         return {}
     unplaced = {b for b in partition.adding if partition.log_dir(b) == ANY_DIR}
     named = flight.move.named_dirs.items() if partition.log_dirs else ()

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rackwise.control import loans, throttles
+from rackwise.control import throttles
 from rackwise.control.apply import window
+from rackwise.control.apply.direction import Direction
 from rackwise.control.apply.flight import Flight, needed_rate
-from rackwise.model.action import (
-    Action,
-    Look,
-    Notice,
-)
+from rackwise.control.operation import Halt
+from rackwise.control.overrides import OverrideState, Slot
+from rackwise.model.action import Action, Look, Notice
+from rackwise.model.move_obstacle import MoveObstacle
 from rackwise.model.moves import Ledger, Limits, Move, Progress, Status
 from rackwise.model.observation import Observation
 from rackwise.model.snapshot import PartitionId
@@ -26,16 +26,19 @@ SETTLE_SECONDS = 30.0  # for an election, for configs to be put back, and of qui
 ELECTIONS_A_SECOND = 50
 
 
-class Apply(Struct, kw_only=True):
+class State(Struct, kw_only=True):
     """A step works on a copy, and replaces a field rather than changing what it holds."""
 
     limits: Limits
+    direction: Direction
+    throttler: throttles.Throttler
+    no_lowering: str | None = None  # why this run may lower no min ISR
     lanes: window.Lanes
     queue: window.Queue
     status: bytes  # a Status for each move
-    reasons: Mapping[int, str] = {}  # for those that are held or failed
+    reasons: Mapping[int, MoveObstacle | str] = {}  # what holds a move, or why it failed
     flights: Mapping[int, Flight] = {}
-    accounts: Mapping[loans.Slot, loans.Account] = {}
+    overrides: Mapping[Slot, OverrideState] = {}
     ledger: Ledger  # as it was last recorded
     min_isr: Mapping[str, int] = {}  # the true one, of each topic for which a read may show ours
     withheld: Mapping[str, str] = {}  # by topic, why its min ISR could not be written on the last look
@@ -48,9 +51,7 @@ class Apply(Struct, kw_only=True):
     copied: int = 0  # by the moves that are done
     changed: bool = False  # some move or config was sent
     begun: bool = False  # we have been free to act
-    leased: bool = False
-    stopping: str | None = None  # why nothing more is started
-    turned_away: bool = False  # somebody else has the lease
+    stopping: Halt | None = None  # why nothing more is started
     leaving: bool = False  # and what is in flight is not waited for
     began: float
     progress_at: float
@@ -61,7 +62,7 @@ class Apply(Struct, kw_only=True):
     said: Mapping[str, float] = {}  # when each warning was last given
 
 
-def survey_due(state: Apply, now: float) -> bool:
+def survey_due(state: State, now: float) -> bool:
     """Whether it is time to adjust a throttle that is a range."""
     throttle, governor = state.limits.throttle, state.governor
     if throttle is None or governor is None or throttle.least == throttle.most:
@@ -70,15 +71,20 @@ def survey_due(state: Apply, now: float) -> bool:
 
 
 class Turn:
-    def __init__(self, before: Apply, seen: Observation) -> None:
-        self.state, self.seen, self.now, self.limits = replace(before), seen, seen.now, before.limits
+    def __init__(self, before: State, seen: Observation) -> None:
+        self.state, self.seen, self.now = replace(before), seen, seen.now
         self.status, self.flights = bytearray(before.status), dict(before.flights)
         self.min_isr = dict(before.min_isr)
-        self.absent = seen.snapshot.down if seen.snapshot else frozenset()
+        self.down = seen.snapshot.down if seen.snapshot else frozenset()
         self.actions: list[Action] = []
         self.cancels: set[int] = set()
         self.whole = before.look.scope is not None and before.look.scope.topics is None
-        self.may_start = self.hurry = False
+        self.may_start, self.hurry = seen.permit.may_start, False
+        self.no_lowering = before.no_lowering or seen.permit.record_trouble
+
+    @property
+    def limits(self) -> Limits:
+        return self.state.limits
 
     def rate(self) -> int | None:
         return self.state.governor.rate if self.state.governor else None
@@ -86,7 +92,7 @@ class Turn:
     def needed(self) -> int:
         return needed_rate([flight for flight in self.flights.values() if flight.copying])
 
-    def land(self, n: int, status: Status, reason: str | None = None) -> None:
+    def land(self, n: int, status: Status, reason: MoveObstacle | str | None = None) -> None:
         state, self.status[n] = self.state, status
         flight = self.flights.pop(n)
         if reason:
@@ -98,7 +104,7 @@ class Turn:
             state.total_bytes += copied - state.lanes.moves[n].bytes
             state.progress_at = self.now
 
-    def stop(self, why: str, leave: bool = False) -> None:
+    def stop(self, why: Halt, leave: bool = False) -> None:
         self.state.stopping = self.state.stopping or why
         self.state.leaving |= leave
 
@@ -108,15 +114,16 @@ class Turn:
             self.state.said = {**self.state.said, key or text: self.now}
             self.actions.append(Notice(text))
 
-    def progress(self) -> Progress:
-        state, flights = self.state, self.flights.values()
-        return Progress(
-            done=self.status.count(Status.DONE),
-            total=len(self.status),
-            moving=sum(flight.phase != "waiting" for flight in flights),
-            held=self.status.count(Status.HELD),
-            copied=min(state.copied + sum(max(f.copied - f.move.head_start, 0) for f in flights), state.total_bytes),
-            bytes=state.total_bytes,
-            elapsed=self.now - state.began,
-            rate=self.rate(),
-        )
+
+def progress(state: State, now: float) -> Progress:
+    flights = state.flights.values()
+    return Progress(
+        done=state.status.count(Status.DONE),
+        total=len(state.status),
+        moving=sum(flight.sent for flight in flights),
+        held=state.status.count(Status.HELD),
+        copied=min(state.copied + sum(max(f.copied - f.move.head_start, 0) for f in flights), state.total_bytes),
+        bytes=state.total_bytes,
+        elapsed=now - state.began,
+        rate=state.governor.rate if state.governor else None,
+    )

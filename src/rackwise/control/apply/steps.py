@@ -1,95 +1,122 @@
-"""Carrying out moves, as a step function.
+"""Carrying out moves, as an operation.
 
 A move is taken up when its brokers have room in the window. It is then checked against each fresh look, its throttles
 are set and read back, and only then is it sent. It is done when its replicas are in sync and its preferred leader
 leads. The journal is written before every change, so a run that is killed at any point can be run again.
 
 The run ends when nothing is left to do, or when it has been told or forced to stop and what was moving has landed. The
-configs that it borrowed are put back first, but for those of moves that stay in flight. A min ISR that may not be
+configs that it overrode are put back first, but for those of moves that stay in flight. A min ISR that may not be
 written yet is waited for, as long as a move would be.
 """
 
+from dataclasses import dataclass
+
 from msgspec.structs import replace
 
-from rackwise.control import loans, throttles
-from rackwise.control.apply import window
-from rackwise.control.apply.borrowing import kept_accounts
-from rackwise.control.apply.flight import Flight
+from rackwise.control import overrides, throttles
+from rackwise.control.apply import configs, window
+from rackwise.control.apply.flight import Flight, Phase
 from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.starting import act
-from rackwise.control.apply.state import (
-    HURRY_SECONDS,
-    POLL_SECONDS,
-    SETTLE_SECONDS,
-    Apply,
-    Turn,
-    survey_due,
-)
+from rackwise.control.apply.state import HURRY_SECONDS, POLL_SECONDS, SETTLE_SECONDS, State, Turn, progress, survey_due
 from rackwise.control.apply.tracking import follow, heed
-from rackwise.model.action import (
-    Action,
-    Finish,
-    Look,
-    Wait,
-)
-from rackwise.model.admin import EVERY_BROKER, MIN_ISR, Resource, Scope
+from rackwise.control.operation import INTERRUPTED, Ended, Halt, Next
+from rackwise.model.action import Look
+from rackwise.model.admin import MIN_ISR, Resource, Scope
 from rackwise.model.errors import Unreachable
 from rackwise.model.moves import Ledger, Limits, Status
 from rackwise.model.observation import Observation
+from rackwise.model.run import Tally
 from rackwise.model.snapshot import Snapshot
 
 LONGEST_POLL_SECONDS = 5.0
 
 
-def begin(work: Work, limits: Limits, ledger: Ledger, snapshot: Snapshot, now: float) -> Apply:
-    lanes, queue = window.line_up(work.moves, work.urgency)
-    flying = {n: move for n, move in enumerate(work.moves) if move.id in work.flying}
-    flights = {n: Flight(move, now, "moving", cleared=True, started=True) for n, move in flying.items()}
-    throttle = limits.throttle
-    state = Apply(
-        limits=limits,
-        lanes=lanes,
-        queue=queue,
-        status=bytes(Status.ACTIVE if n in flights else Status.QUEUED for n in range(len(work.moves))),
-        flights=flights,
-        accounts=loans.reopened(ledger.loans),
-        ledger=ledger,
-        min_isr=ledger.min_isr,
-        bystanders=work.bystanders,
-        governor=throttles.Governor(throttle.least, throttles.lagging_replicas(snapshot), now) if throttle else None,
-        look=Look(),
-        total_bytes=sum(move.bytes for move in work.moves),
-        began=now,
-        progress_at=now,
-    )
-    return replace(state, look=_next_look(state, now))
+@dataclass(frozen=True)
+class Moves:
+    state: State
+
+    @classmethod
+    def begin(
+        cls,
+        work: Work,
+        limits: Limits,
+        ledger: Ledger,
+        snapshot: Snapshot,
+        now: float,
+        throttler: throttles.Throttler | None = None,
+        no_lowering: str | None = None,
+    ) -> "Moves":
+        lanes, queue = window.line_up(work.moves, work.urgency)
+        flying = {n: move for n, move in enumerate(work.moves) if move.id in work.flying}
+        flights = {n: Flight(move, now, Phase.MOVING, cleared=True, started=True) for n, move in flying.items()}
+        throttle = limits.throttle
+        state = State(
+            limits=limits,
+            direction=work.direction,
+            throttler=throttler or throttles.Throttler(),
+            no_lowering=no_lowering,
+            lanes=lanes,
+            queue=queue,
+            status=bytes(Status.ACTIVE if n in flights else Status.QUEUED for n in range(len(work.moves))),
+            flights=flights,
+            overrides=overrides.tracked(ledger.overrides),
+            ledger=ledger,
+            min_isr=ledger.min_isr,
+            bystanders=work.bystanders,
+            governor=throttles.Governor(throttle.least, throttles.lagging_replicas(snapshot), now)
+            if throttle
+            else None,
+            look=Look(),
+            total_bytes=sum(move.bytes for move in work.moves),
+            began=now,
+            progress_at=now,
+        )
+        return cls(replace(state, look=_next_look(state, now)))
+
+    @property
+    def look(self) -> Look:
+        return self.state.look
+
+    @property
+    def changed(self) -> bool:
+        return self.state.changed
+
+    @property
+    def tally(self) -> Tally:
+        made, throttle = progress(self.state, self.state.began), self.state.limits.throttle
+        return Tally(done=made.done, total=made.total, copied=made.copied, bytes=made.bytes, throttle=throttle)
+
+    @property
+    def complete(self) -> bool:
+        status = self.state.status
+        return status.count(Status.DONE) + status.count(Status.GONE) == len(status)
+
+    def step(self, seen: Observation) -> "Next[Moves] | Ended[Moves]":
+        turn = Turn(self.state, seen)
+        heed(turn)
+        if seen.snapshot is not None and len(seen.signals) < 2:
+            follow(turn, seen.snapshot)
+            act(turn, seen.snapshot)
+        return _end(turn)
 
 
-def step(before: Apply, seen: Observation) -> tuple[Apply, list[Action]]:
-    turn = Turn(before, seen)
-    heed(turn)
-    if seen.snapshot is not None and len(seen.signals) < 2:
-        follow(turn, seen.snapshot)
-        act(turn, seen.snapshot)
-    return _end(turn)
-
-
-def _next_look(state: Apply, now: float) -> Look:
+def _next_look(state: State, now: float) -> Look:
     moves, throttle = [flight.move for flight in state.flights.values()], state.limits.throttle
-    topics = frozenset(move.id.topic for move in moves) | {r.name for r, _ in state.accounts if r.kind == "topic"}
-    resources = {resource for resource, _ in state.accounts} | {Resource("topic", topic) for topic in topics}
+    topics = frozenset(move.id.topic for move in moves) | {r.name for r, _ in state.overrides if r.kind == "topic"}
+    resources = {resource for resource, _ in state.overrides} | {Resource("topic", topic) for topic in topics}
     resources |= {resource for move in moves for resource, _ in throttles.slots(move) if throttle}
-    if throttle and state.limits.unattended:
-        resources.add(EVERY_BROKER)
+    if throttle:
+        resources.update(state.throttler.also_read)
     whole = survey_due(state, now) or state.counting_logs
     keys = (*throttles.THROTTLES, MIN_ISR)
     return Look(Scope(None if whole else topics, quorum=False), tuple(sorted(resources)), keys)
 
 
-def _end(turn: Turn) -> tuple[Apply, list[Action]]:
+def _end(turn: Turn) -> Next[Moves] | Ended[Moves]:
     state, seen = turn.state, turn.seen
     if seen.error and turn.now - state.progress_at >= turn.limits.patience:
-        turn.stop(str(seen.error), leave=True)
+        turn.stop(Halt(str(seen.error)), leave=True)
     state.status, state.flights = bytes(turn.status), turn.flights
     state.look = _next_look(state, turn.now)
     waiting = Status.QUEUED in turn.status or Status.HELD in turn.status
@@ -97,17 +124,33 @@ def _end(turn: Turn) -> tuple[Apply, list[Action]]:
         state.closing_at = state.closing_at or turn.now
     if state.withheld and not (state.leaving or seen.error):
         state.closing_at = None
-    turn.actions.append(turn.progress())
+    turn.actions.append(progress(state, turn.now))
     if len(seen.signals) > 1 or (state.closing_at is not None and _closed(turn, state.closing_at)):
-        return state, [*turn.actions, Finish()]
+        return Ended(Moves(state), turn.actions, _halt(Moves(state), seen))
     hurry = turn.hurry or state.closing_at is not None
-    return state, [*turn.actions, Wait(HURRY_SECONDS if hurry and not seen.error else _pause(turn), state.look)]
+    return Next(Moves(state), turn.actions, HURRY_SECONDS if hurry and not seen.error else _pause(turn))
+
+
+def _halt(moves: Moves, seen: Observation) -> Halt | None:
+    state = moves.state
+    if not moves.complete:
+        stopping = state.stopping or Halt(state.direction.shortfall)
+        mend = " Mend what holds the moves." if Status.HELD in state.status else ""
+        halt = Halt(stopping.why + mend, stopping.outcome)
+    elif state.withheld:
+        topic, why = min(state.withheld.items())
+        halt = Halt(f"The min ISR of {topic} could not be put back: {why}.")
+    elif state.ledger.overrides and not (state.bystanders and state.direction.leaves_moves_going):
+        halt = state.stopping or Halt("Not every config could be put back.")
+    else:
+        return None
+    return INTERRUPTED if seen.signals else halt
 
 
 def _pause(turn: Turn) -> float:
     """Look less often while the throttle lets no move end soon."""
     rate, flights = turn.rate(), turn.flights.values()
-    if not rate or turn.min_isr or not flights or any(flight.phase != "moving" for flight in flights):
+    if not rate or turn.min_isr or not flights or any(flight.phase is not Phase.MOVING for flight in flights):
         return POLL_SECONDS
     soonest = min(flight.move.bytes + flight.move.head_start - flight.copied for flight in flights) / rate
     return min(max(soonest / 4, POLL_SECONDS), LONGEST_POLL_SECONDS)
@@ -117,10 +160,10 @@ def _closed(turn: Turn, since: float) -> bool:
     """Whether every config is as it should be left, or there is no use in waiting for that."""
     if turn.seen.error:
         return not isinstance(turn.seen.error, Unreachable) or turn.now - since >= SETTLE_SECONDS
-    left = kept_accounts(turn, {}).keys() | {(Resource("topic", topic), MIN_ISR) for topic in turn.state.withheld}
-    owed = [
+    left = configs.kept(turn, {}).keys() | {(Resource("topic", topic), MIN_ISR) for topic in turn.state.withheld}
+    unconfirmed = [
         slot
-        for slot, account in turn.state.accounts.items()
-        if not account.confirmed and slot[0] in turn.seen.configs and slot not in left
+        for slot, each in turn.state.overrides.items()
+        if not each.confirmed and slot[0] in turn.seen.configs and slot not in left
     ]
-    return not owed or turn.now - since >= SETTLE_SECONDS
+    return not unconfirmed or turn.now - since >= SETTLE_SECONDS

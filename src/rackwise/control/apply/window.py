@@ -17,6 +17,36 @@ NO_COPY = -1  # the lane of moves that copy nothing
 LOOKAHEAD = 24
 
 
+class Load:
+    """The copies under way, which is what the limits count, whatever kind each is."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self.on_broker: Counter[int] = Counter()
+        self.in_all = 0
+
+    def add(self, move: Move) -> None:
+        self.on_broker.update(_copies_by_broker(move))
+        self.in_all += _places(move)
+
+    def add_arrived(self) -> None:
+        """It copies no more, but is watched until its preferred leader leads."""
+        self.in_all += 1
+
+    @property
+    def full(self) -> bool:
+        return self.in_all >= self._limits.at_once
+
+    def admits(self, move: Move) -> bool:
+        """A partition's copies start together, so a move with more of them than a limit allows goes alone."""
+        fits = not self.in_all or self.in_all + _places(move) <= self._limits.at_once
+        return fits and self.brokers_admit(move)
+
+    def brokers_admit(self, move: Move) -> bool:
+        busy, most = self.on_broker, self._limits.per_broker
+        return all(not busy[b] or busy[b] + copies <= most for b, copies in _copies_by_broker(move).items())
+
+
 class Lanes(Struct, frozen=True):
     moves: tuple[Move, ...]
     urgency: tuple[int, ...]  # for each move; lower goes first
@@ -33,9 +63,9 @@ def line_up(moves: Sequence[Move], urgency: Sequence[int]) -> tuple[Lanes, Queue
     lanes: dict[int, list[int]] = {}
     left: Counter[int] = Counter()
     for n, move in enumerate(moves):
-        for b in move.brokers or [NO_COPY]:
+        for b, size in (_bytes_by_broker(move) or {NO_COPY: 0}).items():
             lanes.setdefault(b, []).append(n)
-            left[b] += _burden(move, b)
+            left[b] += size
     ends = {move.id.topic: n + 1 for n, move in enumerate(moves)}
     return Lanes(tuple(moves), tuple(urgency), lanes, ends), Queue({}, dict(left))
 
@@ -43,16 +73,14 @@ def line_up(moves: Sequence[Move], urgency: Sequence[int]) -> tuple[Lanes, Queue
 def finished(queue: Queue, moves: Sequence[Move]) -> Queue:
     left = dict(queue.left)
     for move in moves:
-        for b in move.brokers:
-            left[b] -= _burden(move, b)
+        for b, size in _bytes_by_broker(move).items():
+            left[b] -= size
     return Queue(queue.cursors, left)
 
 
-def take(
-    lanes: Lanes, queue: Queue, status: bytearray, busy: Counter[int], places: int, limits: Limits
-) -> tuple[Queue, list[int]]:
-    """Mark up to `places` moves as active, and count them in `busy`."""
-    end = len(status)
+def take(lanes: Lanes, queue: Queue, status: bytearray, load: Load, limits: Limits) -> tuple[Queue, list[int]]:
+    """Mark as many moves active as the limits allow, and add them to `load`."""
+    end, busy = len(status), load.on_broker
     if limits.by_topic:
         open_ones = [n for kind in (Status.QUEUED, Status.ACTIVE, Status.HELD) if (n := status.find(kind)) >= 0]
         end = lanes.topic_ends[lanes.moves[min(open_ones)].id.topic] if open_ones else 0
@@ -70,20 +98,20 @@ def take(
     def startable(b: int) -> int | None:
         waiting = (n for n in _from(lanes.lanes[b], cursors[b]) if status[n] == Status.QUEUED)
         for n, _ in zip(waiting, range(LOOKAHEAD), strict=False):
-            if n < end and all(busy[other] < limits.per_broker for other in lanes.moves[n].brokers):
+            if n < end and load.admits(lanes.moves[n]):
                 return n
         return None
 
-    turns = [turn for b in lanes.lanes if (turn := rank(b))] if places > 0 else []
+    turns = [] if load.full else [turn for b in lanes.lanes if (turn := rank(b))]
     heapify(turns)
     taken: list[int] = []
-    while turns and len(taken) < places:
+    while turns and not load.full:
         turn = heappop(turns)
         if (now := rank(turn[2])) == turn:
             if (chosen := startable(turn[2])) is None:
                 continue
             status[chosen] = Status.ACTIVE
-            busy.update(lanes.moves[chosen].brokers)
+            load.add(lanes.moves[chosen])
             taken.append(chosen)
         if now:
             heappush(turns, now)
@@ -94,5 +122,18 @@ def _from(lane: Sequence[int], start: int) -> Sequence[int]:
     return lane[start : start + 16 * LOOKAHEAD]
 
 
-def _burden(move: Move, broker: int) -> int:
-    return move.size if broker in move.adding + move.between_dirs else move.size * len(move.adding)
+def _places(move: Move) -> int:
+    """A move that copies nothing is still a request to Kafka, and counts as one."""
+    return max(len(move.copies), 1)
+
+
+def _copies_by_broker(move: Move) -> Counter[int]:
+    return Counter(b for copy in move.copies for b in copy.brokers)
+
+
+def _bytes_by_broker(move: Move) -> dict[int, int]:
+    carried: dict[int, int] = {}
+    for copy in move.copies:
+        for b in copy.brokers:
+            carried[b] = carried.get(b, 0) + copy.bytes
+    return carried

@@ -1,6 +1,6 @@
-"""`roll`. The method is at the top of `steps`."""
+"""A rolling restart. The method is at the top of `steps`."""
 
-from rackwise.control.roll.state import ROLL, Roll, RollOptions, RollRecord
-from rackwise.control.roll.steps import begin, step
+from rackwise.control.roll.state import IDLE_SECONDS, ROLL, RollOptions, RollRecord
+from rackwise.control.roll.steps import Roll
 
-__all__ = ["ROLL", "Roll", "RollOptions", "RollRecord", "begin", "step"]
+__all__ = ["IDLE_SECONDS", "ROLL", "Roll", "RollOptions", "RollRecord"]

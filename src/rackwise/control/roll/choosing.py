@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
+from rackwise.batching.batches import Batch, fewest_batches
 from rackwise.control.roll import proof
 from rackwise.control.roll.health import Health, logger_of
-from rackwise.control.roll.state import Attempt, Holding, Restarting
+from rackwise.control.roll.state import Attempt, Holding, Phase, Restarting
 from rackwise.control.roll.turn import Turn
 from rackwise.model import words
 from rackwise.model.action import AlterConfigs
 from rackwise.model.nodes import Follow, Restart, RunHook
 from rackwise.model.snapshot import Snapshot
-from rackwise.planner.batches import Batch, fewest_batches
 from rackwise.safety.quorum import active_controller
 from rackwise.safety.stopping import StopRules
 
@@ -21,7 +23,7 @@ MARKING_SECONDS = 30.0  # after which a broker that does not show our marker goe
 def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> None:
     turn.thorough = True
     _finish_preparing(turn)
-    if turn.state.halted or turn.at("preparing") or not turn.may_start or not turn.state.fresh:
+    if turn.state.halt or turn.at(Phase.PREPARING) or not turn.may_start or not turn.state.fresh:
         return
     rules = StopRules(snapshot, turn.options.force_nodes, turn.options.accept_unavailable)
     if not (batch := _choose(turn, rules, health)):
@@ -31,15 +33,14 @@ def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> 
     elif unread := [node for node in batch if turn.report(node).identity_failure]:
         turn.halt(f"The identity of node {unread[0]} cannot be read: {turn.report(unread[0]).identity_failure}.")
     elif unmarked := [node for node in batch if proof.marked(turn.attempts[node], turn.seen) is False]:
-        turn.advance(
-            unmarked, "preparing"
-        )  # they have restarted by themselves, perhaps before the reason for this roll
+        # They have restarted by themselves, perhaps before the reason for this roll.
+        turn.advance(unmarked, Phase.PREPARING)
         turn.progressed()
     else:
         for node in batch:
-            identity, marker = turn.report(node).identity, turn.attempts[node].marker
-            led = proof.led_by(node, snapshot)
-            turn.attempts[node] = Attempt(node, "asked", identity, marker, proof.there(node, snapshot), led=led)
+            asked, identity = turn.attempts[node].entering(Phase.ASKED), turn.report(node).identity
+            there, led = proof.there(node, snapshot), proof.led_by(node, snapshot)
+            turn.attempts[node] = Attempt(node, asked.phase, proof.kept(identity), asked.marker, there, led=led)
         turn.state.settled, turn.thorough = 0, False
         if turn.state.asked != batch:  # asking again is no progress
             turn.state.asked = batch
@@ -122,7 +123,7 @@ def _mark(turn: Turn, nodes: list[int]) -> None:
 def _finish_preparing(turn: Turn) -> None:
     answers = (item for result in turn.seen.results for item in result.rejected.items())
     rejected = {part for part, rejection in answers if rejection.final}
-    for node in turn.at("preparing"):
+    for node in turn.at(Phase.PREPARING):
         attempt, job = turn.attempts[node], turn.report(node).job
         job = job if job and job.task == "before" else None
         if job and job.failure:
@@ -133,7 +134,7 @@ def _finish_preparing(turn: Turn) -> None:
             if turn.overdue:
                 turn.halt(f"The --before command for node {node} is still running. Raise --timeout.")
         elif attempt.marker is None or proof.marked(attempt, turn.seen):
-            turn.advance([node], "prepared")
+            turn.advance([node], Phase.PREPARED)
         elif logger_of(node) in rejected or turn.now - turn.state.progress_at >= MARKING_SECONDS:
-            turn.attempts[node] = Attempt(node, "prepared")
-    _mark(turn, turn.at("preparing"))
+            turn.attempts[node] = replace(attempt.entering(Phase.PREPARED), marker=None)
+    _mark(turn, turn.at(Phase.PREPARING))

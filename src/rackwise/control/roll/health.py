@@ -5,12 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rackwise.batching.batches import rollable
 from rackwise.model import words
 from rackwise.model.admin import Resource
 from rackwise.model.nodes import NodeReport
 from rackwise.model.observation import Observation
+from rackwise.model.record import record_rows
 from rackwise.model.snapshot import Snapshot
-from rackwise.planner.batches import rollable
 from rackwise.safety import quorum
 
 
@@ -36,6 +37,7 @@ def classify(snapshot: Snapshot, nodes: frozenset[int], reports: Mapping[int, No
     """For these nodes, and every other that the cluster relies on."""
     table = snapshot.table
     behind = table.present & ~table.in_sync & ~table.adding & ~table.offline
+    behind[record_rows(table)] = False  # a roll never waits for the record
     counts = np.bincount(table.replicas[behind], minlength=len(table.brokers))
     lagging = dict(zip(table.broker_index, counts.tolist(), strict=True))
     voters, caught_up = quorum.voters(snapshot), quorum.caught_up(snapshot)

@@ -10,7 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from rackwise.control.roll.health import logger_of
-from rackwise.control.roll.state import Attempt, Marker
+from rackwise.control.roll.state import Attempt, Marker, Phase
+from rackwise.control.sequence import digest
 from rackwise.model.nodes import NodeReport
 from rackwise.model.observation import Observation
 from rackwise.model.snapshot import PartitionId, Snapshot
@@ -79,8 +80,7 @@ def weighed(attempt: Attempt, seen: Observation) -> Attempt:
     else:
         proved = bool(renewed) and (gone or bool(report.stuck))
     return replace(
-        attempt,
-        stage="proved" if proved else attempt.stage,
+        attempt.entering(Phase.PROVED) if proved else attempt,
         seen_there=attempt.seen_there or bool(snapshot and there(node, snapshot)),
         seen_gone=gone,
         erased=not proved and (attempt.erased if marker is None else not marker),
@@ -90,7 +90,12 @@ def weighed(attempt: Attempt, seen: Observation) -> Attempt:
 
 def _renewed(attempt: Attempt, seen: Observation) -> bool | None:
     identity = seen.nodes.get(attempt.node, NodeReport()).identity
-    return None if None in (attempt.identity, identity) else identity != attempt.identity
+    return None if None in (attempt.identity, identity) else attempt.identity not in (identity, kept(identity))
+
+
+def kept(identity: str | None) -> str | None:
+    """A command may print anything, so the journal keeps only a digest. Release 0.1.0 kept the text."""
+    return None if identity is None else digest(identity)
 
 
 def _seen_to_go(attempt: Attempt, seen: Observation) -> bool:

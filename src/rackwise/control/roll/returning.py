@@ -6,11 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from rackwise.control.roll import proof
-from rackwise.control.roll.health import Health
-from rackwise.control.roll.state import Restarted
+from rackwise.control.roll.health import Health, logger_of
+from rackwise.control.roll.state import Phase, Restarted
 from rackwise.control.roll.turn import Turn
 from rackwise.model import words
-from rackwise.model.action import Elect
+from rackwise.model.action import AlterConfigs, Elect
 from rackwise.model.admin import Resource, same_value
 from rackwise.model.nodes import RunHook
 from rackwise.model.snapshot import PartitionId, Snapshot
@@ -23,14 +23,14 @@ ELECTIONS_AT_ONCE = 500
 
 def gather_proof(turn: Turn) -> None:
     """This comes last in a step, so that a node's health is judged only from looks that follow its proof."""
-    for node in turn.at("asked"):
+    for node in turn.at(Phase.ASKED):
         turn.attempts[node] = attempt = proof.weighed(turn.attempts[node], turn.seen)
         job = turn.report(node).job
         vouched = _vouched(turn, node)
-        if attempt.stage == "proved" or vouched:
-            turn.advance([node], "proved")
+        if attempt.phase is Phase.PROVED or vouched:
+            turn.advance([node], Phase.PROVED)
             turn.progressed()
-        elif vouched is False:
+        elif vouched is False and not attempt.unwanted:
             _ask_again(turn, node)
         elif job and job.failure:
             turn.attempts[node] = replace(attempt, lapsed=True)
@@ -58,7 +58,9 @@ def _reconsider(turn: Turn, node: int) -> None:
     attempt = turn.attempts[node]
     if not attempt.lapsed and turn.now - turn.state.progress_at < 0.9 * turn.options.patience:
         return
-    if proof.unchanged(attempt, turn.seen) and f"again {node}" not in turn.state.said:
+    if attempt.unwanted:
+        _let_go(turn, node)
+    elif proof.unchanged(attempt, turn.seen) and f"again {node}" not in turn.state.said:
         _ask_again(turn, node)
     elif attempt.marker is None and attempt.identity is None:
         del turn.attempts[node]
@@ -74,6 +76,16 @@ def _reconsider(turn: Turn, node: int) -> None:
 def _ask_again(turn: Turn, node: int) -> None:
     turn.say(f"again {node}", f"The earlier request did not restart node {node}, so it is asked once more.")
     del turn.attempts[node]
+    turn.state.inherited -= {node}
+    turn.progressed()
+
+
+def _let_go(turn: Turn, node: int) -> None:
+    turn.say(f"let go {node}", f"Node {node} is serving and this roll does not name it, so it is left as it is.")
+    attempt, record = turn.attempts.pop(node), turn.state.record
+    if attempt.marker and proof.marked(attempt, turn.seen):
+        turn.actions.append(AlterConfigs({logger_of(node): {attempt.marker.logger: attempt.marker.original}}))
+    turn.state.record = replace(record, nodes=tuple(each for each in record.nodes if each != node))
     turn.state.inherited -= {node}
     turn.progressed()
 
@@ -101,25 +113,25 @@ def _halt_in_doubt(turn: Turn, node: int) -> None:
 
 def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> None:
     state = turn.state
-    if closing := turn.at("closing"):
+    if closing := turn.at(Phase.CLOSING):
         _close(turn, snapshot, closing)
         return
     unwell = {}
-    for node in turn.at("asked", "proved"):
+    for node in turn.at(Phase.ASKED, Phase.PROVED):
         attempt = turn.attempts[node]
-        if attempt.stage == "proved":
+        if attempt.phase is Phase.PROVED:
             turn.attempts[node] = attempt = proof.stamped(attempt, snapshot)
         job = turn.report(node).job
-        if attempt.stage == "proved" and job and job.failure:
+        if attempt.phase is Phase.PROVED and job and job.failure:
             turn.halt(f"Node {node} has restarted, but its command failed: {job.failure}.")
             return
-        if attempt.stage == "proved" and node in state.inherited and turn.report(node).outdated:
+        if attempt.phase is Phase.PROVED and node in state.inherited and turn.report(node).outdated:
             del turn.attempts[node]  # its pod's template has changed again, so it is still to do
             state.inherited -= {node}
             return
         if health[node].state != "serving":
             unwell[node] = health[node]
-        elif attempt.stage == "asked":
+        elif attempt.phase is Phase.ASKED:
             unwell[node] = Health("serving", "not seen to restart")
             if attempt.erased and not (job and job.running) and not proof.unchanged(attempt, turn.seen):
                 _doubt(turn, node)
@@ -127,15 +139,15 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
             unwell[node] = Health("catching up", "behind the quorum's leader")
         elif job and job.running:
             unwell[node] = Health("serving", "but its restart command is still running")
-    stuck = [node for node in turn.at("proved") if health[node].state == "stuck"]
+    stuck = [node for node in turn.at(Phase.PROVED) if health[node].state == "stuck"]
     state.stuck_at = (state.stuck_at or turn.now) if stuck else None
     if state.stuck_at is not None and turn.now - state.stuck_at >= min(STUCK_SECONDS, turn.options.patience / 2):
         turn.halt(f"Node {stuck[0]} is {health[stuck[0]]} after its restart. Mend it before the roll goes on.")
     state.settled = 0 if unwell else state.settled + 1
     if unwell:
         turn.wait_for(unwell)
-    elif state.settled >= SETTLED_LOOKS and _configured(turn, nodes := turn.at("proved")):
-        turn.advance(nodes, "closing")
+    elif state.settled >= SETTLED_LOOKS and _configured(turn, nodes := turn.at(Phase.PROVED)):
+        turn.advance(nodes, Phase.CLOSING)
         turn.progressed()
         turn.actions.append(RunHook("after", tuple(nodes)))
         _close(turn, snapshot, [])
@@ -156,7 +168,7 @@ def _configured(turn: Turn, nodes: list[int]) -> bool:
 def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
     """Called with no nodes, it only starts the elections."""
     jobs = {node: job for node in closing if (job := turn.report(node).job) and job.task == "after"}
-    due = _not_leading(snapshot, turn.at("closing"))
+    due = _not_leading(snapshot, turn.at(Phase.CLOSING))
     electing = due and turn.now - turn.state.progress_at < ELECTING_SECONDS
     if electing:
         turn.actions.append(Elect(tuple(due[:ELECTIONS_AT_ONCE])))

@@ -1,17 +1,40 @@
 """What a roll knows, and the part of it that the journal keeps."""
 
 from collections.abc import Mapping
-from typing import Literal
+from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
+from rackwise.batching.batches import Batch, Condition
+from rackwise.control.operation import Halt
+from rackwise.control.phases import entered
 from rackwise.model.action import Event, Look
 from rackwise.model.obstacle import Blocked
 from rackwise.model.snapshot import PartitionId
-from rackwise.planner.batches import Batch, Condition
 
 ROLL = "roll"  # the name of the RollRecord in the journal
-Stage = Literal["preparing", "prepared", "asked", "proved", "closing"]
+IDLE_SECONDS = 86_400  # after which a roll in the record may be one that everybody has forgotten
+
+
+class Phase(StrEnum):
+    """How far one node's restart has come. The values are stored in journals."""
+
+    PREPARING = "preparing"  # its marker is being set, and --before is running
+    PREPARED = "prepared"
+    ASKED = "asked"  # to restart
+    PROVED = "proved"  # to have restarted, and now catching up
+    CLOSING = "closing"  # leadership is handed back, and --after is running
+
+
+TRANSITIONS = {
+    Phase.PREPARING: {Phase.PREPARED},
+    Phase.PREPARED: {Phase.ASKED, Phase.PREPARING},  # back, if it restarted by itself and so lost its marker
+    Phase.ASKED: {Phase.PROVED, Phase.PREPARED},  # back, if the request was turned down
+    Phase.PROVED: {Phase.CLOSING},
+    Phase.CLOSING: {Phase.PROVED},  # a later run gives --after again
+}
+UNDER_WAY = (Phase.ASKED, Phase.PROVED, Phase.CLOSING)
 
 
 class RollOptions(Struct, frozen=True, kw_only=True):
@@ -35,16 +58,20 @@ class Marker(Struct, frozen=True):
 
 class Attempt(Struct, frozen=True, omit_defaults=True):
     node: int
-    stage: Stage = "preparing"
+    phase: Phase = field(default=Phase.PREPARING, name="stage")  # the key is that of stored format 1
     identity: str | None = None  # from before the restart
     marker: Marker | None = None
     seen_there: bool = False  # when it was asked, or since; only then can it be seen to go
     seen_gone: bool = False
     lapsed: bool = False  # the command has failed, or has had its time, so it may be given again
     again: bool = False  # it was for a roll that has been started over, and does not count for this one
+    unwanted: bool = False  # the same, and this one does not name the node: it is waited for, and never asked again
     proved_ms: int | None = None  # on the quorum leader's clock; a voter is back once it has fetched since
     erased: bool = False  # the marker is lost, and nothing else shows a restart
     led: tuple[PartitionId, ...] = ()  # a few of the partitions that it led when it was asked
+
+    def entering(self, phase: Phase) -> "Attempt":
+        return replace(self, phase=entered(TRANSITIONS, self.phase, phase))
 
 
 class RollRecord(Struct, frozen=True):
@@ -53,9 +80,15 @@ class RollRecord(Struct, frozen=True):
     done: tuple[int, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     reconfiguring: bool = False
+    started_over: bool = False  # what any earlier roll has done does not count for this one
+
+    @property
+    def under_way(self) -> list[int]:
+        """The nodes that have been asked to restart, and are not done."""
+        return [attempt.node for attempt in self.attempts if attempt.phase in UNDER_WAY]
 
 
-class Roll(Struct, kw_only=True):
+class State(Struct, kw_only=True):
     """A step works on a copy, and replaces a field rather than changing what it holds."""
 
     options: RollOptions
@@ -75,9 +108,7 @@ class Roll(Struct, kw_only=True):
     least: Mapping[str, int] = {}  # the least work that each wait has had left
     stuck_at: float | None = None
     resume_at: float = 0.0
-    leased: bool = False
-    halted: str | None = None
-    refused: bool = False  # the halt is a no, if nothing was restarted
+    halt: Halt | None = None
     said: Mapping[str, float] = {}
 
 

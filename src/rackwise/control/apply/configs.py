@@ -1,0 +1,105 @@
+"""The configs that moves override, throttles and a min ISR: which are wanted, which stay, and which go back."""
+
+from collections.abc import Mapping
+
+from rackwise.control import overrides, throttles
+from rackwise.control.apply.state import SETTLE_SECONDS, Turn
+from rackwise.control.overrides import OverrideState, Slot, Wanted
+from rackwise.model.action import AlterConfigs
+from rackwise.model.admin import MIN_ISR, Resource
+from rackwise.model.moves import Move
+from rackwise.model.snapshot import Snapshot
+from rackwise.safety import moving
+from rackwise.safety.min_isr import MinIsrRule
+
+
+def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> AlterConfigs:
+    """What to write on this look. Every write of a min ISR that a run of moves makes is decided here."""
+    state, wanted = turn.state, _wanted(turn, snapshot)
+    untouched = kept(turn, wanted)
+    open_ones = {slot: each for slot, each in state.overrides.items() if slot not in untouched}
+    lowering = {slot for slot in wanted if slot[1] == MIN_ISR}
+    barred = dict.fromkeys(lowering, turn.no_lowering) if turn.no_lowering else {}
+    barred |= {
+        slot: why for slot in (*open_ones, *wanted) if slot[1] == MIN_ISR and (why := rule.objection(slot[0].name))
+    }
+    result = overrides.reconcile(open_ones, wanted if turn.may_start else {}, turn.seen, state.look.configs, barred)
+    state.overrides = result.states | untouched
+    state.withheld = {resource.name: barred[resource, key] for resource, key in result.withheld}
+    for slot in result.withheld:
+        cannot = "be lowered, so writes to what is moving may fail" if slot in wanted else "be put back yet"
+        turn.say(f"The min ISR of {slot[0].name} cannot {cannot}: {barred[slot]}.")
+    for resource, values in result.changes.items():
+        if MIN_ISR in values and (warning := rule.warning(resource.name)):
+            turn.say(warning)
+    if result.vanished:
+        state.quiet_until = turn.now + SETTLE_SECONDS
+        resource, key = result.vanished[0]
+        turn.say(
+            f"Something undid our {'min ISR' if key == MIN_ISR else 'throttle'} on {resource.kind} {resource.name}. "
+            "It is put back, and nothing new starts while that goes on. Strimzi's topic operator does this: pause it "
+            "for these topics.",
+            key="vanished",
+        )
+    lowers = any(key in result.changes.get(resource, ()) for resource, key in lowering)
+    return AlterConfigs(result.changes, needs_record=lowers)
+
+
+def true_min_isr(turn: Turn, move: Move, snapshot: Snapshot) -> int | None:
+    return moving.true_min_isr(snapshot, move.id.topic, turn.min_isr)
+
+
+def must_lower(turn: Turn, move: Move, snapshot: Snapshot) -> bool:
+    return moving.needs_lower_min_isr(move, true_min_isr(turn, move, snapshot))
+
+
+def lowered(turn: Turn, topic: str) -> bool:
+    found = turn.state.overrides.get((Resource("topic", topic), MIN_ISR))
+    return found is not None and found.confirmed and found.outstanding
+
+
+def in_force(turn: Turn, move: Move, snapshot: Snapshot) -> bool:
+    """Whether every config that the move needs has been read back."""
+    needs = throttles.slots(move) if turn.limits.throttle else []
+    if must_lower(turn, move, snapshot):
+        needs.append((Resource("topic", move.id.topic), MIN_ISR))
+    up = [slot for slot in needs if slot[0].kind == "topic" or int(slot[0].name) not in turn.down]
+    return all(slot in turn.state.overrides and turn.state.overrides[slot].confirmed for slot in up)
+
+
+def kept(turn: Turn, wanted: Mapping[Slot, Wanted]) -> dict[Slot, OverrideState]:
+    """The configs that stay as they are: each serves a move that is still in flight, or we may not touch anything."""
+    state, snapshot = turn.state, turn.seen.snapshot
+    if not state.begun or (not turn.may_start and turn.flights):
+        return dict(state.overrides)
+    topics = {partition.topic for partition in state.bystanders}
+    few_in_sync = {
+        p.topic
+        for p in (snapshot.partitions if snapshot and turn.min_isr else ())
+        if p.moving and len(p.isr or ()) < turn.min_isr.get(p.topic, 0)
+    }
+
+    def serves_a_move(resource: Resource, key: str) -> bool:
+        if resource.kind != "topic":
+            return bool(topics)
+        return resource.name in topics or (key == MIN_ISR and resource.name in few_in_sync)
+
+    return {slot: each for slot, each in state.overrides.items() if slot not in wanted and serves_a_move(*slot)}
+
+
+def _wanted(turn: Turn, snapshot: Snapshot) -> dict[Slot, Wanted]:
+    """A config that our moves need is written so that it goes on serving the bystanders too."""
+    cleared = [flight for flight in turn.flights.values() if flight.cleared]
+    topics = {flight.move.id.topic for flight in cleared if flight.move.adding}
+    beside = [move for move in turn.state.bystanders.values() if move.id.topic in topics]
+    wanted: dict[Slot, Wanted] = {}
+    if (rate := turn.rate()) is not None:
+        moves = [flight.move for flight in cleared if flight.copying]
+        needed = {slot for move in moves for slot in throttles.slots(move)}
+        for_all = turn.state.throttler.wanted([*moves, *beside], rate, turn.seen.configs)
+        wanted = {slot: value for slot, value in for_all.items() if slot in needed}
+    lowering = [move for move in (*(flight.move for flight in cleared), *beside) if must_lower(turn, move, snapshot)]
+    for move in sorted(lowering, key=lambda move: -len(move.origin)):
+        turn.min_isr[move.id.topic] = true_min_isr(turn, move, snapshot) or 1
+        wanted[Resource("topic", move.id.topic), MIN_ISR] = overrides.exactly(str(len(move.origin)))
+    return wanted

@@ -1,0 +1,1 @@
+"""Watching one cluster and repairing it: `deciding` says when, and `repair` says how."""

@@ -1,0 +1,275 @@
+"""`apply`: carry out a plan, resume the last one, or roll either back."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from rackwise.control.apply import Moves, plans, preflight
+from rackwise.control.apply.direction import Back, Forward
+from rackwise.control.apply.forecast import Forecast, forecast
+from rackwise.control.apply.plans import APPLYING, LAST_PLAN, PLANS, Applying
+from rackwise.control.apply.preflight import Work
+from rackwise.model import words
+from rackwise.model.admin import Scope
+from rackwise.model.errors import BadInput, Refused, Unfinished
+from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Pace
+from rackwise.model.plan import Plan
+from rackwise.model.policy import Policy
+from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.operations.findings import Findings, findings
+from rackwise.operations.loop import NO_LOWERING
+from rackwise.operations.measuring import recent_writes
+from rackwise.operations.moves import Moved, left_set, read_ledger
+from rackwise.operations.run_log import recorded_runs
+from rackwise.operations.runnable import Ran, Runnable, Tell
+from rackwise.operations.session import Session
+from rackwise.policy.checking import added_by
+
+KEPT_PLANS = 20  # of other tools, in the record; the local journal keeps them all
+NO_PLAN = Plan(version=1, partitions=())
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is to be applied, and how."""
+
+    plan: Plan
+    name: str  # `plans.name_of` it
+    rollback: bool
+    limits: Limits
+    paced: bool = False  # the throttle is one that `rackwise throttle` gave an earlier run of it
+    unfinished: bool = False  # the journal has it as begun and not ended
+    earlier: Limits | None = None  # those that it had then, if the throttle is now the default for want of a flag
+    from_journal: bool = False  # no file was given
+    cancelled: bool = False  # it is unfinished, and the last run of moves was a `cancel`
+
+
+@dataclass(frozen=True)
+class Checked:
+    """An order held against one look."""
+
+    snapshot: Snapshot
+    ledger: Ledger
+    started: Plan | None  # the plan as the journal has it, if it is another tool's
+    wanted: Plan  # the plan, or its reverse
+    work: Work
+
+    def with_inflow(self, rates: Mapping[PartitionId, int]) -> "Checked":
+        return dataclasses.replace(self, work=preflight.with_inflow(self.work, rates))
+
+
+@dataclass(frozen=True)
+class Retirement:
+    broker: int
+    replicas: int  # that it still holds
+    unknown: str | None = None  # why it cannot be told to be empty
+
+
+@dataclass(frozen=True)
+class Applied(Moved):
+    restored_earlier: bool = False  # what an earlier run had left set is put back
+    peaks: Mapping[int, int] = field(default_factory=dict)  # in a rehearsal, the most bytes on each broker's disks
+    retirements: tuple[Retirement, ...] = ()
+
+
+@dataclass(frozen=True)
+class PreparedApply:
+    session: Session
+    order: Order
+    checked: Checked
+    findings: Findings
+
+    @property
+    def changes(self) -> bool:
+        """Whether a run would change the cluster. If not, it needs no consent."""
+        return bool(self.checked.work.moves or self.checked.ledger != Ledger())
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        return forecast(self.checked.work.moves, self.order.limits)
+
+    @property
+    def retirements(self) -> tuple[Retirement, ...]:
+        return _retirements(self.order, self.checked.snapshot)
+
+    def require_possible(self) -> None:
+        work = self.checked.work
+        if work.moves and len(work.held) == len(work.moves):
+            raise Refused("Every move is held, so nothing was changed. Mend what holds them, and try again.")
+
+    def run(self, tell: Tell) -> Applied | None:
+        """None if there is nothing to do, not even to close an earlier run's entry."""
+        self.require_possible()
+        if not (self.changes or self.order.unfinished):
+            return None
+        session, order, checked = self.session, self.order, self.checked
+        stale_pace = None if order.paced else session.journal.glance(PACE, Pace)
+
+        def begin() -> Moves:
+            nonlocal checked
+            rates = {move.id: move.inflow for move in self.checked.work.moves if move.inflow}
+            checked, now = _check(session, order).with_inflow(rates), session.cluster.clock.now()
+            return Moves.begin(checked.work, order.limits, checked.ledger, checked.snapshot, now)
+
+        size = words.count(len(order.plan.partitions), "partition")
+        runnable = Runnable(
+            command="apply",
+            summary=f"{'the rollback of a' if order.rollback else 'a'} plan of {size}",
+            begin=begin,
+            documents={LEDGER: Ledger, order.name: Plan, LAST_PLAN: Plan, APPLYING: Applying},
+            subject=order.name,
+            plan=self.checked.wanted,
+            emptying=_retiring(order),
+            on_start=lambda: _remember(session, order, checked, stale_pace),
+            on_end=lambda ran: _conclude(session, order, ran),
+        )
+        ran = session.run(runnable, tell)
+        left = left_set(session, ran.outcome)
+        return Applied(
+            checked.work,
+            ran,
+            left,
+            restored_earlier=bool(
+                checked.ledger.overrides and ran.operation and ran.operation.state.ledger == Ledger()
+            ),
+            peaks=_peaks(session, session.rehearsed_from or checked.snapshot) if session.rehearsal else {},
+            retirements=_retired_now(session, order) if ran.operation and ran.operation.complete else (),
+        )
+
+
+def prepare(session: Session, plan: Plan | None, limits: Mapping[str, Any], rollback: bool = False) -> PreparedApply:
+    """With no plan, it is the last that was applied: rolled back, or else resumed with the limits that it had.
+
+    `limits` holds only the fields of `Limits` that were given. Raises Refused if the plan does not fit the cluster.
+    """
+    session.read_journal()
+    order = _order(session, plan, limits, rollback)
+    checked = _check(session, order)
+    _require_facts(session, checked)
+    _obey(session.policy(), checked)
+    rights = session.cluster.rights({move.id.topic for move in checked.work.moves})
+    preflight.require_rights(checked.work, order.limits, rights)
+    if order.limits.throttle and (copied := {move.id.topic for move in checked.work.moves if move.copies}):
+        checked = checked.with_inflow(recent_writes(session.cluster, checked.snapshot, copied))
+    return PreparedApply(session, order, checked, findings(session, checked.snapshot, checked.ledger))
+
+
+def _order(session: Session, plan: Plan | None, given: Mapping[str, Any], rollback: bool) -> Order:
+    last, limits = session.journal.read(APPLYING, Applying), Limits()
+    from_journal = plan is None
+    if plan is None:
+        plan = _last_plan(session, last, rollback)
+        if last and not rollback:
+            rollback, limits = last.rollback, last.limits
+    name, pace = plans.name_of(plan), session.journal.read(PACE, Pace)
+    unfinished = last is not None and last.plan == name and not last.finished
+    paced = unfinished and pace is not None and pace.subject == name and "throttle" not in given
+    limits = replace(limits, throttle=pace.throttle) if paced and pace else limits
+    limits = replace(limits, **given)
+    lost_throttle = (
+        last and unfinished and not paced and "throttle" not in given and last.limits.throttle != limits.throttle
+    )
+    last_run = next((run for run in recorded_runs(session.journal) if LEDGER in run.claim.documents), None)
+    cancelled = unfinished and last_run is not None and last_run.command == "cancel"
+    earlier = last.limits if last and lost_throttle else None
+    return Order(plan, name, rollback, limits, paced, unfinished, earlier, from_journal, cancelled)
+
+
+def _last_plan(session: Session, last: Applying | None, rollback: bool) -> Plan:
+    """To resume when all is done is to apply an empty plan."""
+    journal = session.journal
+    if journal.failure and (rollback or last is None or last.finished):
+        raise Unfinished(f"The last plan is unknown. {journal.failure} Try again, or give the plan's file.")
+    if last and last.finished and not rollback:
+        return NO_PLAN
+    plan = journal.read(LAST_PLAN, Plan) if last else None
+    if plan and last and plans.name_of(plan) == last.plan:
+        return plan
+    if journal.cluster_record and not (rollback or last or read_ledger(session) != Ledger()):
+        return NO_PLAN
+    if session.rehearsal:
+        raise BadInput(f"A snapshot holds no plan to {'roll back' if rollback else 'resume'}. Give the plan's file.")
+    where = "The record" if journal.cluster_record else "This machine's journal"
+    raise BadInput(f"{where} holds no plan to {'roll back' if rollback else 'resume'}. Give the plan's file.")
+
+
+def _check(session: Session, order: Order) -> Checked:
+    ledger, snapshot = read_ledger(session), session.cluster.snapshot(Scope(quorum=False))
+    started = session.journal.read(order.name, Plan) if plans.lacks_origins(order.plan) else None
+    wanted = plans.reversed_plan(order.plan, started) if order.rollback else order.plan
+    no_lowering = NO_LOWERING if session.journal.trouble and not ledger.min_isr else None
+    work = preflight.prepare(
+        wanted, Back() if order.rollback else Forward(), snapshot, order.limits, ledger, no_lowering
+    )
+    return Checked(snapshot, ledger, started, wanted, work)
+
+
+def _require_facts(session: Session, checked: Checked) -> None:
+    known = checked.snapshot.topic
+    for topic in sorted({change.topic for change in checked.wanted.partitions}) if session.rehearsal else ():
+        if topic in known and known[topic].min_isr is None:
+            raise BadInput(f"The min ISR of {topic} is unknown, so its moves cannot be checked. Pass --min-isr N.")
+
+
+def _obey(policy: Policy | None, checked: Checked) -> None:
+    if policy is not None and (added := added_by(checked.wanted, checked.snapshot, policy)):
+        names = [f"{violation.partition or violation.topic} ({violation.rule})" for violation in added]
+        raise Refused(f"The plan would break the policy: {words.some(names)}. See `rackwise check --plan`.")
+
+
+def _remember(session: Session, order: Order, checked: Checked, stale_pace: Pace | None) -> None:
+    """Before the first move, the journal gets all that `--resume` and `--rollback` need."""
+    journal, plan = session.journal, order.plan
+    if not plan.partitions:
+        return
+    if plans.lacks_origins(plan) and not order.rollback:
+        journal.write(order.name, plans.with_origins(plan, checked.snapshot, checked.started))
+        journal.trim(PLANS, KEPT_PLANS, also_local=False)
+    elif checked.started:
+        journal.write(order.name, checked.started)  # it may be in the local journal alone
+    journal.write(LAST_PLAN, plan)
+    journal.write(APPLYING, Applying(plan=order.name, rollback=order.rollback, limits=order.limits))
+    if stale_pace and journal.read(PACE, Pace) == stale_pace:
+        journal.write(PACE, None)
+
+
+def _conclude(session: Session, order: Order, ran: Ran[Moves]) -> Ran[Moves]:
+    if ran.halt is None and order.plan.partitions:
+        done = Applying(plan=order.name, rollback=order.rollback, limits=order.limits, finished=True)
+        session.journal.write(APPLYING, done)
+    return ran
+
+
+def _retiring(order: Order) -> tuple[int, ...]:
+    return tuple(order.plan.claims.remove) if order.plan.claims and not order.rollback else ()
+
+
+def _retirements(order: Order, snapshot: Snapshot) -> tuple[Retirement, ...]:
+    table, partial = snapshot.table, snapshot.missing and f"this is part of a cluster. {snapshot.missing[0]}"
+    held = {
+        b: int((table.replicas == table.broker_index[b]).sum()) for b in _retiring(order) if b in table.broker_index
+    }
+    return tuple(Retirement(b, held.get(b, 0), partial or None) for b in _retiring(order))
+
+
+def _retired_now(session: Session, order: Order) -> tuple[Retirement, ...]:
+    try:
+        return _retirements(order, session.cluster.snapshot(Scope(quorum=False))) if _retiring(order) else ()
+    except Unfinished as error:
+        return tuple(Retirement(b, 0, f"the last look failed. {error}") for b in _retiring(order))
+
+
+def _peaks(session: Session, before: Snapshot) -> dict[int, int]:
+    from rackwise.cluster.simulated import SimulatedCluster
+
+    assert isinstance(session.cluster, SimulatedCluster)
+    growth = session.cluster.peak_growth()
+    return {
+        b.id: b.total_bytes - b.free_bytes + growth[b.id]
+        for b in before.brokers
+        if b.total_bytes and b.free_bytes is not None
+    }

@@ -1,0 +1,55 @@
+"""What else is going on in a cluster: other runs, and moves and throttles that no record explains."""
+
+from dataclasses import dataclass, field
+
+from rackwise.control import throttles
+from rackwise.control.overrides import own_value
+from rackwise.model.admin import EVERY_BROKER, MIN_ISR, Configs, Resource
+from rackwise.model.errors import Denied, Unsupported
+from rackwise.model.moves import LEDGER, Ledger, Override
+from rackwise.model.record import RECORD_TOPIC
+from rackwise.model.run import Run
+from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.operations.run_log import recorded_runs
+from rackwise.operations.session import Session
+
+
+@dataclass(frozen=True)
+class Findings:
+    running: tuple[Run, ...] = ()
+    moves: tuple[PartitionId, ...] = ()
+    throttles: tuple[Override, ...] = ()  # each with the value that clearing it would leave
+    marked: bool = False  # some of those bear the marks of `watch`
+    configs: Configs = field(default_factory=dict)  # every throttle and min ISR
+    unreadable: str | None = None  # why those are unknown
+    busy: bool = False  # a move is in flight, or a run of moves is in progress
+    local_only: bool = False  # the record was not read, so it may explain more
+
+    @property
+    def default_rates(self) -> dict[str, int]:
+        return throttles.default_rates(self.configs)
+
+
+def findings(session: Session, snapshot: Snapshot, ledger: Ledger) -> Findings:
+    table, ours = snapshot.table, {change.id: change.replicas for change in ledger.flying}
+    moving = (table.row(n) for n in table.moving.nonzero()[0].tolist())
+    moves = tuple(p.id for p in moving if ours.get(p.id) != p.target and p.topic != RECORD_TOPIC)
+    now = session.cluster.clock.now()
+    running = tuple(run for run in recorded_runs(session.journal) if run.alive(now))
+    topics = [Resource("topic", name) for name in snapshot.topic if name != RECORD_TOPIC]
+    resources = [Resource("broker", str(b)) for b in snapshot.broker] + topics
+    try:
+        configs = session.cluster.configs([EVERY_BROKER, *resources], (*throttles.THROTTLES, MIN_ISR))
+    except (Denied, Unsupported) as error:  # a run with no throttle needs no right to read them
+        return Findings(running, moves, unreadable=str(error))
+    explained = {override.slot for override in ledger.overrides}
+    marked = {each.slot: each for each in throttles.marked(configs) if each.slot not in explained}
+    found = tuple(
+        marked.get((resource, key)) or Override(resource, key, None, (value,))
+        for resource in resources
+        for key in throttles.THROTTLES
+        if (value := own_value(configs.get(resource, {}), key)) and (resource, key) not in explained
+    )
+    busy = bool(table.moving.any()) or any(LEDGER in run.claim.documents for run in running)
+    local_only = bool(session.journal.failure or session.journal.denied or session.local_by_choice)
+    return Findings(running, moves, found, bool(marked), configs, busy=busy, local_only=local_only)

@@ -1,0 +1,152 @@
+"""`topic create` and `topic grow`: new partitions, placed by policy."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rackwise.control.lease import LeaseNeed
+from rackwise.control.topic import NewTopicPartitions
+from rackwise.model import words
+from rackwise.model.action import AddPartitions
+from rackwise.model.admin import MIN_ISR, TOPIC_NAME, Cause, Rejection, Resource, Scope
+from rackwise.model.errors import BadInput, Denied, Refused, Unfinished
+from rackwise.model.record import RECORD_TOPIC
+from rackwise.model.snapshot import Replicas
+from rackwise.operations.runnable import Runnable, Tell
+from rackwise.operations.session import Session
+from rackwise.planner.new_partitions import MOST_PARTITIONS, NewPartitions
+
+
+@dataclass(frozen=True)
+class PreparedTopic:
+    session: Session
+    name: str
+    kept: list[Replicas]  # the partitions that it has already
+    new: list[Replicas]
+    configs: Mapping[str, str]
+
+    def validate(self) -> None:
+        """Have Kafka check it, and change nothing."""
+        cluster = self.session.cluster
+        if self.kept:
+            _require_taken(cluster.add_partitions(self.name, len(self.kept), self.new, True), "would not")
+        else:
+            _require_taken(cluster.create_topic(self.name, self.new, self.configs, True), "would not")
+
+    def run(self, tell: Tell) -> None:
+        request = AddPartitions(self.name, len(self.kept), tuple(self.new), self.configs)
+        runnable = Runnable(
+            command="topic grow" if self.kept else "topic create",
+            summary=self.name,
+            begin=lambda: NewTopicPartitions(request),
+            lease=LeaseNeed.NONE,
+        )
+        ran = self.session.run(runnable, tell)
+        _require_taken(ran.operation.rejection if ran.operation else None, "did not")
+        if error := ran.error(advice=""):
+            raise error
+
+
+def create(
+    session: Session,
+    name: str,
+    partitions: int | None,
+    factor: int | None,
+    configs: Mapping[str, str],
+    given: list[Replicas] | None = None,
+    ignore_racks: bool = False,
+) -> PreparedTopic:
+    """`given` is a placement to check and use."""
+    require_sensible(name, partitions, factor, configs, given)
+    session.read_journal()
+    snapshot = session.cluster.snapshot(Scope(quorum=False))
+    if name in snapshot.topic:
+        raise Refused(f"Topic {name} exists already. To add partitions, use `rackwise topic grow`.")
+    new = NewPartitions(snapshot, session.policy(), name, ignore_racks)
+    factor = len(given[0]) if given else factor or 0
+    _require(new.objections(factor, _min_isr(session, new, configs)))
+    return PreparedTopic(
+        session, name, [], _checked(new, given, 0) if given else new.place(partitions or 0, factor), configs
+    )
+
+
+def require_sensible(
+    name: str, partitions: int | None, factor: int | None, configs: Mapping[str, str], given: list[Replicas] | None
+) -> None:
+    """What can be told of a new topic without a cluster."""
+    if not re.fullmatch(TOPIC_NAME, name):
+        raise BadInput(
+            f"{name[:80]!r} is not a topic name. Use up to 249 letters, digits, dots, dashes and underscores."
+        )
+    _require_not_the_record(name)
+    if given and ((partitions or len(given)) != len(given) or (factor or len(given[0])) != len(given[0])):
+        raise BadInput("--replica-assignment does not have that many partitions and replicas. Give it alone.")
+    if not given and not (partitions and factor):
+        raise BadInput("Give --partitions and --replication-factor, or else --replica-assignment.")
+    if not re.fullmatch(r"[1-9]\d{0,8}", configs.get(MIN_ISR, "1").strip()):
+        raise BadInput(f"--config {MIN_ISR} must be a whole number, at least 1.")
+
+
+def grow(
+    session: Session, name: str, partitions: int | None, given: list[Replicas] | None = None, ignore_racks: bool = False
+) -> PreparedTopic:
+    """`partitions` and `given` cover the old partitions too."""
+    _require_not_the_record(name)
+    session.read_journal()
+    snapshot = session.cluster.snapshot(Scope(quorum=False))
+    old = sorted((p for p in snapshot.partitions if p.topic == name), key=lambda p: p.partition)
+    if not old:
+        raise BadInput(f"There is no topic {name[:80]!r}.{words.suggestion(name, snapshot.topic)}")
+    if old[-1].partition >= len(old) or (name in snapshot.topic and snapshot.topic[name].partition_count):
+        raise BadInput(f"The snapshot shows only some partitions of {name}. Use one that has them all.")
+    total, factor = partitions or len(given or ()), len(old[0].target)
+    if not len(old) < total <= len(old) + MOST_PARTITIONS:
+        raise BadInput(
+            f"Topic {name} has {words.count(len(old), 'partition')}, and can only grow. Give --partitions a larger "
+            f"total, by at most {MOST_PARTITIONS:,}."
+        )
+    if given and (len(given) != total or len(given[0]) != factor):
+        raise BadInput(f"--replica-assignment must list all {total} partitions, each with {factor} replicas.")
+    if any(partition.moving for partition in old):
+        raise Refused(f"Topic {name} is being moved. Grow it when that is done.")
+    new = NewPartitions(snapshot, session.policy(), name, ignore_racks)
+    _require(new.objections(factor, None))
+    sets = _checked(new, given[len(old) :], len(old)) if given else new.place(total - len(old), factor)
+    return PreparedTopic(session, name, [partition.replicas for partition in old], sets, {})
+
+
+def _require_not_the_record(name: str) -> None:
+    if name == RECORD_TOPIC:
+        raise BadInput(f"{RECORD_TOPIC} holds the record of runs, and rackwise looks after it. Name another topic.")
+
+
+def _require(objections: Sequence[str]) -> None:
+    if objections:
+        raise Refused(" ".join(objections) + " Nothing was changed.")
+
+
+def _min_isr(session: Session, new: NewPartitions, configs: Mapping[str, str]) -> int | None:
+    """The topic's own, or else what it would inherit, where a rule asks."""
+    if MIN_ISR in configs:
+        return int(configs[MIN_ISR])
+    rules = [duty.demand.rule for duty in new.duties if duty.covered and duty.demand.rule.min_isr]
+    if not rules:
+        return None
+    brokers = [] if session.rehearsal else [Resource("broker", str(b)) for b in new.available]
+    values = {s[MIN_ISR].value for s in session.cluster.configs(brokers, [MIN_ISR]).values() if MIN_ISR in s}
+    if len(values) != 1:
+        raise BadInput(f"Rule {rules[0].name!r} asks for a min ISR of {rules[0].min_isr}. Give --config {MIN_ISR}=N.")
+    return int(values.pop() or 1)
+
+
+def _checked(new: NewPartitions, sets: list[Replicas], first: int) -> list[Replicas]:
+    if strangers := {b for replicas in sets for b in replicas} - new.placement.rulebook.brokers:
+        raise BadInput(f"--replica-assignment: the cluster has no {words.named('broker', strangers)}. Check the ids.")
+    _require(new.complaints(sets, first))
+    return sets
+
+
+def _require_taken(rejection: Rejection | None, verb: str) -> None:
+    if rejection:
+        error = {Cause.DENIED: Denied, Cause.RETRY: Unfinished}.get(rejection.cause, Refused)
+        raise error(f"Kafka {verb} take it: {rejection.message}.")

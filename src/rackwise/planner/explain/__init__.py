@@ -1,0 +1,1 @@
+"""The figures and sentences that say why a plan is as it is."""

@@ -1,0 +1,23 @@
+"""Why a broker can take no replica, and what to do about it."""
+
+from collections.abc import Collection, Iterator
+
+from rackwise.model import words
+from rackwise.model.snapshot import Snapshot, presumption
+
+
+def why_unusable(snapshot: Snapshot, ids: Collection[int]) -> Iterator[str]:
+    """A sentence for those of these brokers that are down, and one for those with no working log dir."""
+    if down := snapshot.down.intersection(ids):
+        verb, them = ("is", "it") if len(down) == 1 else ("are", "them")
+        yield f"{words.named('Broker', down)} {verb} down, and can take no replica. Bring {them} back to use {them}."
+    if diskless := snapshot.diskless.intersection(ids) - down:
+        yield (
+            f"Every log dir of {words.named('broker', diskless)} has failed, so no replica can go there. Mend a disk, "
+            "and restart the broker."
+        )
+
+
+def with_advice(refusal: str, snapshot: Snapshot, ids: Collection[int]) -> str:
+    """A refusal, followed by which of these brokers could not be used, since that may be its real cause."""
+    return " ".join([refusal, *why_unusable(snapshot, ids), *presumption(snapshot)])

@@ -1,0 +1,1 @@
+"""The methods that change replica sets. The files in `goals` choose among them."""

@@ -1,0 +1,59 @@
+"""What is known about a plan so far. The steps of `solve` fill it in, and `proposal` reads it."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from rackwise.model.proposal import Remainder
+from rackwise.model.table import Bools, Floats, Ints, any_in_row
+from rackwise.planner.disk_space import DiskSpace
+from rackwise.planner.measures import REPLICAS, Bands, Measure
+from rackwise.planner.problem import Problem
+from rackwise.planner.replica_sets import not_in
+from rackwise.planner.search.assignment import Assignment
+from rackwise.planner.search.priced.task import Task
+from rackwise.planner.topic_bands import TopicBands
+
+
+class Solution:
+    def __init__(self, problem: Problem, repaired: Ints) -> None:
+        self.problem = problem
+        self.disks = DiskSpace(problem)
+        self.repaired = repaired  # legal sets with the fewest moves, from which every search starts
+        self.sets = repaired  # the plan
+
+        # For each row, the moves that the rules call for.
+        self.forced: Ints = np.zeros(len(repaired), np.int64)
+        self.forced[problem.illegal] = not_in(repaired[problem.illegal], problem.origin[problem.illegal]).sum(axis=1)
+
+        # What the goal aims for. A measure that it leaves alone has no bands.
+        self.replica_shares: dict[int, Fraction] = {}
+        self.bands: dict[Measure, Bands] = {}
+        self.topic_bands: TopicBands | None = None
+
+        # The proof. The search for replica counts gives `prices`, and the priced search gives its own with its task.
+        self.prices: Ints = np.zeros(len(problem.index), np.int64)
+        self.priced: tuple[Task, Floats] | None = None
+        self.lower_bound = 0
+        self.bytes_lower_bound: int | None = None
+
+        # What the plan leaves undone.
+        self.uneven_topics = 0
+        self.postponed: Bools = np.zeros(len(repaired), np.bool_)  # the rows that a budget left out
+        self.remainder: Remainder | None = None
+
+    @property
+    def replica_bands(self) -> Bands | None:
+        return self.bands.get(REPLICAS)
+
+    @property
+    def unrepaired(self) -> Bools:
+        """For each row: it is illegal, and the budget left it as it was."""
+        rows, found = np.flatnonzero(self.postponed & self.problem.illegal), np.zeros_like(self.postponed)
+        found[rows] = ~any_in_row(self.sets[rows] != self.problem.origin[rows])
+        return found
+
+    def assignment(self, sets: Ints, pinned: Bools | None = None) -> Assignment:
+        """A copy of these sets, for a search to change."""
+        problem = self.problem
+        return Assignment(problem.rules, problem.shape, problem.origin, sets, problem.size, self.disks.ceiling, pinned)

@@ -1,0 +1,168 @@
+"""What `rackwise plan --json` prints: a plan file that `apply` takes, with a summary beside it."""
+
+from msgspec import Struct, field
+
+from rackwise.model import plan as plan_file
+from rackwise.model import proposal as model
+
+
+class Change(Struct, frozen=True, omit_defaults=True, gc=False):
+    topic: str
+    partition: int
+    replicas: tuple[int, ...]
+    origin: tuple[int, ...] | None = field(default=None, name="from")
+    log_dirs: tuple[str, ...] | None = None
+
+
+class Claims(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int
+    cluster_id: str | None = None
+    moves: int
+    lower_bound: int
+    bytes: int | None = None
+    bytes_lower_bound: int | None = None
+    remove: tuple[int, ...] = ()
+
+
+class Figure(Struct, frozen=True, kw_only=True):
+    before: int
+    after: int
+    band: tuple[int, int] | None
+
+
+class BrokerOutcome(Struct, frozen=True, kw_only=True):
+    id: int
+    rack: str | None
+    role: str
+    replicas: Figure
+    leaders: Figure
+    bytes: Figure | None
+    disk_percent: tuple[float, float] | None  # before and after
+    peers: Figure
+    traffic_in: Figure | None  # bytes a second
+    traffic_out: Figure | None
+
+
+class Held(Struct, frozen=True, kw_only=True):
+    reason: str
+    count: int
+    partitions: list[tuple[str, int]]
+    brokers: tuple[int, ...]
+
+
+class Remainder(Struct, frozen=True, kw_only=True):
+    moves: int
+    bytes: int
+    repairs: int
+
+
+class Unmended(Struct, frozen=True, kw_only=True):
+    rule: str
+    severity: str
+    reason: str
+    remedy: str
+    count: int
+    topics: tuple[str, ...]
+    partitions: list[tuple[str, int]]
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    goal: str
+    moves: int
+    lower_bound: int
+    bytes: int | None
+    bytes_lower_bound: int | None
+    leaders_changed: int
+    causes: dict[str, int]
+    brokers: list[BrokerOutcome]
+    held: list[Held]
+    remainder: Remainder | None
+    notes: tuple[str, ...]
+    unmended: list[Unmended]
+    partial: bool
+
+
+class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    version: int
+    partitions: list[Change]
+    rackwise: Claims | None
+    summary: Summary
+    explanation: list[str] | None = None  # given with --explain
+
+
+def plan_document(proposal: model.Proposal, explanation: list[str] | None = None) -> Plan:
+    plan = proposal.plan
+    return Plan(
+        version=plan.version,
+        partitions=[Change(c.topic, c.partition, c.replicas, c.origin, c.log_dirs) for c in plan.partitions],
+        rackwise=_claims(plan.claims) if plan.claims else None,
+        summary=_summary(proposal),
+        explanation=explanation,
+    )
+
+
+def _claims(claims: plan_file.Claims) -> Claims:
+    return Claims(
+        format=claims.format,
+        cluster_id=claims.cluster_id,
+        moves=claims.moves,
+        lower_bound=claims.lower_bound,
+        bytes=claims.bytes,
+        bytes_lower_bound=claims.bytes_lower_bound,
+        remove=claims.remove,
+    )
+
+
+def _summary(proposal: model.Proposal) -> Summary:
+    left = proposal.remainder
+    return Summary(
+        goal=proposal.goal,
+        moves=proposal.moves,
+        lower_bound=proposal.lower_bound,
+        bytes=proposal.bytes,
+        bytes_lower_bound=proposal.bytes_lower_bound,
+        leaders_changed=proposal.leaders_changed,
+        causes={str(cause): moves for cause, moves in proposal.causes.items()},
+        brokers=[_broker(broker) for broker in proposal.brokers],
+        held=[_held(held) for held in proposal.held],
+        remainder=Remainder(moves=left.moves, bytes=left.bytes, repairs=left.repairs) if left else None,
+        notes=proposal.notes,
+        unmended=[_unmended(unmended) for unmended in proposal.unmended],
+        partial=proposal.partial,
+    )
+
+
+def _broker(broker: model.BrokerOutcome) -> BrokerOutcome:
+    return BrokerOutcome(
+        id=broker.id,
+        rack=broker.rack,
+        role=broker.role,
+        replicas=_figure(broker.replicas),
+        leaders=_figure(broker.leaders),
+        bytes=_figure(broker.bytes) if broker.bytes else None,
+        disk_percent=broker.disk_percent,
+        peers=_figure(broker.peers),
+        traffic_in=_figure(broker.traffic_in) if broker.traffic_in else None,
+        traffic_out=_figure(broker.traffic_out) if broker.traffic_out else None,
+    )
+
+
+def _figure(figure: model.Figure) -> Figure:
+    return Figure(before=figure.before, after=figure.after, band=figure.band)
+
+
+def _held(held: model.Held) -> Held:
+    partitions = [(each.topic, each.partition) for each in held.partitions]
+    return Held(reason=held.reason, count=held.count, partitions=partitions, brokers=held.brokers)
+
+
+def _unmended(unmended: model.Unmended) -> Unmended:
+    return Unmended(
+        rule=unmended.rule,
+        severity=unmended.severity,
+        reason=unmended.reason,
+        remedy=unmended.remedy,
+        count=unmended.count,
+        topics=unmended.topics,
+        partitions=[(each.topic, each.partition) for each in unmended.partitions],
+    )

@@ -1,0 +1,197 @@
+"""What `rackwise status --json` prints."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from rackwise import survey
+from rackwise.model import snapshot
+from rackwise.model.moves import Ledger
+from rackwise.operations import status as operation
+from rackwise.report.documents.history import Run, run_document
+from rackwise.report.documents.top import Top, top_document
+
+
+class Load(Struct, frozen=True, kw_only=True):
+    """A skew is the distance from the mean over brokers, in percent."""
+
+    replicas: int
+    leaders: int
+    bytes: int | None
+    skew: float
+    leader_skew: float
+    bytes_skew: float | None
+
+
+class BrokerLoad(Load, frozen=True, kw_only=True):
+    id: int
+    rack: str | None
+    alive: bool
+    cordoned: bool
+    failed_log_dirs: int
+    disk_percent: float | None
+    band: tuple[int, int] | None
+    outside_band: bool
+
+
+class RackLoad(Load, frozen=True, kw_only=True):
+    rack: str | None
+    brokers: int
+
+
+class Partitions(Struct, frozen=True, kw_only=True):
+    count: int
+    partitions: tuple[str, ...]  # the first few, or all with --verbose
+
+
+class EligibleLeaders(Struct, frozen=True, kw_only=True, gc=False):
+    partition: str
+    leader: int | None
+    eligible: tuple[int, ...]
+
+
+class FullLogDir(Struct, frozen=True, kw_only=True):
+    broker: int
+    path: str | None
+    percent: float
+
+
+class Move(Struct, frozen=True, kw_only=True, gc=False):
+    partition: str
+    origin: tuple[int, ...]
+    target: tuple[int, ...]
+    percent: float | None
+
+
+class Voter(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: int
+    last_caught_up_ms: int | None = None
+    host: str | None = None
+    port: int | None = None
+
+
+class Quorum(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    leader: int | None = None
+    fetch_timeout_ms: int | None = None
+    voters: tuple[Voter, ...] = ()
+
+
+class LeftSet(Struct, frozen=True, kw_only=True):
+    """A config that a run has changed and not yet restored."""
+
+    kind: str  # "broker" or "topic"
+    name: str
+    key: str
+    original: str | None  # None if it had no override before the run
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    cluster_id: str | None
+    topics: int
+    partitions: int
+    brokers: list[BrokerLoad]
+    racks: list[RackLoad]
+    offline: Partitions
+    short: Partitions
+    under_replicated: Partitions
+    rack_breaking: Partitions
+    eligible_leaders: list[EligibleLeaders]
+    max_disk: float
+    full_log_dirs: list[FullLogDir]
+    moving: int
+    moves: list[Move]
+    quorum: Quorum | None
+    zookeeper_controller: int | None
+    unknown: list[str]
+    missing: list[str]
+    throttles: list[str]
+    left_set: list[LeftSet]
+    runs: list[Run]  # those that have not ended
+    traffic: Top | None  # as `top` prints it, where any rate is known
+
+
+def left_set_documents(ledger: Ledger) -> list[LeftSet]:
+    return [
+        LeftSet(kind=each.resource.kind, name=each.resource.name, key=each.key, original=each.original)
+        for each in ledger.overrides
+    ]
+
+
+def status_document(looked: operation.Status, throttles: Iterable[str]) -> Status:
+    found = looked.survey
+    return Status(
+        cluster_id=found.cluster_id,
+        topics=found.topics,
+        partitions=found.partitions,
+        brokers=[_broker(broker) for broker in found.brokers],
+        racks=[_rack(rack) for rack in found.racks],
+        offline=_partitions(found.offline),
+        short=_partitions(found.short),
+        under_replicated=_partitions(found.under_replicated),
+        rack_breaking=_partitions(found.rack_breaking),
+        eligible_leaders=[
+            EligibleLeaders(partition=each.partition, leader=each.leader, eligible=each.eligible)
+            for each in found.eligible_leaders
+        ],
+        max_disk=found.max_disk,
+        full_log_dirs=[
+            FullLogDir(broker=disk.broker, path=disk.path, percent=disk.percent) for disk in found.full_log_dirs
+        ],
+        moving=found.moving,
+        moves=[
+            Move(partition=move.partition, origin=move.origin, target=move.target, percent=move.percent)
+            for move in found.moves
+        ],
+        quorum=_quorum(found.quorum) if found.quorum else None,
+        zookeeper_controller=found.zookeeper_controller,
+        unknown=list(found.unknown),
+        missing=list(found.missing),
+        throttles=list(throttles),
+        left_set=left_set_documents(looked.left),
+        runs=[run_document(run, looked.history.now) for run in looked.history.open],
+        traffic=top_document(looked.traffic) if looked.traffic else None,
+    )
+
+
+def _broker(broker: survey.BrokerLoad) -> BrokerLoad:
+    return BrokerLoad(
+        replicas=broker.replicas,
+        leaders=broker.leaders,
+        bytes=broker.bytes,
+        skew=broker.skew,
+        leader_skew=broker.leader_skew,
+        bytes_skew=broker.bytes_skew,
+        id=broker.id,
+        rack=broker.rack,
+        alive=broker.alive,
+        cordoned=broker.cordoned,
+        failed_log_dirs=broker.failed_log_dirs,
+        disk_percent=broker.disk_percent,
+        band=broker.band,
+        outside_band=broker.outside_band,
+    )
+
+
+def _rack(rack: survey.RackLoad) -> RackLoad:
+    return RackLoad(
+        replicas=rack.replicas,
+        leaders=rack.leaders,
+        bytes=rack.bytes,
+        skew=rack.skew,
+        leader_skew=rack.leader_skew,
+        bytes_skew=rack.bytes_skew,
+        rack=rack.rack,
+        brokers=rack.brokers,
+    )
+
+
+def _partitions(ailing: survey.Ailing) -> Partitions:
+    return Partitions(count=ailing.count, partitions=ailing.partitions)
+
+
+def _quorum(quorum: snapshot.Quorum) -> Quorum:
+    voters = tuple(
+        Voter(id=voter.id, last_caught_up_ms=voter.last_caught_up_ms, host=voter.host, port=voter.port)
+        for voter in quorum.voters
+    )
+    return Quorum(leader=quorum.leader, fetch_timeout_ms=quorum.fetch_timeout_ms, voters=voters)
