@@ -63,4 +63,6 @@ def _fault(change: Change) -> str | None:
         return "names a broker twice"
     if change.log_dirs is not None and len(change.log_dirs) != len(change.replicas):
         return "does not have one log dir for each replica"
+    if change.origin_dirs is not None and len(change.origin_dirs) != len(change.origin or ()):
+        return 'does not have one entry under "from_log_dirs" for each under "from"'
     return None

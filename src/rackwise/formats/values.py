@@ -4,6 +4,7 @@ import math
 import re
 from decimal import Decimal
 
+from rackwise.model.log_dirs import NamedLogDir
 from rackwise.model.moves import Throttle
 from rackwise.model.snapshot import LARGEST_ID, Broker, Replicas
 
@@ -154,6 +155,14 @@ def parse_new_brokers(text: str) -> tuple[Broker, ...]:
     return tuple(
         Broker(b, rack.strip() or None, total_bytes=parse_size(disk) if disk else None) for b in parse_ids(ids)
     )
+
+
+def parse_log_dirs(text: str) -> tuple[NamedLogDir, ...]:
+    """`IDS:PATH`, or `*:PATH` for every broker."""
+    ids, _, path = (part.strip() for part in text.partition(":"))
+    if not ids or not path:
+        raise ValueError(f"{quoted(text)} is not a broker and a log dir, such as 2:/data/1 or '*:/data/1'")
+    return (NamedLogDir(None, path),) if ids == "*" else tuple(NamedLogDir(b, path) for b in parse_ids(ids))
 
 
 def parse_setting(text: str) -> tuple[str, str]:

@@ -93,6 +93,7 @@ class Scope(Struct, frozen=True):
     topics: frozenset[str] | None = None  # None for all; one that does not exist is left out
     sizes: bool = True  # partition sizes, log dirs, disks and cordons
     quorum: bool = True
+    metadata_logs: bool = False  # where each broker keeps its own; this costs one more request to each
 
 
 def same_value(setting: Setting | None, wanted: str | None) -> bool:

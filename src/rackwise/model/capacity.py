@@ -1,4 +1,4 @@
-"""A broker's room, from what Kafka says of its log dirs.
+"""The file systems under a broker's log dirs, and its room on them.
 
 Kafka reports the file system under each log dir without saying which are the same one. Dirs with the same total and
 all but the same free space are taken to share one, which errs towards less room. Empty disks of one model look alike
@@ -11,28 +11,43 @@ from rackwise.model.snapshot import LogDir
 
 ALIKE = 16 * 2**20  # bytes that may be written between two readings of one file system
 
+FileSystem = tuple[LogDir, ...]  # the log dirs on it; the first has the figures that count
+
+
+def file_systems(dirs: Mapping[int, Sequence[LogDir]]) -> dict[int, list[FileSystem]]:
+    """For each broker, those under its working log dirs. A dir of unknown size is taken to have its own."""
+    working = {b: [each for each in own if not each.failed] for b, own in dirs.items()}
+    grouped = {b: _grouped(own) for b, own in working.items()}
+    separate = {_make(own) for b, own in working.items() if len(grouped[b]) == len(own) and all(map(measured, own))}
+    return {b: [(each,) for each in own] if _make(own) in separate else grouped[b] for b, own in working.items()}
+
 
 def capacities(dirs: Mapping[int, Sequence[LogDir]]) -> dict[int, tuple[int, int]]:
     """Total and free bytes, for each broker that reports them for all its working log dirs."""
-    working = {b: [each for each in own if not each.failed] for b, own in dirs.items()}
-    known = {
-        b: [(each.path, each.total_bytes or 0, each.free_bytes or 0) for each in own]
-        for b, own in working.items()
-        if own and all(each.total_bytes is not None and each.free_bytes is not None for each in own)
+    counted = {b: [each[0] for each in own] for b, own in file_systems(dirs).items()}
+    return {
+        b: (sum(each.total_bytes or 0 for each in own), sum(each.free_bytes or 0 for each in own))
+        for b, own in counted.items()
+        if own and all(map(measured, own))
     }
-    distinct = {b: _distinct(own) for b, own in known.items()}
-    separate = {_make(own) for b, own in known.items() if len(distinct[b]) == len(own)}
-    counted = {b: own if _make(own) in separate else distinct[b] for b, own in known.items()}
-    return {b: (sum(total for _, total, _ in own), sum(free for _, _, free in own)) for b, own in counted.items()}
 
 
-def _make(dirs: list[tuple[str, int, int]]) -> frozenset[tuple[str, int]]:
-    return frozenset((path, total) for path, total, _ in dirs)
+def measured(log_dir: LogDir) -> bool:
+    return log_dir.total_bytes is not None and log_dir.free_bytes is not None
 
 
-def _distinct(dirs: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
-    kept: list[tuple[str, int, int]] = []
-    for path, total, free in dirs:
-        if not any(total == other and abs(free - left) <= ALIKE for _, other, left in kept):
-            kept.append((path, total, free))
-    return kept
+def _make(dirs: Sequence[LogDir]) -> frozenset[tuple[str, int | None]]:
+    return frozenset((each.path, each.total_bytes) for each in dirs)
+
+
+def _grouped(dirs: Sequence[LogDir]) -> list[FileSystem]:
+    groups: dict[LogDir, list[LogDir]] = {}
+    for each in dirs:
+        groups.setdefault(next((first for first in groups if _alike(first, each)), each), []).append(each)
+    return [tuple(group) for group in groups.values()]
+
+
+def _alike(one: LogDir, other: LogDir) -> bool:
+    if one.total_bytes is None or one.free_bytes is None or other.free_bytes is None:
+        return False
+    return one.total_bytes == other.total_bytes and abs(one.free_bytes - other.free_bytes) <= ALIKE

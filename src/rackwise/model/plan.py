@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from rackwise.model.snapshot import Id, Name, PartitionId, ReplicaSet
+from rackwise.model.snapshot import Id, LogDirId, Name, PartitionId, ReplicaSet
 
 FORMAT = 1  # of what is under the key `rackwise`
 
@@ -13,6 +13,7 @@ class Change(Struct, frozen=True, omit_defaults=True, gc=False):
     replicas: ReplicaSet
     origin: ReplicaSet | None = field(default=None, name="from")  # other tools' files do not say
     log_dirs: tuple[str, ...] | None = None  # one for each replica, or "any"
+    origin_dirs: tuple[str, ...] | None = field(default=None, name="from_log_dirs")  # the same, for `origin`
 
     @property
     def id(self) -> PartitionId:
@@ -27,6 +28,7 @@ class Claims(Struct, frozen=True, omit_defaults=True, kw_only=True):
     bytes: int | None = None
     bytes_lower_bound: int | None = None
     remove: tuple[int, ...] = ()  # the brokers that the plan was asked to empty
+    remove_log_dirs: tuple[LogDirId, ...] = ()  # and the log dirs
 
 
 class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True):

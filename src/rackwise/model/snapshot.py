@@ -46,12 +46,38 @@ class PartitionId(NamedTuple):
         return f"{self.topic}-{self.partition}"
 
 
+class LogDirId(Struct, frozen=True, order=True):
+    broker: Id
+    path: str
+
+    def __str__(self) -> str:
+        return f"log dir {self.path} of broker {self.broker}"
+
+    @property
+    def flag(self) -> str:
+        """As `--remove-log-dir` and `--empty` take it."""
+        return f"{self.broker}:{self.path}"
+
+
 class LogDir(Struct, frozen=True, omit_defaults=True):
     path: str
-    total_bytes: int | None = None
+    total_bytes: int | None = None  # of the file system under it
     free_bytes: int | None = None
     failed: bool = False
     cordoned: bool = False
+
+    @property
+    def usable(self) -> bool:
+        """Whether Kafka puts replicas in it."""
+        return not (self.failed or self.cordoned)
+
+
+class FutureReplica(Struct, frozen=True, gc=False):
+    """A broker's copy of its replica to another log dir. Once it has caught up, it takes the replica's place."""
+
+    broker: Id
+    log_dir: str
+    size: Size  # so far
 
 
 class Broker(Struct, frozen=True, omit_defaults=True):
@@ -66,6 +92,7 @@ class Broker(Struct, frozen=True, omit_defaults=True):
     log_dirs: tuple[LogDir, ...] = ()
     answering: bool | None = None  # False if the cluster lists it, but it did not answer when it was asked
     presumed_down: bool = False  # taken for down on evidence that can mislead, which another file may overrule
+    metadata_log_dir: str | None = None  # where it keeps KRaft's metadata log, which no reassignment moves
 
 
 class Topic(Struct, frozen=True, omit_defaults=True):
@@ -93,6 +120,7 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
     last_known_elr: Replicas = ()  # those that were eligible until they stopped uncleanly
     bytes_in: Rate | None = None  # a second, from producers
     bytes_out: Rate | None = None  # a second, to consumers
+    future: tuple[FutureReplica, ...] = ()
 
     @property
     def id(self) -> PartitionId:

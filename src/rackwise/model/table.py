@@ -229,6 +229,7 @@ class Table:
             or p.offline
             or p.log_dirs
             or p.sizes
+            or p.future
         }
 
     def _slots(self, name: str, usually: bool = False) -> Bools:
