@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec import structs
 
@@ -36,6 +37,7 @@ def with_coverage(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Snapshot
 def _hidden_record(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Iterator[str]:
     """That the record's topic was not described makes no snapshot partial, but its brokers are not empty."""
     holders = {broker for fragment in fragments for broker in fragment.copies.get(RECORD_PARTITION, ())}
+    holders |= {future.broker for fragment in fragments for future in fragment.futures.get(RECORD_PARTITION, ())}
     if holders and RECORD_PARTITION not in snapshot.partition:
         yield hidden_record_note(holders)
 
@@ -81,13 +83,11 @@ def _unread(fragments: Sequence[Fragment]) -> Iterator[str]:
 
 def _unexplained(snapshot: Snapshot, fragments: Sequence[Fragment]) -> Iterator[str]:
     for fragment in fragments:
-        strays = sorted(
-            (pid, broker)
-            for pid, copies in fragment.copies.items()
-            for broker in copies
-            if not _explained(snapshot, pid, broker)
+        held = chain(
+            ((pid, broker) for pid, copies in fragment.copies.items() for broker in copies),
+            ((pid, future.broker) for pid, futures in fragment.futures.items() for future in futures),
         )
-        if strays:
+        if strays := sorted({(pid, broker) for pid, broker in held if not _explained(snapshot, pid, broker)}):
             named = words.some([f"{pid} on broker {broker}" for pid, broker in strays[:3]], total=len(strays))
             yield f"The log dirs in {fragment.source} hold replicas that no partition explains: {named}."
 

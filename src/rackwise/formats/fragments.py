@@ -8,14 +8,16 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, json, structs
 
+from rackwise.formats.replica_dirs import with_replica_dirs
 from rackwise.model import words
 from rackwise.model.errors import BadInput
 from rackwise.model.record import RECORD_TOPIC
-from rackwise.model.snapshot import Broker, Partition, PartitionId, Quorum, Snapshot, Topic
+from rackwise.model.snapshot import Broker, FutureReplica, LogDir, Partition, PartitionId, Quorum, Snapshot, Topic
 
 Part = TypeVar("Part", bound=Struct)
 _MAY_DIFFER = {"size", "sizes", "free_bytes", "last_caught_up_ms", "host", "port", "log_dirs", "voters"}
 _MAY_DIFFER |= {"bytes_in", "bytes_out"}  # `rates.with_rates` chooses between them
+_MAY_DIFFER |= {"future"}  # `replica_dirs.with_replica_dirs` gathers them, and a partition's log dirs
 _HIGHEST_WINS = {"min_isr", "partition_count"}  # an inherited min ISR is that of whichever broker answered
 ALL_TOPICS = "*"
 
@@ -28,6 +30,7 @@ class Fragment:
     of_log_dirs: bool = False  # a listing of log dirs, perhaps of only some brokers and topics
     of_moves: bool = False  # a listing of the partitions that are moving, and no others
     copies: Mapping[PartitionId, Mapping[int, tuple[int, str]]] = field(default_factory=dict)  # broker: size, log dir
+    futures: Mapping[PartitionId, Sequence[FutureReplica]] = field(default_factory=dict)
     offline: Mapping[PartitionId, Sequence[int]] = field(default_factory=dict)  # on a failed log dir or a dead broker
     covers: str | None = None  # the one topic that it says it is for, or ALL_TOPICS
     unread: Mapping[str, str] = field(default_factory=dict)  # topics that the tool could not read, and why
@@ -51,7 +54,7 @@ def merged(fragments: Sequence[Fragment], racks: Mapping[int, str], min_isr: int
     (cluster,) = _merge_by_subject((source, "the cluster", _identity(snapshot)) for source, snapshot in parts)
     unknown = [sentence for _, snapshot in parts for sentence in snapshot.unknown]
     unknown += _min_isr_warnings(fragments, topics, min_isr)
-    return structs.replace(
+    snapshot = structs.replace(
         cluster,
         brokers=_brokers(fragments, tuple(partitions), racks),
         topics=tuple(structs.replace(t, min_isr=t.min_isr or min_isr) for t in sorted(topics, key=lambda t: t.name)),
@@ -59,6 +62,7 @@ def merged(fragments: Sequence[Fragment], racks: Mapping[int, str], min_isr: int
         quorum=_quorum([(source, snapshot.quorum) for source, snapshot in parts if snapshot.quorum]),
         unknown=tuple(dict.fromkeys(unknown)),
     )
+    return with_replica_dirs(snapshot, fragments)
 
 
 def _identity(snapshot: Snapshot) -> Snapshot:
@@ -112,8 +116,19 @@ def _missing_from_list(fragment: Fragment, named: set[int], partitions: Sequence
 
 
 def _merge_brokers(reported: Iterable[tuple[str, Broker]]) -> tuple[Broker, ...]:
-    brokers = _merge_by_subject((source, f"broker {broker.id}", broker) for source, broker in reported)
-    return tuple(sorted(brokers, key=lambda broker: broker.id))
+    accounts = list(reported)
+    dirs: dict[int, dict[str, LogDir]] = {}
+    for _, broker in accounts:
+        known = dirs.setdefault(broker.id, {})
+        known |= {each.path: _merge_log_dir(known.get(each.path, each), each) for each in broker.log_dirs}
+    brokers = _merge_by_subject((source, f"broker {broker.id}", broker) for source, broker in accounts)
+    return tuple(structs.replace(b, log_dirs=tuple(dirs[b.id].values())) for b in sorted(brokers, key=lambda b: b.id))
+
+
+def _merge_log_dir(first: LogDir, other: LogDir) -> LogDir:
+    """It has the first size that is given, and is failed or cordoned if either file says so."""
+    sized = other if first.total_bytes is None else first
+    return structs.replace(sized, failed=first.failed or other.failed, cordoned=first.cordoned or other.cordoned)
 
 
 def _min_isr_warnings(fragments: Sequence[Fragment], topics: Sequence[Topic], given: int | None) -> Iterator[str]:

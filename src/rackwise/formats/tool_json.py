@@ -10,7 +10,7 @@ from rackwise.formats.json_objects import JsonObject, converted
 from rackwise.formats.kcat import kcat_json
 from rackwise.model import words
 from rackwise.model.errors import BadInput
-from rackwise.model.snapshot import Broker, Id, LogDir, PartitionId, Size, Snapshot
+from rackwise.model.snapshot import Broker, FutureReplica, Id, LogDir, PartitionId, Size, Snapshot
 
 
 def from_json(json_object: JsonObject, name: str) -> Fragment | None:
@@ -56,16 +56,23 @@ class _BrokerDirs(Struct, rename="camel"):
 
 
 def _log_dirs(listed: list[_BrokerDirs], name: str) -> Fragment:
+    """The tool does not print whether a log dir is cordoned."""
     copies: dict[PartitionId, dict[int, tuple[int, str]]] = {}
+    futures: dict[PartitionId, list[FutureReplica]] = {}
     brokers = []
     for each in listed:
         dirs = []
         for one in each.log_dirs:
             total, free = (n if 0 <= n < 2**63 else None for n in (one.total_bytes, one.usable_bytes))
             dirs.append(LogDir(one.log_dir, total, free, one.error is not None))
-            for copy in (copy for copy in one.partitions if not copy.is_future and one.error is None):
+            for copy in one.partitions if one.error is None else ():
                 if not (match := re.fullmatch(r"(.+)-(\d{1,10})", copy.partition)):
                     raise BadInput(f"{name}: {copy.partition[:80]!r} is not a partition's name. Save the output again.")
-                copies.setdefault(PartitionId(match[1], int(match[2])), {})[each.broker] = copy.size, one.log_dir
+                pid = PartitionId(match[1], int(match[2]))
+                if copy.is_future:
+                    futures.setdefault(pid, []).append(FutureReplica(each.broker, one.log_dir, copy.size))
+                else:
+                    copies.setdefault(pid, {})[each.broker] = copy.size, one.log_dir
         brokers.append(Broker(each.broker, alive=True, log_dirs=tuple(dirs)))
-    return Fragment(name, Snapshot(brokers=tuple(brokers), partitions=()), of_log_dirs=True, copies=copies)
+    snapshot = Snapshot(brokers=tuple(brokers), partitions=())
+    return Fragment(name, snapshot, of_log_dirs=True, copies=copies, futures=futures)
