@@ -15,7 +15,7 @@ T0 = PartitionId("t", 0)
 
 
 def with_dirs(cluster):
-    dirs = LogDir("/a", 10**12, 10**12), LogDir("/b", 10**12, 5 * 10**11), LogDir("/dead", failed=True)
+    dirs = LogDir("/a", 10**12, 10**12), LogDir("/b", 10**12, 5 * 10**11), LogDir("/shut", cordoned=True)
     return replace(cluster, brokers=tuple(replace(broker, log_dirs=dirs) for broker in cluster.brokers))
 
 
@@ -41,9 +41,9 @@ def test_log_dirs_are_checked_honoured_and_throttled(rackwise, simulate, tmp_pat
         lambda _: seen.update((r.name, key) for r, values in cluster.overrides().items() for key in values)
     )
     assert (
-        "no usable log dir /dead"
+        "no usable log dir /shut"
         in rackwise(
-            "apply", reassignment(tmp_path / "p.json", "t", (1, 3), log_dirs=["any", "/dead"]), *AT, expect=1
+            "apply", reassignment(tmp_path / "p.json", "t", (1, 3), log_dirs=["any", "/shut"]), *AT, expect=1
         ).err
     )
     for target, dirs in (((1, 3), ["/b", "/b"]), ((1, 3), ["any", "/a"]), ((1, 3), ["/a", "any"])):

@@ -1,16 +1,13 @@
-"""`apply`, `cancel` and `status` on brokers with several log dirs, none of which may be overfilled."""
-
-import signal
+"""`apply` and `status` on brokers with several log dirs, none of which may be overfilled."""
 
 import pytest
 from msgspec.structs import replace
 
-from rackwise.control.throttles import DISK_RATE
-from rackwise.model.admin import Cause, Rejection, Resource
+from rackwise.model.admin import Cause, Rejection
 from rackwise.model.snapshot import LogDir, PartitionId
 from tests.support.clusters import saved, snapshot
 from tests.support.operating import reassignment
-from tests.support.simulating import overrides, send
+from tests.support.simulating import overrides
 
 AT = "-b", "any", "--yes", "--journal", "local"  # the record's own log would change Kafka's choice of dirs
 T0 = PartitionId("t", 0)
@@ -47,19 +44,6 @@ def test_copies_between_log_dirs_are_counted_and_limited(simulate, rackwise, tmp
     ran = rackwise("apply", plan, *AT, "--moves-per-broker", 1, "--json")
     assert "with 3 copies between log dirs (27.9 GiB)" in ran.err
     assert (asked, ran.json["bytes"]) == ([1, 1, 1], 30 * GB)
-
-
-def test_a_slow_copy_between_log_dirs_keeps_its_throttle_and_is_not_counted_twice(
-    simulate, rackwise, tmp_path, monkeypatch
-):
-    cluster, asked = simulate(two_dirs({"t": [(2, "/big")], "u": [(2, "/small")]})), []
-    monkeypatch.setattr(cluster, "move_log_dirs", lambda _: asked.append(len(overrides(cluster))) or {})
-    cluster.clock.after(3, lambda: cluster.produce(PartitionId("u", 0), GB))  # in place of the copy's own bytes
-    cluster.clock.after(13, lambda: cluster.produce(PartitionId("u", 0), 0))
-    cluster.clock.after(40, lambda: cluster.admin.move_log_dirs({(T0, 2): "/small"}))
-    send(cluster, 20, signal.SIGTERM)
-    ran = rackwise("apply", reassignment(tmp_path / "p.json", "t", (2,), log_dirs=["/small"]), *AT)
-    assert "Holding" not in ran.err and set(asked) == {1} and cluster.clock.now() >= 40
 
 
 def test_moves_are_held_once_kafka_would_choose_a_log_dir_that_has_no_room(simulate, rackwise, tmp_path):
@@ -138,41 +122,3 @@ def test_moves_that_are_held_for_a_log_dir_cost_few_whole_looks_and_are_all_repo
     plan = reassignment(tmp_path / "p.json", "t", *[(2,)] * 60)
     ran = rackwise("apply", plan, *AT, "--throttle", "none", "--timeout", 300, expect=3)
     assert "and 53 more: Kafka could put it" in ran.prose and sum(looks) <= cluster.clock.now() / 5
-
-
-@pytest.fixture
-def left_copying(simulate, rackwise, tmp_path, monkeypatch):
-    """An `apply` that was left with 6 of 10 GB copied to /small. Each later request is noted, with the rate then."""
-    cluster, asked = simulate(two_dirs({"t": [(2, "/big")], "u": [(2, "/small")]})), []
-
-    def slow(dirs):
-        asked.append((*dirs.values(), overrides(cluster).get(Resource("broker", "2"), {}).get(DISK_RATE)))
-        return {}
-
-    monkeypatch.setattr(cluster, "move_log_dirs", slow)
-    cluster.clock.after(3, lambda: cluster.produce(PartitionId("u", 0), GB))  # in place of the copy's own bytes
-    cluster.clock.after(9, lambda: cluster.produce(PartitionId("u", 0), 0))
-    send(cluster, 10, signal.SIGINT, signal.SIGINT)
-    rackwise("apply", reassignment(tmp_path / "p.json", "t", (2,), log_dirs=["/small"]), *AT, expect=130)
-    asked.clear()
-    return cluster, asked
-
-
-def test_a_copy_between_log_dirs_resumes_with_its_throttle_and_its_room(left_copying, rackwise):
-    (cluster, asked), rates = left_copying, []
-    cluster.on_change(lambda _: rates.append((cluster.truth().partition[T0].log_dirs, bool(overrides(cluster)))))
-    cluster.clock.after(20, lambda: cluster.admin.move_log_dirs({(T0, 2): "/small"}))
-    assert "1 already moving" in rackwise("apply", "p.json", *AT).prose
-    assert set(asked) == {("/small", "50000000")} and (("/big",), False) not in rates and overrides(cluster) == {}
-
-
-def test_cancel_stops_a_copy_between_log_dirs_before_it_lifts_the_throttle(left_copying, rackwise):
-    cluster, asked = left_copying
-    assert "To cancel: t-0" in rackwise("cancel", *AT).prose
-    assert (asked, overrides(cluster)) == ([("/big", "50000000")], {})
-
-
-def test_a_rollback_leaves_a_copy_between_log_dirs_its_throttle(left_copying, rackwise):
-    cluster, _ = left_copying
-    assert "`rackwise cancel -b any:9092` stops" in rackwise("apply", "p.json", *AT, "--rollback", expect=3).prose
-    assert overrides(cluster) == {Resource("broker", "2"): {DISK_RATE: "50000000"}}

@@ -1,11 +1,15 @@
 """What the rest of rackwise may assume of a cluster. Each test runs on Kafka and on the simulation."""
 
+from collections import Counter
+
 from msgspec import UNSET
 
 from rackwise.cluster.simulated.catalogue import BROKER_KEYS
+from rackwise.control.cordon import can_cordon
 from rackwise.control.settings import THREAD_POOLS
-from rackwise.model.admin import LONGEST_CONFIG, Cause, Origin, Resource, Scope
-from rackwise.model.snapshot import PartitionId
+from rackwise.control.throttles import DISK_RATE
+from rackwise.model.admin import CORDONED, LONGEST_CONFIG, Cause, Origin, Resource, Scope
+from rackwise.model.snapshot import LogDirId, PartitionId
 
 RATE = "leader.replication.throttled.rate"
 LIST = "leader.replication.throttled.replicas"
@@ -161,6 +165,64 @@ def test_a_replica_goes_to_the_log_dir_named_for_it(stage):
     stage.partition_when(pid, lambda p: p.log_dirs[0] == other)
     assert stage.cluster.reassign({pid: (1, 3)}) == {}
     assert stage.partition_when(pid, lambda p: p.replicas == (1, 3)).log_dirs == (other, ahead)
+
+
+def copying(stage):
+    """A partition on broker 1 whose copy to the other log dir is held back, with the dir it is in and that other."""
+    pid, one = stage.topic((1,), size=6_000_000), Resource("broker", "1")
+    assert stage.cluster.alter_configs({one: {DISK_RATE: "1000"}}) == {}
+    stage.until(lambda: (found := stage.setting(one, DISK_RATE)) and found.value == "1000")
+    snapshot = stage.cluster.snapshot()
+    home = snapshot.partition[pid].log_dir(1)
+    other = next(each.path for each in snapshot.broker[1].log_dirs if each.path != home)
+    assert stage.cluster.move_log_dirs({(pid, 1): other}) == {}
+    return pid, home, other
+
+
+def test_a_future_replica_shows_outlasts_a_restart_and_ends_when_the_current_dir_is_named(stage):
+    pid, home, other = copying(stage)
+    found = stage.partition_when(pid, lambda p: p.future and p.future[0].size)
+    assert (found.moving, found.log_dirs, found.future[0].log_dir) == (False, (home,), other)
+    assert found.future[0].size < found.size
+    stage.stop(1)
+    assert stage.partition_when(pid, lambda p: p.leader is None).future == ()
+    stage.start(1)
+    assert stage.partition_when(pid, lambda p: p.leader == 1 and p.future).log_dirs == (home,)
+    assert stage.cluster.move_log_dirs({(pid, 1): home}) == {}
+    assert stage.partition_when(pid, lambda p: not p.future).log_dirs == (home,)
+
+
+def test_a_cordoned_log_dir_may_not_be_named_even_to_stop_a_copy_out_of_it(stage):
+    def cordons():
+        return [each.path for each in stage.cluster.snapshot().broker[1].log_dirs if each.cordoned]
+
+    (pid, home, _), one = copying(stage), Resource("broker", "1")
+    assert can_cordon(LogDirId(1, home), stage.cluster.configs([one], [CORDONED])) == (stage.version == "4.4")
+    if stage.version == "4.4":
+        assert causes(stage.cluster.alter_configs({one: {CORDONED: "/nowhere"}})) == {one: Cause.INVALID}
+        assert stage.cluster.alter_configs({one: {CORDONED: home}}) == {}
+        stage.until(lambda: cordons() == [home])
+        assert causes(stage.cluster.move_log_dirs({(pid, 1): home})) == {(pid, 1): Cause.INVALID}
+        assert stage.partition(pid).future and not stage.cluster.snapshot().broker[1].cordoned
+        assert stage.cluster.alter_configs({one: {CORDONED: ""}}) == {}
+        stage.until(lambda: not cordons() and stage.setting(one, CORDONED).value == "")
+    assert stage.cluster.move_log_dirs({(pid, 1): home}) == {}
+
+
+def test_a_broker_forgets_the_log_dir_for_a_replica_that_it_lacks_when_it_restarts(stage):
+    def logs():
+        snapshot = stage.cluster.snapshot()
+        return Counter(p.log_dir(4) for p in snapshot.partitions if 4 in p.replicas)
+
+    pid, paths = stage.topic((1,)), [each.path for each in stage.cluster.snapshot().broker[4].log_dirs]
+    while len({logs()[path] for path in paths}) == 1:
+        stage.topic((4,))
+    fewest, most = sorted(paths, key=logs().__getitem__)
+    assert causes(stage.cluster.move_log_dirs({(pid, 4): most})) == {(pid, 4): Cause.MISSING}
+    stage.stop(4)
+    stage.start(4)
+    stage.until(lambda: 4 not in stage.cluster.snapshot().down and not stage.cluster.reassign({pid: (4,)}))
+    assert stage.partition_when(pid, lambda p: p.replicas == (4,) and p.log_dir(4) in paths).log_dirs == (fewest,)
 
 
 def test_the_lease_is_taken_and_dropped(stage):

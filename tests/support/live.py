@@ -21,6 +21,7 @@ LAYOUTS = {
     "default": Layout(racks=("a", "b", "c", "a", "b", "c"), version="4.4.0", log_dirs=2),
     "3.7": Layout(racks=("a", "b", "c", "a"), version="3.7.2", log_dirs=2),
     "zookeeper": Layout(racks=("a", "b", "c", "a"), version="3.9.2", log_dirs=2, zookeeper=True),
+    "3.9": Layout(racks=("a", "b", "c"), version="3.9.2", log_dirs=2),
     "quorum": Layout(racks=("a", "b", "c"), version="4.4.0", controllers=3),
     "combined": Layout(racks=("a", "b", "c"), version="4.4.0", controllers=3, combined=True),
     "own": None,

@@ -4,6 +4,7 @@ import json
 import subprocess
 from contextlib import closing, contextmanager
 
+from rackwise.control.throttles import DISK_RATE
 from rackwise.model.snapshot import PartitionId
 from tests.support.command import PROGRAM
 from tests.support.stage import connect
@@ -64,7 +65,7 @@ def throttles(kafka, topic):
         found |= {
             (name, key): c["value"]
             for key, c in configs.items()
-            if "throttled" in key and "DYNAMIC" in c["config_source"]
+            if ("throttled" in key or key == DISK_RATE) and "DYNAMIC" in c["config_source"]
         }
     return found
 

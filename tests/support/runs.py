@@ -37,7 +37,7 @@ class Mortal:
         if self.operator.dead and name not in ("clock", "drop_lease"):
             raise Killed
         found, watching = getattr(self.real, name), self.operator.before_request
-        if watching and name in ("reassign", "alter_configs"):
+        if watching and name in ("reassign", "alter_configs", "move_log_dirs"):
             return lambda *request: watching(name, *request) or found(*request)
         return found
 
@@ -55,6 +55,12 @@ def plan_of(moves):
         topic, _, number = str(name).rpartition("-")
         origin, target = move if isinstance(move[0], tuple) else (None, move)
         changes.append(Change(topic, int(number), target, origin))
+    return Plan(version=1, partitions=tuple(changes))
+
+
+def dirs_plan(moves):
+    """From each partition's target, as {broker: log dir}."""
+    changes = (Change(*pid, tuple(dirs), log_dirs=tuple(dirs.values())) for pid, dirs in moves.items())
     return Plan(version=1, partitions=tuple(changes))
 
 
@@ -76,7 +82,7 @@ class Operator:
     def __init__(self, cluster, driver=None, shared=False):
         self.cluster, self.driver, self.shared, self.machine = cluster, driver, shared, Memory()
         self.events, self.signals, self.before_action, self.dead = [], [], None, False
-        self.before_request = None  # sees each reassignment and config that is really sent
+        self.before_request = None  # sees each reassignment, log dir and config that is really sent
         self.missed_the_record = False  # some run has ended without it, or with writes that only its machine has
 
     @property

@@ -17,7 +17,7 @@ from rackwise.operations import apply, cancel, throttle
 from rackwise.operations.moves import left_set, read_ledger
 from rackwise.operations.runnable import Ran, Tell
 from rackwise.operations.session import Session
-from rackwise.report import leftovers, runs
+from rackwise.report import draining, leftovers, runs
 from rackwise.report import moves as report
 from rackwise.report.documents import apply as documents
 from rackwise.report.documents.history import run_document
@@ -51,9 +51,9 @@ def prepare_apply(
         read_ledger(session)  # so that what is set can be told even if the run never begins
         applied = replace(prepared, session=session).run(tell)
         if applied and (prepared.changes or applied.ran.halt):
-            sentences = list(report.apply_ending(prepared, applied, False))
+            sentences = list(report.apply_ending(prepared, applied, sessions.source, False))
         else:
-            sentences = ["Nothing to do.", *report.retired(prepared.retirements)]
+            sentences = ["Nothing to do.", *report.emptied(prepared, sessions.source)]
         applied = applied or apply.Applied(checked.work, Ran(None, None, False, 0, None), checked.ledger)
         return Ending(documents.applied_document(applied, session.rehearsal), sentences, applied.ran.error())
 
@@ -84,6 +84,7 @@ def prepare_cancel(
         sentences = list(report.ending(moved, False)) if moved.work.moves else []
         if prepared.clearing and moved.ran.halt is None:
             sentences.append("The throttles are cleared.")
+        sentences += draining.still_cordoned(prepared.cordoned, sessions.source.kafka_flags)
         return Ending(documents.cancelled_document(prepared, moved), sentences, moved.ran.error())
 
     return Prepared(

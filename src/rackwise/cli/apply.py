@@ -90,10 +90,10 @@ def command(
         with report.Narrator(source.rehearsal) as narrator:
             applied = None if dry_run else prepared.run(narrator)
         if applied and (prepared.changes or applied.ran.halt):
-            results.say(*report.apply_ending(prepared, applied, verbose))
+            results.say(*report.apply_ending(prepared, applied, source, verbose))
             results.document(applied_document(applied, source.rehearsal))
         else:
-            results.say(*report.retired(() if dry_run else prepared.retirements))
+            results.say(*(() if dry_run else report.emptied(prepared, source)))
             results.document(preview_document(prepared, dry_run))
         if applied and (error := applied.ran.error()):
             raise error

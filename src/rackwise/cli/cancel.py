@@ -8,7 +8,7 @@ from rackwise.cli.leftovers import opened_for_moves
 from rackwise.cli.options import changing, confirm, globs, json_flag, option, verbose_flag
 from rackwise.cli.source import Source, warn_beside, with_source
 from rackwise.operations import cancel
-from rackwise.report import leftovers
+from rackwise.report import draining, leftovers
 from rackwise.report import moves as report
 from rackwise.report.documents.apply import cancelled_document
 from rackwise.report.terminal import Results
@@ -53,3 +53,4 @@ def command(
         if prepared.clearing:
             results.say("The throttles shown are cleared.")
         results.say(*leftovers.leftovers(moved.left, source.flags, verbose) if prepared.changes else ())
+        results.say(*draining.still_cordoned(prepared.cordoned, source.kafka_flags))

@@ -28,7 +28,7 @@ def slots(move: Move) -> list[Slot]:
     """What must be in force before the move starts."""
     if move.id.topic == RECORD_TOPIC:  # it is small, and credentials may lack the right to its configs
         return []
-    found = [(_broker(b), DISK_RATE) for b in move.between_dirs]
+    found = [(_broker(b), DISK_RATE) for b in move.between_dirs + move.astray]
     if move.adding:
         topic = Resource("topic", move.id.topic)
         found += [(topic, LEADER_LIST), (topic, FOLLOWER_LIST)]

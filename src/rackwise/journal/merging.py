@@ -99,10 +99,10 @@ def _plans(fork: Fork[Plan]) -> Plan | None:
     """A blind run found some partitions moved already, and could not tell where they had started."""
     if not (fork.blind and fork.winner and fork.loser):
         return fork.winner
-    earlier = {(change.id, change.replicas): change for change in fork.loser.partitions}
+    earlier = {(change.id, change.replicas, change.log_dirs): change for change in fork.loser.partitions}
 
     def told(change: Change) -> Change:
-        other = earlier.get((change.id, change.replicas), change)
+        other = earlier.get((change.id, change.replicas, change.log_dirs), change)
         unsure = change.origin and other.origin and set(change.origin) in (set(change.replicas), set(other.origin))
         return other if unsure else change
 

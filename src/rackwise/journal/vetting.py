@@ -9,7 +9,7 @@ from rackwise.control.apply.plans import Applying
 from rackwise.control.roll import RollRecord
 from rackwise.control.roll.proof import LEVELS, LOGGERS
 from rackwise.control.sequence import Position
-from rackwise.model.admin import MIN_ISR, TOPIC_NAME
+from rackwise.model.admin import CORDONED, MIN_ISR, TOPIC_NAME
 from rackwise.model.moves import Ledger, Override, Pace, Throttle
 from rackwise.model.plan import Change, Plan
 from rackwise.model.run import Run
@@ -39,12 +39,12 @@ def sound(document: Struct) -> bool:
 
 
 def _override(override: Override) -> bool:
-    """Only throttles and a topic's min ISR are ever overridden."""
+    """Only throttles, a broker's cordons and a topic's min ISR are ever overridden."""
     (kind, name), key = override.slot
     if not override.ours:
         return False
     if kind == "broker":
-        return name.isdecimal() and key in _RATES
+        return name.isdecimal() and key in (*_RATES, CORDONED)
     if not (kind == "topic" and re.fullmatch(TOPIC_NAME, name)):
         return False
     return key in (MIN_ISR, throttles.LEADER_LIST, throttles.FOLLOWER_LIST)

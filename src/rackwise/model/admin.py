@@ -47,6 +47,7 @@ Configs = Mapping[Resource, Mapping[str, Setting]]
 ConfigChanges = Mapping[Resource, Mapping[str, str | None]]  # None deletes the override
 TOPIC_NAME = r"(?!\.\.?$)[a-zA-Z0-9._-]{1,249}"
 MIN_ISR = "min.insync.replicas"
+CORDONED = "cordoned.log.dirs"  # a broker's, from Kafka 4.3: paths, or * for all
 LONGEST_CONFIG = 32_767  # bytes in a value; a broker answers a longer one by dropping the connection
 
 

@@ -10,7 +10,7 @@ from rackwise.model import words
 class TargetObstacle(Struct, frozen=True):
     """A broker that the move names, and that cannot take its replica."""
 
-    kind: Literal["unknown_broker", "cordoned", "down", "diskless", "unusable_log_dir"]
+    kind: Literal["unknown_broker", "cordoned", "down", "diskless", "unusable_log_dir", "failed_log_dir"]
     broker: int
     log_dir: str | None = None
 
@@ -21,6 +21,10 @@ class TargetObstacle(Struct, frozen=True):
             "down": f"broker {self.broker} is down",
             "diskless": f"every log dir of broker {self.broker} has failed",
             "unusable_log_dir": f"broker {self.broker} has no usable log dir {self.log_dir}",
+            "failed_log_dir": (
+                f"log dir {self.log_dir} of broker {self.broker} has failed, and Kafka copies nothing between the log "
+                "dirs of such a broker"
+            ),
         }[self.kind]
 
 

@@ -7,10 +7,11 @@ from msgspec import Struct, field
 
 from rackwise.model.action import Event
 from rackwise.model.admin import Resource
-from rackwise.model.plan import Change
+from rackwise.model.plan import Change, named_dirs
 from rackwise.model.snapshot import ANY_DIR, PartitionId, Replicas
 
 LEDGER, PACE = "moves", "pace"  # the names of the Ledger and the Pace in the journal
+BURST_SECONDS = 10  # Kafka lets so many seconds of a throttle's bytes through at once
 
 
 class Copy(NamedTuple):
@@ -41,6 +42,7 @@ class Move(Struct, frozen=True, gc=False):
     between_dirs: Replicas = ()  # brokers that keep their replica, and copy it to another log dir
     head_start: int = 0  # bytes that its new replicas held before this run began
     inflow: int = 0  # bytes a second from producers, where that was measured beforehand
+    astray: Replicas = ()  # brokers that have much of it in the wrong log dir, where no such copy was planned
 
     @property
     def adding(self) -> Replicas:
@@ -53,7 +55,7 @@ class Move(Struct, frozen=True, gc=False):
 
     @property
     def named_dirs(self) -> dict[int, str]:
-        return {b: path for b, path in zip(self.target, self.log_dirs or (), strict=False) if path != ANY_DIR}
+        return named_dirs(self.target, self.log_dirs)
 
     @property
     def copies(self) -> list[Copy]:

@@ -1,10 +1,23 @@
 """A plan: Kafka's reassignment file, with where each partition started and what the plan proves."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct, field
 
-from rackwise.model.snapshot import Id, LogDirId, Name, PartitionId, ReplicaSet
+from rackwise.model.snapshot import ANY_DIR, Id, LogDirId, Name, PartitionId, Replicas, ReplicaSet
 
 FORMAT = 1  # of what is under the key `rackwise`
+
+
+def named_dirs(replicas: Replicas, log_dirs: tuple[str, ...] | None) -> dict[int, str]:
+    """By broker, without those that are left to Kafka."""
+    return {b: path for b, path in zip(replicas, log_dirs or (), strict=False) if path != ANY_DIR}
+
+
+def listed_dirs(replicas: Replicas, named: Mapping[int, str]) -> tuple[str, ...] | None:
+    """The reverse of `named_dirs`."""
+    listed = tuple(named.get(b, ANY_DIR) for b in replicas)
+    return None if set(listed) == {ANY_DIR} else listed
 
 
 class Change(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -18,6 +31,10 @@ class Change(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def id(self) -> PartitionId:
         return PartitionId(self.topic, self.partition)
+
+    @property
+    def named_dirs(self) -> dict[int, str]:
+        return named_dirs(self.replicas, self.log_dirs)
 
 
 class Claims(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -134,6 +134,11 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.log_dirs[self.replicas.index(broker)] if self.log_dirs and broker in self.replicas else ANY_DIR
 
     @property
+    def copying(self) -> dict[int, FutureReplica]:
+        """By broker, the copies between log dirs that go on. One from a failed log dir is listed, but is over."""
+        return {each.broker: each for each in self.future if each.broker not in self.offline}
+
+    @property
     def target(self) -> Replicas:
         """The replicas once any move in flight is done."""
         return tuple(b for b in self.replicas if b not in self.removing) if self.removing else self.replicas
@@ -218,6 +223,11 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     def diskless(self) -> frozenset[int]:
         """The brokers whose every log dir has failed."""
         return frozenset(b.id for b in self.brokers if b.log_dirs and all(each.failed for each in b.log_dirs))
+
+    @cached_property
+    def in_flight(self) -> dict[PartitionId, Partition]:
+        """The partitions that are being reassigned, or copied between log dirs."""
+        return {p.id: p for p in self.partitions if p.adding or p.removing or (p.future and p.copying)}
 
     @cached_property
     def missing(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,13 +13,17 @@ from rackwise.control.apply.direction import Back, Forward
 from rackwise.control.apply.forecast import Forecast, forecast
 from rackwise.control.apply.plans import APPLYING, LAST_PLAN, PLANS, Applying
 from rackwise.control.apply.preflight import Work
+from rackwise.control.cordon import Cordon, with_cordons
+from rackwise.control.sequence import Position, Sequence, Stage
 from rackwise.model import words
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Refused, Unfinished
 from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Pace
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
-from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.model.snapshot import LogDirId, PartitionId, Snapshot
+from rackwise.operations import draining
+from rackwise.operations.draining import Cordons, Drained
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.loop import NO_LOWERING
 from rackwise.operations.measuring import recent_writes
@@ -31,6 +35,7 @@ from rackwise.policy.checking import added_by
 
 KEPT_PLANS = 20  # of other tools, in the record; the local journal keeps them all
 NO_PLAN = Plan(version=1, partitions=())
+POSITION = "apply-position"  # its name in the journal, for a plan that has cordons to see to first
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,10 @@ class Checked:
 
     snapshot: Snapshot
     ledger: Ledger
-    started: Plan | None  # the plan as the journal has it, if it is another tool's
+    started: Plan | None  # the plan as the journal has it, if its file does not say where everything started
     wanted: Plan  # the plan, or its reverse
     work: Work
+    cordons: Cordons
 
     def with_inflow(self, rates: Mapping[PartitionId, int]) -> "Checked":
         return dataclasses.replace(self, work=preflight.with_inflow(self.work, rates))
@@ -73,7 +79,9 @@ class Retirement:
 class Applied(Moved):
     restored_earlier: bool = False  # what an earlier run had left set is put back
     peaks: Mapping[int, int] = field(default_factory=dict)  # in a rehearsal, the most bytes on each broker's disks
+    dir_peaks: Mapping[LogDirId, float] = field(default_factory=dict)  # and the most that each log dir is filled
     retirements: tuple[Retirement, ...] = ()
+    drained: tuple[Drained, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ class PreparedApply:
     @property
     def changes(self) -> bool:
         """Whether a run would change the cluster. If not, it needs no consent."""
-        return bool(self.checked.work.moves or self.checked.ledger != Ledger())
+        return bool(self.checked.work.moves or self.checked.ledger != Ledger() or self.checked.cordons.changing)
 
     @cached_property
     def forecast(self) -> Forecast:
@@ -95,6 +103,10 @@ class PreparedApply:
     @property
     def retirements(self) -> tuple[Retirement, ...]:
         return _retirements(self.order, self.checked.snapshot)
+
+    @property
+    def drained(self) -> tuple[Drained, ...]:
+        return draining.drained(_draining(self.order), self.checked.snapshot)
 
     def require_possible(self) -> None:
         work = self.checked.work
@@ -109,25 +121,34 @@ class PreparedApply:
         session, order, checked = self.session, self.order, self.checked
         stale_pace = None if order.paced else session.journal.glance(PACE, Pace)
 
-        def begin() -> Moves:
+        def begin() -> Moves | Sequence:
             nonlocal checked
             rates = {move.id: move.inflow for move in self.checked.work.moves if move.inflow}
             checked, now = _check(session, order).with_inflow(rates), session.cluster.clock.now()
-            return Moves.begin(checked.work, order.limits, checked.ledger, checked.snapshot, now)
+            moves = partial(Moves.begin, checked.work, order.limits, checked.ledger, checked.snapshot)
+            if not checked.cordons.changing:
+                return moves(now)
+            cordon = partial(Cordon, checked.cordons.changing, not order.rollback)
+            return Sequence.of(POSITION, order.name, [Stage("cordon", cordon), Stage("move", moves)], None, now)
 
         size = words.count(len(order.plan.partitions), "partition")
-        runnable = Runnable(
+        runnable: Runnable[Any] = Runnable(
             command="apply",
             summary=f"{'the rollback of a' if order.rollback else 'a'} plan of {size}",
             begin=begin,
-            documents={LEDGER: Ledger, order.name: Plan, LAST_PLAN: Plan, APPLYING: Applying},
+            documents={LEDGER: Ledger, order.name: Plan, LAST_PLAN: Plan, APPLYING: Applying, POSITION: Position},
             subject=order.name,
             plan=self.checked.wanted,
             emptying=_retiring(order),
+            draining=_draining(order),
             on_start=lambda: _remember(session, order, checked, stale_pace),
             on_end=lambda ran: _conclude(session, order, ran),
         )
         ran = session.run(runnable, tell)
+        if isinstance(ran.operation, Sequence):
+            ran = dataclasses.replace(ran, operation=ran.operation.stage(Moves))
+        before = session.rehearsed_from or checked.snapshot
+        retirements, drained = _emptied(session, order) if ran.operation and ran.operation.complete else ((), ())
         left = left_set(session, ran.outcome)
         return Applied(
             checked.work,
@@ -136,8 +157,10 @@ class PreparedApply:
             restored_earlier=bool(
                 checked.ledger.overrides and ran.operation and ran.operation.state.ledger == Ledger()
             ),
-            peaks=_peaks(session, session.rehearsed_from or checked.snapshot) if session.rehearsal else {},
-            retirements=_retired_now(session, order) if ran.operation and ran.operation.complete else (),
+            peaks=_peaks(session, before) if session.rehearsal else {},
+            dir_peaks=_dir_peaks(session, before) if session.rehearsal else {},
+            retirements=retirements,
+            drained=drained,
         )
 
 
@@ -199,13 +222,20 @@ def _last_plan(session: Session, last: Applying | None, rollback: bool) -> Plan:
 
 def _check(session: Session, order: Order) -> Checked:
     ledger, snapshot = read_ledger(session), session.cluster.snapshot(Scope(quorum=False))
-    started = session.journal.read(order.name, Plan) if plans.lacks_origins(order.plan) else None
-    wanted = plans.reversed_plan(order.plan, started) if order.rollback else order.plan
+    started = session.journal.read(order.name, Plan)
+    if order.rollback:
+        cordons = draining.cordons_to_lift(order.plan, snapshot)
+        snapshot = with_cordons(snapshot, cordons.to_lift, False)
+        wanted = plans.reversed_plan(order.plan, started, snapshot)
+        if session.journal.failure and (unknown := plans.staying_in_new_dirs(order.plan, wanted)):
+            raise Unfinished(f"Where {words.some(unknown)} started is unknown. {session.journal.failure} Try again.")
+    else:
+        cordons, wanted = draining.cordons_to_set(session.cluster, order.plan, snapshot), order.plan
     no_lowering = NO_LOWERING if session.journal.trouble and not ledger.min_isr else None
     work = preflight.prepare(
         wanted, Back() if order.rollback else Forward(), snapshot, order.limits, ledger, no_lowering
     )
-    return Checked(snapshot, ledger, started, wanted, work)
+    return Checked(snapshot, ledger, started, wanted, work, cordons)
 
 
 def _require_facts(session: Session, checked: Checked) -> None:
@@ -226,8 +256,8 @@ def _remember(session: Session, order: Order, checked: Checked, stale_pace: Pace
     journal, plan = session.journal, order.plan
     if not plan.partitions:
         return
-    if plans.lacks_origins(plan) and not order.rollback:
-        journal.write(order.name, plans.with_origins(plan, checked.snapshot, checked.started))
+    if not order.rollback and (completed := plans.with_origins(plan, checked.snapshot, checked.started)) != plan:
+        journal.write(order.name, completed)
         journal.trim(PLANS, KEPT_PLANS, also_local=False)
     elif checked.started:
         journal.write(order.name, checked.started)  # it may be in the local journal alone
@@ -237,7 +267,7 @@ def _remember(session: Session, order: Order, checked: Checked, stale_pace: Pace
         journal.write(PACE, None)
 
 
-def _conclude(session: Session, order: Order, ran: Ran[Moves]) -> Ran[Moves]:
+def _conclude(session: Session, order: Order, ran: Ran[Any]) -> Ran[Any]:
     if ran.halt is None and order.plan.partitions:
         done = Applying(plan=order.name, rollback=order.rollback, limits=order.limits, finished=True)
         session.journal.write(APPLYING, done)
@@ -248,19 +278,29 @@ def _retiring(order: Order) -> tuple[int, ...]:
     return tuple(order.plan.claims.remove) if order.plan.claims and not order.rollback else ()
 
 
+def _draining(order: Order) -> tuple[LogDirId, ...]:
+    return () if order.rollback else draining.drained_by(order.plan)
+
+
 def _retirements(order: Order, snapshot: Snapshot) -> tuple[Retirement, ...]:
-    table, partial = snapshot.table, snapshot.missing and f"this is part of a cluster. {snapshot.missing[0]}"
+    table, unknown = snapshot.table, snapshot.missing and f"this is part of a cluster. {snapshot.missing[0]}"
     held = {
         b: int((table.replicas == table.broker_index[b]).sum()) for b in _retiring(order) if b in table.broker_index
     }
-    return tuple(Retirement(b, held.get(b, 0), partial or None) for b in _retiring(order))
+    return tuple(Retirement(b, held.get(b, 0), unknown or None) for b in _retiring(order))
 
 
-def _retired_now(session: Session, order: Order) -> tuple[Retirement, ...]:
+def _emptied(session: Session, order: Order) -> tuple[tuple[Retirement, ...], tuple[Drained, ...]]:
+    """What the brokers and log dirs that the plan was to empty hold now."""
+    brokers, dirs = _retiring(order), _draining(order)
+    if not (brokers or dirs):
+        return (), ()
     try:
-        return _retirements(order, session.cluster.snapshot(Scope(quorum=False))) if _retiring(order) else ()
+        snapshot = session.cluster.snapshot(Scope(quorum=False))
     except Unfinished as error:
-        return tuple(Retirement(b, 0, f"the last look failed. {error}") for b in _retiring(order))
+        why = f"the last look failed. {error}"
+        return tuple(Retirement(b, 0, why) for b in brokers), tuple(Drained(each, None) for each in dirs)
+    return _retirements(order, snapshot), draining.drained(dirs, snapshot)
 
 
 def _peaks(session: Session, before: Snapshot) -> dict[int, int]:
@@ -272,4 +312,17 @@ def _peaks(session: Session, before: Snapshot) -> dict[int, int]:
         b.id: b.total_bytes - b.free_bytes + growth[b.id]
         for b in before.brokers
         if b.total_bytes and b.free_bytes is not None
+    }
+
+
+def _dir_peaks(session: Session, before: Snapshot) -> dict[LogDirId, float]:
+    from rackwise.cluster.simulated import SimulatedCluster
+
+    assert isinstance(session.cluster, SimulatedCluster)
+    growth = session.cluster.peak_growth_by_dir()
+    dirs = {LogDirId(b.id, each.path): each for b in before.brokers if len(b.log_dirs) > 1 for each in b.log_dirs}
+    return {
+        name: 1 - (each.free_bytes - growth[name]) / each.total_bytes
+        for name, each in dirs.items()
+        if name in growth and each.total_bytes and each.free_bytes is not None
     }

@@ -4,19 +4,24 @@ It waits for no lease. Its claim on the record displaces a run of moves that is 
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from rackwise.control.apply import Moves, preflight
+from rackwise.control.apply.plans import APPLYING, LAST_PLAN, Applying
 from rackwise.control.apply.preflight import Work
+from rackwise.control.cordon import cordoned_in
 from rackwise.control.lease import LeaseNeed
 from rackwise.control.operation import Halt
 from rackwise.control.throttles import THROTTLES
 from rackwise.model import words
 from rackwise.model.admin import Scope
-from rackwise.model.errors import Denied, Refused
+from rackwise.model.errors import BadInput, Denied, Refused
 from rackwise.model.moves import LEDGER, Ledger, Limits, Override
+from rackwise.model.plan import Plan
 from rackwise.model.run import Outcome, Run
 from rackwise.model.snapshot import Partition, Snapshot
+from rackwise.operations.draining import Drained, drained, drained_by
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.moves import Moved, left_set, read_ledger
 from rackwise.operations.runnable import Ran, Runnable, Tell
@@ -40,6 +45,7 @@ class PreparedCancel:
     clearing: tuple[Override, ...]  # throttles that no record explains
     sparing: tuple[Override, ...]  # and those of them that moves which go on may need
     restoring: tuple[Override, ...]  # where throttles are to be cleared, ours that have replaced somebody else's
+    cordoned: tuple[Drained, ...]  # the log dirs that the last plan was emptying, which stay cordoned
 
     @property
     def displaced(self) -> list[Run]:
@@ -103,7 +109,18 @@ def prepare(session: Session, topics: tuple[str, ...] = (), throttles: bool = Fa
     sparing = tuple(set(asked).difference(clearing))
     ours = (each for each in ledger.overrides if throttles and each.key in THROTTLES and _covers(topics, each))
     restoring = tuple(each for each in ours if each.original)
-    return PreparedCancel(session, topics, work, ledger, found, clearing, sparing, restoring)
+    return PreparedCancel(
+        session, topics, work, ledger, found, clearing, sparing, restoring, _cordoned(session, snapshot)
+    )
+
+
+def _cordoned(session: Session, snapshot: Snapshot) -> tuple[Drained, ...]:
+    with suppress(BadInput):  # a damaged plan is no reason not to cancel
+        last = session.journal.glance(APPLYING, Applying)
+        if last and not last.finished and cordoned_in(snapshot):
+            dirs = drained_by(session.journal.glance(LAST_PLAN, Plan))
+            return tuple(each for each in drained(dirs, snapshot) if each.cordoned)
+    return ()
 
 
 def _covers(topics: tuple[str, ...], throttle: Override) -> bool:
@@ -113,9 +130,7 @@ def _covers(topics: tuple[str, ...], throttle: Override) -> bool:
 
 def _unneeded(throttles: Collection[Override], snapshot: Snapshot, work: Work) -> tuple[Override, ...]:
     """No move that stays in flight loses its throttle."""
-    table, cancelled = snapshot.table, {move.id for move in work.moves}
-    moving = (table.row(n).id for n in table.moving.nonzero()[0].tolist())
-    staying = {pid.topic for pid in moving if pid not in cancelled}
+    staying = {pid.topic for pid in snapshot.in_flight.keys() - {move.id for move in work.moves}}
     return tuple(
         each for each in throttles if not (each.resource.name in staying if each.resource.kind == "topic" else staying)
     )
@@ -123,11 +138,10 @@ def _unneeded(throttles: Collection[Override], snapshot: Snapshot, work: Work) -
 
 def _chosen(snapshot: Snapshot, ledger: Ledger, topics: tuple[str, ...]) -> list[Partition]:
     """Those in flight, between log dirs too, and those that a cancel cut short left in the wrong order."""
-    table = snapshot.table
-    found = [table.row(n) for n in table.moving.nonzero()[0].tolist()]
+    found = dict(sorted(snapshot.in_flight.items()))
     copying = {change.id for change in preflight.still_flying(ledger, snapshot)}
     for change in ledger.flying:
         partition = snapshot.partition.get(change.id)
-        if partition and not partition.moving and (partition.replicas != change.replicas or change.id in copying):
-            found.append(partition)
-    return [partition for partition in found if matches(partition.topic, topics or ["*"])]
+        if partition and (partition.replicas != change.replicas or change.id in copying):
+            found[change.id] = partition
+    return [partition for partition in found.values() if matches(partition.topic, topics or ["*"])]

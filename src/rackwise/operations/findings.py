@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from rackwise.control import throttles
 from rackwise.control.overrides import own_value
-from rackwise.model.admin import EVERY_BROKER, MIN_ISR, Configs, Resource
+from rackwise.model.admin import CORDONED, EVERY_BROKER, MIN_ISR, Configs, Resource
 from rackwise.model.errors import Denied, Unsupported
 from rackwise.model.moves import LEDGER, Ledger, Override
 from rackwise.model.record import RECORD_TOPIC
@@ -20,10 +20,14 @@ class Findings:
     moves: tuple[PartitionId, ...] = ()
     throttles: tuple[Override, ...] = ()  # each with the value that clearing it would leave
     marked: bool = False  # some of those bear the marks of `watch`
-    configs: Configs = field(default_factory=dict)  # every throttle and min ISR
+    configs: Configs = field(default_factory=dict)  # every throttle, min ISR and cordon
     unreadable: str | None = None  # why those are unknown
-    busy: bool = False  # a move is in flight, or a run of moves is in progress
+    in_flight: bool = False  # some move is, or some copy between log dirs
     local_only: bool = False  # the record was not read, so it may explain more
+
+    @property
+    def busy(self) -> bool:
+        return self.in_flight or any(LEDGER in run.claim.documents for run in self.running)
 
     @property
     def default_rates(self) -> dict[str, int]:
@@ -31,15 +35,14 @@ class Findings:
 
 
 def findings(session: Session, snapshot: Snapshot, ledger: Ledger) -> Findings:
-    table, ours = snapshot.table, {change.id: change.replicas for change in ledger.flying}
-    moving = (table.row(n) for n in table.moving.nonzero()[0].tolist())
-    moves = tuple(p.id for p in moving if ours.get(p.id) != p.target and p.topic != RECORD_TOPIC)
+    ours, flying = {change.id: change.replicas for change in ledger.flying}, snapshot.in_flight
+    moves = tuple(sorted(pid for pid, p in flying.items() if ours.get(pid) != p.target and pid.topic != RECORD_TOPIC))
     now = session.cluster.clock.now()
     running = tuple(run for run in recorded_runs(session.journal) if run.alive(now))
     topics = [Resource("topic", name) for name in snapshot.topic if name != RECORD_TOPIC]
     resources = [Resource("broker", str(b)) for b in snapshot.broker] + topics
     try:
-        configs = session.cluster.configs([EVERY_BROKER, *resources], (*throttles.THROTTLES, MIN_ISR))
+        configs = session.cluster.configs([EVERY_BROKER, *resources], (*throttles.THROTTLES, MIN_ISR, CORDONED))
     except (Denied, Unsupported) as error:  # a run with no throttle needs no right to read them
         return Findings(running, moves, unreadable=str(error))
     explained = {override.slot for override in ledger.overrides}
@@ -50,6 +53,5 @@ def findings(session: Session, snapshot: Snapshot, ledger: Ledger) -> Findings:
         for key in throttles.THROTTLES
         if (value := own_value(configs.get(resource, {}), key)) and (resource, key) not in explained
     )
-    busy = bool(table.moving.any()) or any(LEDGER in run.claim.documents for run in running)
     local_only = bool(session.journal.failure or session.journal.denied or session.local_by_choice)
-    return Findings(running, moves, found, bool(marked), configs, busy=busy, local_only=local_only)
+    return Findings(running, moves, found, bool(marked), configs, in_flight=bool(flying), local_only=local_only)

@@ -11,7 +11,7 @@ from rackwise.model.errors import BadInput, Denied, Refused, Unfinished, Unreach
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.record import RECORD_CONFIGS, RECORD_PARTITION, RECORD_TOPIC
-from rackwise.model.snapshot import Replicas, Snapshot
+from rackwise.model.snapshot import ANY_DIR, LogDirId, Replicas, Snapshot
 from rackwise.policy.checking import after
 
 SETTLING_SECONDS, POLL_SECONDS = 10.0, 0.1
@@ -58,6 +58,26 @@ def grow(cluster: Cluster, replicas: Replicas) -> None:
 
     if not cluster.reassign({RECORD_PARTITION: replicas}):
         _wait(cluster, grown)
+
+
+def keep_out_of(cluster: Cluster, dirs: Collection[LogDirId]) -> None:
+    """Kafka chooses the log dir of a new replica, and may take one that this run is to empty. Its log is still tiny."""
+
+    def clear() -> bool:
+        now = cluster.snapshot(Scope(ITS_TOPIC.topics, quorum=False))
+        if (record := now.partition.get(RECORD_PARTITION)) is None:
+            return False
+        better, unseen = {}, False
+        for b in {each.broker for each in dirs}.intersection(record.replicas) - now.down:
+            others = [d for d in now.broker[b].log_dirs if d.usable and LogDirId(b, d.path) not in dirs]
+            unseen |= bool(others) and record.log_dir(b) == ANY_DIR
+            if others and LogDirId(b, record.log_dir(b)) in dirs:
+                better[RECORD_PARTITION, b] = max(others, key=lambda d: d.free_bytes or 0).path
+        refused = cluster.move_log_dirs(better) if better else {}
+        return not unseen and len(better) == sum(rejection.final for rejection in refused.values())
+
+    if dirs:
+        _wait(cluster, clear)
 
 
 def placed(

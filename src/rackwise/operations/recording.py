@@ -106,6 +106,7 @@ class Recording:
         self._create_at = self._cluster.clock.now() + RETRY_SECONDS if self.started else 0.0
         record_topic.require_rights(self._cluster)
         record_topic.create(self._cluster, self._placed())
+        record_topic.keep_out_of(self._cluster, self._runnable.draining)
 
     def _grow(self) -> None:
         """Only a run that takes turns by the lease moves it, and not when its own plan does."""
@@ -120,6 +121,7 @@ class Recording:
                 if added := replicas[record.replicas :]:
                     self._tell(Notice(f"Giving topic {RECORD_TOPIC} a replica on {words.named('broker', added)}."))
                     record_topic.grow(self._cluster, replicas)
+                    record_topic.keep_out_of(self._cluster, self._runnable.draining)
 
     def _placed(self) -> Replicas:
         """Brokers that a plan was to remove stay clear of it after that run too, until another plan is applied."""

@@ -13,6 +13,7 @@ from rackwise.model.action import Event
 from rackwise.model.errors import Interrupted, RackwiseError, Refused, TakenOver, Unfinished
 from rackwise.model.plan import Plan
 from rackwise.model.run import Claim, Outcome
+from rackwise.model.snapshot import LogDirId
 
 Op = TypeVar("Op", bound=Operation)
 Tell = Callable[[Event], None]
@@ -62,6 +63,7 @@ class Runnable(Generic[Op]):
     creates_record: bool = True  # if the cluster has none
     plan: Plan | None = None  # that it carries out, so that the record's topic is not placed in its way
     emptying: Collection[int] = ()  # brokers that the plan is to empty
+    draining: Collection[LogDirId] = ()  # and log dirs
     on_start: Callable[[], None] = lambda: None  # after `begin`, as soon as it may act
     on_end: Callable[[Ran[Op]], Ran[Op]] = lambda ran: ran  # if it started, and while the record is still its own
 

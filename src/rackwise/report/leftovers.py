@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from rackwise.model import words
-from rackwise.model.admin import MIN_ISR, Resource
+from rackwise.model.admin import CORDONED, MIN_ISR, Resource
 from rackwise.model.moves import Ledger, Override
 from rackwise.report.terminal import wrap
 
@@ -27,7 +27,9 @@ def left_set(ledger: Ledger, verbose: bool = False) -> Iterator[str]:
             lowered = next((value for value in reversed(override.ours) if value != override.original), None)
             was = ledger.min_isr.get(topic, override.original)
             yield f"The min ISR of topic {topic} is still lowered to {lowered}; it was {was}."
-    if throttled := [override.resource for override in ledger.overrides if override.key != MIN_ISR]:
+    if lifted := [override.resource for override in ledger.overrides if override.key == CORDONED]:
+        yield f"A cordon on {places(lifted, verbose)} is still lifted, which was to stop a copy between log dirs."
+    if throttled := [override.resource for override in ledger.overrides if override.key not in (MIN_ISR, CORDONED)]:
         yield f"Our throttles are still set on {places(throttled, verbose)}."
 
 
@@ -74,12 +76,13 @@ def by_hand(ledger: Ledger, connection: str) -> Iterator[str]:
 
 
 def _command(override: Override, connection: str) -> str:
-    entity = f"--entity-type {override.resource.kind}s --entity-name {shlex.quote(override.resource.name)}"
-    return f"  kafka-configs {connection} --alter {entity} {_restoring(override)}"
+    return config_command(override.resource, override.key, override.original, connection)
 
 
-def _restoring(override: Override) -> str:
-    if override.original is None:
-        return f"--delete-config {shlex.quote(override.key)}"
-    value = f"[{override.original}]" if "," in override.original else override.original
-    return f"--add-config {shlex.quote(f'{override.key}={value}')}"
+def config_command(resource: Resource, key: str, value: str | None, connection: str) -> str:
+    """The line for Kafka's own tool that sets a config, or with None deletes it."""
+    entity = f"--entity-type {resource.kind}s --entity-name {shlex.quote(resource.name)}"
+    change = f"--delete-config {shlex.quote(key)}"
+    if value is not None:
+        change = "--add-config " + shlex.quote(f"{key}=[{value}]" if "," in value else f"{key}={value}")
+    return f"  kafka-configs {connection} --alter {entity} {change}"

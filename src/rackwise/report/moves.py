@@ -4,19 +4,21 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 
 from rackwise.control.apply.forecast import Forecast
+from rackwise.control.apply.plans import staying_in_new_dirs
+from rackwise.control.apply.preflight import Work
 from rackwise.model import words
 from rackwise.model.action import Event, Notice
-from rackwise.model.moves import Limits, Progress, Status, rate, throttle_flag_for
+from rackwise.model.moves import BURST_SECONDS, Limits, Progress, Status, rate, throttle_flag_for
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId
 from rackwise.operations.apply import Applied, Order, PreparedApply, Retirement
 from rackwise.operations.cancel import PreparedCancel
 from rackwise.operations.moves import Moved
-from rackwise.report import leftovers, runs
+from rackwise.operations.source import Source
+from rackwise.report import draining, leftovers, runs
 from rackwise.report.terminal import WIDTH, bar, draw, note, wrap
 
 LOG_SECONDS = 30  # between lines of progress, where there is no terminal
-BURST_SECONDS = 10  # Kafka copies in bursts, so no shorter time can be foretold
 
 
 def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
@@ -32,6 +34,10 @@ def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
     states = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
     to_do = f"{words.count(len(work.moves), 'partition')} to change, with {copies} ({words.size(copied)})"
     yield f"{to_do}; {states}." if states else f"{to_do}."
+    yield from draining.cordon_preview(prepared.checked.cordons)
+    yield from _lifted_cordons(work)
+    if prepared.order.rollback and (staying := staying_in_new_dirs(prepared.order.plan, prepared.checked.wanted)):
+        yield f"Nothing says which log dirs {words.some(staying)} started in, so those copies are not taken back."
     if moves or between_dirs:
         yield from _pace(limits, min(prepared.findings.default_rates.values(), default=None))
         if prepared.order.paced:
@@ -50,7 +56,16 @@ def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
     yield from work.warnings
     yield from grouped("Held until that changes", work.held, verbose)
     for move in sorted(work.moves, key=lambda move: move.id) if verbose else ():
-        yield f"{move.id}: {list(move.origin)} -> {list(move.target)}"
+        dirs = "".join(f", to {path} on broker {b}" for b, path in move.named_dirs.items())
+        yield f"{move.id}: {list(move.origin)} -> {list(move.target)}{dirs}"
+
+
+def _lifted_cordons(work: Work) -> Iterator[str]:
+    if work.lifted_cordons:
+        yield (
+            "Kafka stops no copy out of a cordoned log dir, so the cordon on "
+            f"{words.named('broker', work.lifted_cordons)} is lifted for a moment, and then put back."
+        )
 
 
 def _which_plan(order: Order) -> Iterator[str]:
@@ -96,6 +111,7 @@ def cancel_preview(prepared: PreparedCancel, verbose: bool) -> Iterator[str]:
     elif not prepared.work.held:
         yield "There is no move to cancel."
     yield from grouped("Not cancelled", prepared.work.held, verbose)
+    yield from _lifted_cordons(prepared.work)
     for run in prepared.displaced if prepared.changes else ():
         yield f"This ends {runs.named(run)}, if that is still going."
     if prepared.ledger.overrides and prepared.changes:
@@ -181,7 +197,7 @@ def ending(moved: Moved, verbose: bool, did: str = "Changed") -> Iterator[str]:
         yield f"The min ISR of {topic} could not be changed: {why}."
 
 
-def apply_ending(prepared: PreparedApply, applied: Applied, verbose: bool) -> Iterator[str]:
+def apply_ending(prepared: PreparedApply, applied: Applied, source: Source, verbose: bool) -> Iterator[str]:
     yield from ending(applied, verbose)
     if applied.restored_earlier:
         yield "What the earlier run had left set is put back."
@@ -189,7 +205,16 @@ def apply_ending(prepared: PreparedApply, applied: Applied, verbose: bool) -> It
     if fills := {b: peak / (brokers[b].total_bytes or 1) for b, peak in applied.peaks.items()}:
         b = max(fills, key=fills.__getitem__)
         yield f"The fullest disk peaks at {fills[b]:.1%} ({words.size(applied.peaks[b])}), on broker {b}."
-    yield from retired(applied.retirements)
+    if applied.dir_peaks:
+        fullest = max(applied.dir_peaks, key=applied.dir_peaks.__getitem__)
+        yield f"Of those that are written to, {fullest} peaks highest, at {applied.dir_peaks[fullest]:.1%}."
+    yield from emptied(applied, source)
+
+
+def emptied(found: Applied | PreparedApply, source: Source) -> Iterator[str]:
+    """What is left on the brokers and in the log dirs that the plan was to empty."""
+    yield from retired(found.retirements)
+    yield from draining.drained(found.drained, source.flags, source.kafka_flags)
 
 
 def retired(retirements: Iterable[Retirement]) -> Iterator[str]:

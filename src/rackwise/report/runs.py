@@ -74,7 +74,7 @@ def throttle_sentences(looked: Status, source: str, verbose: bool) -> Iterator[s
         yield from leftovers.leftovers(looked.left, source, verbose)
     if found.unreadable:
         yield f"Throttles are unknown. {found.unreadable}"
-    yield from _unexplained_throttles(found, source, verbose, idle=not looked.survey.moving)
+    yield from _unexplained_throttles(found, source, verbose, idle=not found.in_flight)
     if defaults := [f"{key} of {rate(value)}" for key, value in sorted(found.default_rates.items())]:
         yield f"A default throttle is set for all brokers: {words.some(defaults)}."
 

@@ -21,7 +21,9 @@ def printable(text: str) -> str:
 
 
 def wrap(sentence: str, indent: str = "", hang: str | None = None) -> list[str]:
-    """Break prose between words only, so that names and flags stay whole."""
+    """Break prose between words only, so that names and flags stay whole. An indented line is a command or data."""
+    if sentence.startswith("  "):
+        return [indent + sentence]
     return textwrap.wrap(
         sentence,
         WIDTH,

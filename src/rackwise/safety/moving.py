@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from rackwise.model.move_obstacle import MinIsrObstacle, MoveObstacle, ReplicaObstacle, TargetObstacle
 from rackwise.model.moves import Move
-from rackwise.model.snapshot import Partition, Replicas, Snapshot
+from rackwise.model.snapshot import ANY_DIR, Partition, Replicas, Snapshot
 from rackwise.safety.min_isr import MinIsrRule
 
 
@@ -17,8 +17,11 @@ def obstacle_to_start(
 ) -> MoveObstacle | None:
     """Every check but that for room. `no_lowering` is why this run may lower no min ISR, if so."""
     partition = snapshot.partition[move.id]
-    found = bad_target(snapshot, partition.replicas, move.target) or unsafe_start(
-        partition, move.target, min_isr, snapshot.down
+    found = (
+        bad_target(snapshot, partition.replicas, move.target)
+        or cannot_copy_between_dirs(snapshot, move.between_dirs)
+        or bad_log_dir(snapshot, move)
+        or unsafe_start(partition, move.target, min_isr, snapshot.down)
     )
     if found or not needs_lower_min_isr(move, min_isr):
         return found
@@ -29,7 +32,7 @@ def obstacle_to_start(
 
 def bad_target(snapshot: Snapshot, origin: Replicas, target: Replicas) -> TargetObstacle | None:
     """A reorder needs no broker to be up. Any other move could wait for ever on one that is down."""
-    for b in target:
+    for b in target if target != origin else ():
         if b not in snapshot.broker:
             return TargetObstacle("unknown_broker", b)
         if snapshot.broker[b].cordoned:
@@ -42,10 +45,26 @@ def bad_target(snapshot: Snapshot, origin: Replicas, target: Replicas) -> Target
 
 
 def bad_log_dir(snapshot: Snapshot, move: Move) -> TargetObstacle | None:
-    for b, path in move.named_dirs.items():
-        dirs = snapshot.broker[b].log_dirs
-        if dirs and path not in [each.path for each in dirs if not each.failed and not each.cordoned]:
-            return TargetObstacle("unusable_log_dir", b, path)
+    """A replica may stay in a log dir that would take no new one."""
+    found = (unusable_log_dir(snapshot, copy.broker, copy.log_dir) for copy in move.copies if move.log_dirs)
+    return next(filter(None, found), None)
+
+
+def unusable_log_dir(snapshot: Snapshot, b: int, path: str) -> TargetObstacle | None:
+    dirs = snapshot.broker[b].log_dirs
+    if dirs and path not in [ANY_DIR, *(each.path for each in dirs if each.usable)]:
+        return TargetObstacle("unusable_log_dir", b, path)
+    return None
+
+
+def cannot_copy_between_dirs(snapshot: Snapshot, brokers: Replicas) -> TargetObstacle | None:
+    """While any log dir of a broker has failed, it refuses to create a future replica."""
+    for b in brokers:
+        if b in snapshot.down:
+            return TargetObstacle("down", b)
+        for each in snapshot.broker[b].log_dirs:
+            if each.failed:
+                return TargetObstacle("failed_log_dir", b, each.path)
     return None
 
 

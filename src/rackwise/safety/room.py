@@ -2,6 +2,7 @@
 
 Where a move names no log dir, Kafka puts the replica in the one with the fewest logs, however full it is. So every dir
 that Kafka could choose must have room. Only a look at the whole cluster counts the logs; without one it could be any.
+Log dirs that share a file system share its room. A copy between two of them needs room too, until the old log goes.
 """
 
 from collections import Counter, defaultdict
@@ -11,6 +12,7 @@ from math import floor
 from typing import NamedTuple
 
 from rackwise.model import words
+from rackwise.model.capacity import file_systems
 from rackwise.model.move_obstacle import RoomObstacle, disk_named
 from rackwise.model.moves import Move
 from rackwise.model.snapshot import ANY_DIR, Broker, LogDir, PartitionId, Snapshot
@@ -47,9 +49,13 @@ class Room:
             self._promised[place] += _yet_to_write(move, place, self._snapshot)
         self._changing.update([*set(move.origin).symmetric_difference(move.target), *move.between_dirs * 2])
 
+    def overdrawn(self, place: Place) -> bool:
+        """Whether it lacks the room for what has been promised."""
+        return not self._fits(0, place)
+
     def obstacle(self, move: Move) -> RoomObstacle | None:
         for place in self._gains(move):
-            if place.path != ANY_DIR and not self._fits(move, place):
+            if place.path != ANY_DIR and not self._fits(move.size, place):
                 return RoomObstacle("no_room", *place, move.size, self._max_disk)
         return self.bad_choice(move)
 
@@ -65,17 +71,21 @@ class Room:
     def crowded(self, move: Move) -> list[Place]:
         """The log dirs with no room for the move, on the brokers where Kafka will choose one."""
         brokers = [place.broker for place in self._gains(move) if place.path == ANY_DIR]
-        return [place for b in brokers for place in self._usable(b) if not self._fits(move, place)]
+        return [place for b in brokers for place in self._usable(b) if not self._fits(move.size, place)]
 
     def _gains(self, move: Move) -> Iterator[Place]:
         return _gains(move, self._snapshot) if move.size else iter(())
 
-    def _fits(self, move: Move, place: Place) -> bool:
-        unplaced = self._promised[Place(place.broker, ANY_DIR)] if place.path else 0
-        return place not in self._left or move.size + self._promised[place] + unplaced <= self._left[place]
+    def _fits(self, size: int, place: Place) -> bool:
+        sharing = [*self._sharing.get(place, [place]), Place(place.broker, ANY_DIR)] if place.path else [place]
+        return place not in self._left or size + sum(self._promised[each] for each in sharing) <= self._left[place]
+
+    @cached_property
+    def _sharing(self) -> dict[Place, list[Place]]:
+        return _sharing(self._snapshot)
 
     def _usable(self, b: int) -> list[Place]:
-        return [Place(b, d.path) for d in self._snapshot.broker[b].log_dirs if not d.failed and not d.cordoned]
+        return [Place(b, d.path) for d in self._snapshot.broker[b].log_dirs if d.usable]
 
     def _could_be_chosen(self, place: Place) -> bool:
         if not self._whole or self._snapshot.missing:
@@ -91,12 +101,18 @@ class Room:
         for partition in self._snapshot.partitions:
             for b in set(partition.replicas).difference(partition.offline):
                 logs[Place(b, ANY_DIR if b in partition.removing else partition.log_dir(b))] += 1
+            for future in partition.future:
+                logs[Place(future.broker, ANY_DIR)] += 2  # it counts in one dir now, and will stop counting in another
         return logs
 
 
 def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: Snapshot, max_disk: float) -> str | None:
-    """A disk holds a new replica before it is rid of an old one. This says where no order of the moves has room."""
-    left = _room_by_place(snapshot, max_disk)
+    """A disk holds a new replica before it is rid of an old one. This says where no order of the moves has room.
+
+    New disks of one model look like one file system. So room that one log dir gives up is credited to those that seem
+    to share it, but what it takes is not charged to them. `Room` is the strict check.
+    """
+    left, sharing = _room_by_place(snapshot, max_disk), _sharing(snapshot)
     waiting: dict[Place, list[Move]] = defaultdict(list)
     ready = sorted((move for move in moves if move.size), key=lambda move: move.id in flying)
     while ready:
@@ -109,7 +125,8 @@ def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: S
                 continue
             for place in gains:
                 left[place] -= _yet_to_write(move, place, snapshot)
-            for place in (place for place in _losses(move, snapshot) if place in left):
+            losses = (place for lost in _losses(move, snapshot) for place in sharing.get(lost, [lost]))
+            for place in (place for place in losses if place in left):
                 left[place] += move.size
                 freed[place] = None
         ready = [move for place in freed for move in waiting.pop(place, ())]
@@ -125,6 +142,13 @@ def _room_by_place(snapshot: Snapshot, max_disk: float) -> dict[Place, int]:
     disks: dict[Place, Broker | LogDir] = {Place(broker.id): broker for broker in snapshot.brokers}
     disks |= {Place(broker.id, d.path): d for broker in snapshot.brokers for d in broker.log_dirs}
     return {place: left for place, disk in disks.items() if (left := room(disk, max_disk)) is not None}
+
+
+def _sharing(snapshot: Snapshot) -> dict[Place, list[Place]]:
+    """For each log dir of a broker with several, all those on its file system."""
+    found = file_systems({broker.id: broker.log_dirs for broker in snapshot.brokers if len(broker.log_dirs) > 1})
+    groups = ([Place(b, d.path) for d in each] for b, own in found.items() for each in own)
+    return {place: group for group in groups for place in group}
 
 
 def _gains(move: Move, snapshot: Snapshot) -> Iterator[Place]:
@@ -150,10 +174,12 @@ def _dir_of(move: Move, b: int, snapshot: Snapshot) -> str:
 
 
 def _yet_to_write(move: Move, place: Place, snapshot: Snapshot) -> int:
-    """A copy between log dirs shows no progress, so it counts in full until it ends."""
-    partition = snapshot.partition.get(move.id)
-    if partition is None or place.broker not in partition.adding or not partition.sizes:
+    partition, b = snapshot.partition.get(move.id), place.broker
+    if partition is None or b not in partition.replicas:
         return move.size
-    if place.path not in (None, _dir_of(move, place.broker, snapshot)):
-        return move.size
-    return max(move.size - (partition.sizes[partition.replicas.index(place.broker)] or 0), 0)
+    if place.path not in (None, _dir_of(move, b, snapshot)):
+        future = partition.copying.get(b)
+        return max(move.size - (future.size if future and future.log_dir == place.path else 0), 0)
+    if b not in partition.adding:
+        return 0
+    return max(move.size - ((partition.sizes[partition.replicas.index(b)] or 0) if partition.sizes else 0), 0)

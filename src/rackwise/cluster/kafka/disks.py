@@ -1,20 +1,27 @@
 """Log dirs: what each replica weighs, and how much room each broker has."""
 
-from collections.abc import Mapping, Sequence
+import posixpath
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kafka.protocol.admin import DescribeLogDirsRequest
 
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
-from rackwise.model.errors import RackwiseError, Unreachable, Unsupported
-from rackwise.model.snapshot import LogDir
+from rackwise.cluster.kafka.configs import read_configs
+from rackwise.model.admin import Resource
+from rackwise.model.errors import Denied, RackwiseError, Unreachable, Unsupported
+from rackwise.model.snapshot import FutureReplica, LogDir
+
+_METADATA_KEYS = ("process.roles", "metadata.log.dir", "log.dirs", "log.dir")
 
 
 @dataclass
 class LogDirReport:
     dirs: dict[int, tuple[LogDir, ...]] = field(default_factory=dict)  # of the brokers that answered
     replicas: dict[tuple[str, int], dict[int, tuple[int, str]]] = field(default_factory=dict)  # broker: size, log dir
+    future: dict[tuple[str, int], list[FutureReplica]] = field(default_factory=dict)
+    metadata_logs: dict[int, str] = field(default_factory=dict)
     silent: dict[int, Unreachable] = field(default_factory=dict)  # listed, but did not answer
     unknown: list[str] = field(default_factory=list)
 
@@ -47,8 +54,25 @@ def read_disks(
             dirs.append(LogDir(result.log_dir, total, free, bool(result.error_code), bool(result.is_cordoned)))
             for topic in result.topics:
                 for partition in topic.partitions:
-                    if not partition.is_future_key:
-                        copies = disks.replicas.setdefault((topic.name, partition.partition_index), {})
-                        copies[b] = partition.partition_size, result.log_dir
+                    key, size = (topic.name, partition.partition_index), partition.partition_size
+                    if partition.is_future_key:
+                        disks.future.setdefault(key, []).append(FutureReplica(b, result.log_dir, size))
+                    else:
+                        disks.replicas.setdefault(key, {})[b] = size, result.log_dir
         disks.dirs[b] = tuple(dirs)
     return disks
+
+
+def read_metadata_logs(brokers: Brokers, asked: Collection[int]) -> dict[int, str]:
+    """Log dirs do not list the metadata log, so its place is read from each broker's configs, where we may."""
+    try:
+        configs = read_configs(brokers, [Resource("broker", str(b)) for b in asked], _METADATA_KEYS, synonyms=False)
+    except (Denied, Unsupported):
+        return {}
+    found = {}
+    for resource, settings in configs.items():
+        roles, *paths = (settings[key].value if key in settings else None for key in _METADATA_KEYS)
+        first = next(filter(None, paths), "").split(",")[0].strip()
+        if roles and posixpath.isabs(first):
+            found[int(resource.name)] = posixpath.normpath(first)
+    return found

@@ -11,7 +11,7 @@ from rackwise.cluster.acls import lacking
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.configs import inherited_by_each, read_configs
-from rackwise.cluster.kafka.disks import LogDirReport, read_disks
+from rackwise.cluster.kafka.disks import LogDirReport, read_disks, read_metadata_logs
 from rackwise.cluster.kafka.eligible import with_eligible_leaders
 from rackwise.cluster.kafka.quorum import Control, QuorumReader
 from rackwise.model.admin import MIN_ISR, Origin, Resource, Scope
@@ -45,6 +45,8 @@ def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope, silent: Mappin
         topics |= _with_highest_min_isr(brokers, inheriting, disks)
         if disks.silent.keys() - silent.keys():  # what was read before the wait for them is stale by now
             return observe(brokers, quorum, scope, {**silent, **disks.silent})
+        if scope.metadata_logs:
+            disks.metadata_logs = read_metadata_logs(brokers, disks.dirs)
     live = {broker.node_id for broker in metadata.brokers}
     partitions = tuple(
         _partition(topic.name, partition, before, after, live, disks)
@@ -147,6 +149,7 @@ def _partition(
         tuple(copies[b][0] if b in copies else 0 if b in disks.dirs else None for b in replicas)
         if move and copies
         else None,
+        future=tuple(each for each in disks.future.get(key, ()) if each.broker in replicas),
     )
 
 
@@ -168,7 +171,8 @@ def _brokers(brokers: Brokers, metadata: Any, holders: Collection[int], disks: L
         cordoned = bool(working) and all(each.cordoned for each in working)
         total, free = room.get(broker.node_id, (None, None))
         answering = False if broker.node_id in disks.silent else None
-        found[broker.node_id] = Broker(
+        listed = Broker(
             broker.node_id, broker.rack, True, total, free, broker.host, broker.port, cordoned, dirs, answering
         )
+        found[broker.node_id] = replace(listed, metadata_log_dir=disks.metadata_logs.get(broker.node_id))
     return tuple(found[b] for b in sorted(found))

@@ -6,6 +6,7 @@ from itertools import count
 
 from rackwise.cluster.simulated import partitions
 from rackwise.cluster.simulated.configs import CLUSTER, ConfigStore
+from rackwise.cluster.simulated.log_dirs import alter_log_dir
 from rackwise.cluster.simulated.state import Replica, State
 from rackwise.model.admin import TOPIC_NAME, Cause, ConfigChanges, Rejection, Resource
 from rackwise.model.snapshot import Partition, PartitionId, Replicas, Topic
@@ -100,18 +101,8 @@ class Admin:
         return None
 
     def _move_log_dir(self, pid: PartitionId, broker: int, path: str) -> Rejection | None:
-        state = self._state
-        if rejection := self.absence(Resource("broker", str(broker))):
-            return rejection
-        if path not in state.nodes[broker].dirs:
-            return Rejection(Cause.INVALID, f"broker {broker} has no log dir {path}")
-        if pid not in state.hosted[broker]:
-            state.wished[pid, broker] = path
-            return Rejection(Cause.MISSING, f"broker {broker} has no replica of {pid}")
-        state.write(pid, broker, -state.held(pid, broker))
-        state.place(pid, broker, path)
-        state.write(pid, broker, state.held(pid, broker))
-        return None
+        absent = self.absence(Resource("broker", str(broker)))
+        return absent or alter_log_dir(self._state, pid, self._state.nodes[broker], path)
 
     def _illegal(self, assignment: Sequence[Replicas], factor: int | None = None) -> Rejection | None:
         if not assignment or any(len(replicas) != (factor or len(assignment[0])) for replicas in assignment):

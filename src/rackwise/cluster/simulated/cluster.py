@@ -15,6 +15,7 @@ from rackwise.cluster.simulated.clock import VirtualClock
 from rackwise.cluster.simulated.configs import ConfigStore
 from rackwise.cluster.simulated.faults import Faults, Stale
 from rackwise.cluster.simulated.lease import SimulatedLease
+from rackwise.cluster.simulated.log_dirs import LocalCopies
 from rackwise.cluster.simulated.machines import Machines
 from rackwise.cluster.simulated.quorum import Controllers
 from rackwise.cluster.simulated.record import SimulatedRecord
@@ -25,7 +26,7 @@ from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection
 from rackwise.model.errors import Denied, Unreachable
 from rackwise.model.offsets import Group, Logs, Stamp
 from rackwise.model.record import RECORD_SECONDS, RECORD_TOPIC, Log
-from rackwise.model.snapshot import Partition, PartitionId, Replicas, Snapshot
+from rackwise.model.snapshot import LogDirId, Partition, PartitionId, Replicas, Snapshot
 
 Part = TypeVar("Part")
 TIMED_OUT = Rejection(Cause.RETRY, "the request timed out")
@@ -39,8 +40,9 @@ class SimulatedCluster:
         self._state = State(snapshot, physics or Physics())
         self._configs = ConfigStore(self._state)
         self._replication = Replication(self._state, self._configs)
+        self._local_copies = LocalCopies(self._state, self._configs)
         self._hooks: list[Callable[[set[PartitionId]], object]] = []
-        self.clock = VirtualClock(self._replication.flow, self._settle)
+        self.clock = VirtualClock(self._flow, self._settle)
         self._controllers = Controllers(snapshot, self._state, self.clock)
         self.nodes = Machines(self._state, self.clock, self._configs, self._controllers, self._settle)
         self.admin = Admin(self._state, self._configs, self._settle)
@@ -86,6 +88,11 @@ class SimulatedCluster:
     def peak_growth(self) -> dict[int, int]:
         """By broker, the most bytes that its disks have held beyond what they did at the start."""
         return {node.id: round(node.peak_written) for node in self._state.nodes.values() if node.broker}
+
+    def peak_growth_by_dir(self) -> dict[LogDirId, int]:
+        """The same for the file system under each log dir that was written to."""
+        nodes = self._state.nodes.values()
+        return {LogDirId(node.id, path): round(most) for node in nodes for path, most in node.peak_by_dir.items()}
 
     # Reads
 
@@ -206,7 +213,7 @@ class SimulatedCluster:
                 rows[pid.topic] = rows[pid.topic] | {pid.partition: old}
         return Snapshot(
             cluster_id=self._given.cluster_id,
-            brokers=view.brokers(state, scope.sizes),
+            brokers=view.brokers(state, scope),
             topics=tuple(
                 structs.replace(state.topics[n], min_isr=self._configs.min_isr(n, configs.get(Resource("topic", n))))
                 for n in names
@@ -217,6 +224,11 @@ class SimulatedCluster:
             unknown=self._given.unknown,
             partial=self._given.partial,
         )
+
+    def _flow(self, seconds: float) -> float:
+        taken = self._replication.flow(self._local_copies.within(seconds))
+        self._local_copies.flow(taken)
+        return taken
 
     def _settle(self) -> None:
         state = self._state

@@ -9,7 +9,7 @@ from functools import lru_cache
 from rackwise.cluster.simulated.catalogue import BROKER_KEYS, RATE_KEYS, THREAD_POOLS, TOPIC_KEYS, Key
 from rackwise.cluster.simulated.partitions import erase_eligible_leaders
 from rackwise.cluster.simulated.state import State
-from rackwise.model.admin import LONGEST_CONFIG, MIN_ISR, Cause, Origin, Rejection, Resource, Setting, Synonym
+from rackwise.model.admin import CORDONED, LONGEST_CONFIG, MIN_ISR, Cause, Origin, Rejection, Resource, Setting, Synonym
 from rackwise.model.snapshot import PartitionId
 
 CLUSTER = Resource("broker", "")
@@ -35,6 +35,9 @@ class ConfigStore:
         for name, topic in state.topics.items():
             if topic.min_isr is not None and str(topic.min_isr) != self._shared[MIN_ISR]:
                 self.overrides[Resource("topic", name)] = {MIN_ISR: str(topic.min_isr)}
+        for node in state.nodes.values():
+            if cordoned := [path for path, log_dir in node.dirs.items() if log_dir.cordoned]:
+                self.files[node.id][CORDONED] = self._loaded[node.id][CORDONED] = ",".join(cordoned)
         self._inherited_min_isr = self._highest_min_isr()
         state.min_isr = self.min_isr
 
@@ -56,7 +59,7 @@ class ConfigStore:
         else:
             layers = [BROKER_KEYS, self._static(broker), self._defaults(), own]
         asked = [key for layer in layers for key in (layer if keys is None else keys) if key in layer]
-        return {key: self._of_broker(key, broker, own) for key in asked}
+        return {key: self._of_broker(key, broker, own) for key in asked if key != CORDONED or self._can_cordon}
 
     def min_isr(self, topic: str, own: Mapping[str, str] | None = None) -> int | None:
         """The highest that any broker would enforce."""
@@ -73,7 +76,16 @@ class ConfigStore:
         return listed == "*" or f"{pid.partition}:{broker}" in _entries(listed)
 
     def throttle_rate(self, side: str, broker: int) -> float:
-        key = f"{side}.replication.throttled.rate"
+        return self._rate(f"{side}.replication.throttled.rate", broker)
+
+    def disk_throttle(self, broker: int) -> float:
+        return self._rate("replica.alter.log.dirs.io.max.bytes.per.second", broker)
+
+    @property
+    def _can_cordon(self) -> bool:
+        return self._state.version == "4.4"
+
+    def _rate(self, key: str, broker: int) -> float:
         own = self.overrides.get(Resource("broker", str(broker)), {})
         default = None if self._state.version == "3.7" else self.overrides.get(CLUSTER, {}).get(key)
         return float(own.get(key) or default or math.inf)
@@ -91,7 +103,10 @@ class ConfigStore:
             elif before.get(MIN_ISR) != after.get(MIN_ISR):
                 erase_eligible_leaders(self._state, [resource.name])
             if resource.kind == "broker" and resource != CLUSTER:
-                self._ignoring.discard(int(resource.name))
+                broker = int(resource.name)
+                self._ignoring.discard(broker)
+                if CORDONED in changes and self._can_cordon:
+                    self._state.nodes[broker].cordon(_entries(self._of_broker(CORDONED, broker, after).value or ""))
             self._state.touch()
         return None
 
@@ -168,6 +183,9 @@ class ConfigStore:
             return None
         if changes.get(MIN_ISR) and self._state.has_elr:
             return f"{MIN_ISR} cannot be set for one broker while eligible leader replicas are enabled"
+        strangers = _entries(changes.get(CORDONED) or "") - {"", "*", *self._state.nodes[int(resource.name)].dirs}
+        if strangers and self._can_cordon:
+            return f"all entries in {CORDONED} must be log dirs of the broker"
         return self._pool_fault(int(resource.name), after)
 
     def _pool_fault(self, broker: int, after: Mapping[str, str]) -> str | None:
@@ -207,4 +225,4 @@ def _topic_fault(key: str, value: str | None) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _entries(listed: str) -> frozenset[str]:
-    return frozenset(listed.replace(" ", "").split(","))
+    return frozenset(entry.strip() for entry in listed.split(","))

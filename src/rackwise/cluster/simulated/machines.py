@@ -70,6 +70,7 @@ class Machines:
             return
         machine.phase = "starting"
         machine.starts += 1
+        machine.wished.clear()
         self._configs.restart(node)
         # A broker cannot register again while its last session lasts.
         serving = max(physics.startup + recovery, self._fenced_at.get(node, 0.0) - self._clock.now() + 0.001)
@@ -123,6 +124,8 @@ class Machines:
     def fail_log_dir(self, broker: int, path: str) -> None:
         state, node = self._state, self._state.nodes[broker]
         node.dirs[path] = structs.replace(node.dirs[path], failed=True)
+        for pid in [pid for pid, future in node.future.items() if future.path == path]:
+            node.drop_future(pid)
         for pid in state.hosted[broker]:
             if state.log_dir(pid, broker) == path:
                 leave_isr(state, pid, broker)
@@ -130,9 +133,22 @@ class Machines:
                 state.update(pid, offline=(*state[pid].offline, broker))
         self._settle()
 
+    def mend_log_dir(self, broker: int, path: str) -> None:
+        """A failed log dir works again, with the replicas that it had."""
+        state, node = self._state, self._state.nodes[broker]
+        node.dirs[path] = structs.replace(node.dirs[path], failed=False)
+        for pid in state.hosted[broker]:
+            if broker in state[pid].offline and state.log_dir(pid, broker) == path:
+                state.update(pid, offline=tuple(b for b in state[pid].offline if b != broker))
+                recover_leader(state, pid)
+        self.heal(broker)
+
+    def fill(self, broker: int, path: str, amount: int) -> None:
+        """Something other than Kafka writes to a log dir's disk, or with a negative amount frees some."""
+        self._state.nodes[broker].write(path, amount)
+
     def cordon(self, broker: int, cordoned: bool = True) -> None:
-        node = self._state.nodes[broker]
-        node.dirs = {path: structs.replace(log_dir, cordoned=cordoned) for path, log_dir in node.dirs.items()}
+        self._state.nodes[broker].cordon(["*"] if cordoned else [])
 
     def make_controller(self, node: int) -> None:
         self._controllers.hand_to(node)

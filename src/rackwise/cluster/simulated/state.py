@@ -1,12 +1,13 @@
 """What is true in a simulated cluster: its nodes, its partitions, and the bytes that each replica holds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import UNSET, structs
 
+from rackwise.model.capacity import ALIKE, file_systems
 from rackwise.model.snapshot import Broker, LogDir, Partition, PartitionId, Snapshot, Topic
 
 Replica = tuple[PartitionId, int]
@@ -20,10 +21,19 @@ class Physics:
 
     version: Literal["3.7", "3.9", "4.4"] = "4.4"  # a cluster on ZooKeeper is always 3.9
     rate: float = 125e6  # bytes a second that a broker can send, and can receive
+    disk_rate: float = 250e6  # bytes a second that it can copy between its log dirs
     session_timeout: float = 9.0  # for which a killed broker still looks well
     startup: float = 5.0  # from the start of a process until it serves, with no log to recover
     catch_up: float = 2.0  # from then until its replicas fetch again
     election: float = 1.0  # without an active controller, once its loss is noticed
+
+
+@dataclass
+class Future:
+    """A future replica."""
+
+    path: str
+    held: float = 0.0
 
 
 @dataclass
@@ -38,12 +48,40 @@ class Node:
     dirs: dict[str, LogDir] = field(default_factory=dict)
     written: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # net bytes by log dir, so far
     peak_written: float = 0.0
+    peak_by_dir: dict[str, float] = field(default_factory=dict)  # the most of `grown`
+    sharing: dict[str, list[str]] = field(default_factory=dict)  # for a log dir, all those on its file system
+    wished: dict[PartitionId, str] = field(default_factory=dict)  # log dirs for replicas that are yet to come
+    future: dict[PartitionId, Future] = field(default_factory=dict)  # in the order in which they are copied
     logs: Counter[str] = field(default_factory=Counter)  # how many are known to be in each log dir
     killed: bool = False  # its last shutdown was not clean
 
     @property
     def cordoned(self) -> bool:
-        return bool(self.dirs) and all(log_dir.cordoned for log_dir in self.dirs.values())
+        working = [log_dir for log_dir in self.dirs.values() if not log_dir.failed]
+        return bool(working) and all(log_dir.cordoned for log_dir in working)
+
+    def cordon(self, paths: Collection[str]) -> None:
+        """Exactly these log dirs, or with `*` all."""
+        self.dirs = {p: structs.replace(each, cordoned=p in paths or "*" in paths) for p, each in self.dirs.items()}
+
+    def grown(self, path: str) -> float:
+        """Net bytes written to the file system under a log dir."""
+        return sum(self.written[each] for each in self.sharing.get(path, [path]))
+
+    def write(self, path: str, amount: float) -> None:
+        self.written[path] += amount
+        if amount > 0:
+            self.peak_written = max(self.peak_written, sum(self.written.values()))
+            self.peak_by_dir[path] = max(self.peak_by_dir.get(path, 0.0), self.grown(path))
+
+    def begin_future(self, pid: PartitionId, path: str, held: float = 0.0) -> None:
+        self.future[pid] = Future(path, held)
+        self.logs[path] += 1
+
+    def drop_future(self, pid: PartitionId) -> None:
+        if future := self.future.pop(pid, None):
+            self.write(future.path, -future.held)
+            self.logs[future.path] -= 1
 
 
 class State:
@@ -60,7 +98,6 @@ class State:
         self.behind: dict[Replica, float] = {}  # the bytes held by each replica that is out of sync
         self.copying: dict[Replica, None] = {}  # those of them that fetch
         self.placed: dict[Replica, str] = {}  # log dirs, on brokers that have several
-        self.wished: dict[Replica, str] = {}  # log dirs for replicas that are yet to come
         self.several_dirs = False  # whether any broker has
         self.inflow: dict[PartitionId, float] = {}  # bytes a second from producers, by which the partition grows
         self.steady: dict[PartitionId, float] = {}  # the same, where retention takes as much
@@ -72,6 +109,9 @@ class State:
             self.add_broker(broker, broker.id not in snapshot.down)
         for partition in snapshot.partitions:
             self._load(partition, snapshot.down)
+        for b, own in file_systems({broker.id: broker.log_dirs for broker in snapshot.brokers}).items():
+            used = (each for each in own if (each[0].total_bytes or 0) - (each[0].free_bytes or 0) > ALIKE)
+            self.nodes[b].sharing = {d.path: [d.path for d in each] for each in used for d in each}  # not new disks
 
     def add_broker(self, broker: Broker, alive: bool) -> None:
         dirs = broker.log_dirs or (LogDir(ONLY_LOG_DIR, broker.total_bytes, broker.free_bytes),)
@@ -94,11 +134,11 @@ class State:
         partition = given
         if given.bytes_in is not None or given.bytes_out is not None:  # Kafka tells no rates: they have to be measured
             partition = structs.replace(given, bytes_in=None, bytes_out=None)
-        if given.isr is None or given.leader is UNSET or given.sizes or given.log_dirs:
+        if given.isr is None or given.leader is UNSET or given.sizes or given.log_dirs or given.future:
             well = tuple(b for b in given.origin if self.nodes[b].listed and b not in given.offline)
             isr = well if given.isr is None else given.isr
             leader = next((b for b in well if b in isr), None) if given.leader is UNSET else given.leader
-            partition = structs.replace(partition, isr=isr, leader=leader, sizes=None, log_dirs=None)
+            partition = structs.replace(partition, isr=isr, leader=leader, sizes=None, log_dirs=None, future=())
         if partition.leader is None and not (partition.isr or partition.elr or partition.last_known_elr):
             last = given.origin[:1]
             way_back = {"elr": last, "last_known_elr": last} if self.has_elr else {"isr": last}
@@ -107,6 +147,9 @@ class State:
         for b, path in zip(given.replicas, given.log_dirs or (), strict=False):
             if path in self.nodes[b].dirs:
                 self.place(pid, b, path)
+        for future in given.future:
+            if future.broker in given.replicas and future.log_dir in self.nodes[future.broker].dirs:
+                self.nodes[future.broker].begin_future(pid, future.log_dir, future.size)
         isr = partition.isr or ()
         for n, b in enumerate(given.replicas):
             if b not in isr:
@@ -138,17 +181,15 @@ class State:
         return self.placed.get((pid, broker)) or next(iter(self.nodes[broker].dirs))
 
     def write(self, pid: PartitionId, broker: int, amount: float) -> None:
-        node = self.nodes[broker]
-        node.written[self.log_dir(pid, broker)] += amount
-        if amount > 0:
-            node.peak_written = max(node.peak_written, sum(node.written.values()))
+        self.nodes[broker].write(self.log_dir(pid, broker), amount)
 
     def add_replica(self, pid: PartitionId, broker: int) -> None:
         """An empty replica, in the log dir that was asked for or else the one with the fewest logs, however full."""
         node = self.nodes[broker]
         if len(node.dirs) > 1:
             emptiest = min(node.dirs.values(), key=lambda d: (d.failed, d.cordoned, node.logs[d.path]))
-            self.place(pid, broker, self.wished.pop((pid, broker), emptiest.path))
+            wished = node.wished.pop(pid, None)
+            self.place(pid, broker, wished if wished and not node.dirs[wished].failed else emptiest.path)
         self.hosted[broker][pid] = None
 
     def place(self, pid: PartitionId, broker: int, path: str | None) -> None:
@@ -162,6 +203,7 @@ class State:
     def drop_replica(self, pid: PartitionId, broker: int) -> None:
         self.write(pid, broker, -self.held(pid, broker))
         self.place(pid, broker, None)
+        self.nodes[broker].drop_future(pid)
         del self.hosted[broker][pid]
         for table in (self.behind, self.copying):
             table.pop((pid, broker), None)

@@ -5,20 +5,22 @@ from collections.abc import Mapping
 from msgspec import UNSET, structs
 
 from rackwise.cluster.simulated.state import Node, State
+from rackwise.model.admin import Scope
 from rackwise.model.record import RECORD_TOPIC, hidden_record_note
-from rackwise.model.snapshot import ANY_DIR, Broker, LogDir, Partition, PartitionId, Snapshot
+from rackwise.model.snapshot import ANY_DIR, Broker, FutureReplica, LogDir, Partition, PartitionId, Snapshot
 
 
-def brokers(state: State, sizes: bool) -> tuple[Broker, ...]:
+def brokers(state: State, scope: Scope) -> tuple[Broker, ...]:
     """Before Kafka 4 a stopped broker is known only from the replicas that name it."""
     return tuple(
-        _broker(state, node, node.broker, sizes)
+        _broker(state, node, node.broker, scope)
         for _, node in sorted(state.nodes.items())
         if node.broker and (node.listed or state.version == "4.4" or state.hosted[node.id])
     )
 
 
-def _broker(state: State, node: Node, given: Broker, sizes: bool) -> Broker:
+def _broker(state: State, node: Node, given: Broker, scope: Scope) -> Broker:
+    sizes = scope.sizes
     if not node.listed and state.version != "4.4":
         return Broker(node.id, UNSET, alive=False)
     if not sizes or node.phase != "up":
@@ -27,11 +29,12 @@ def _broker(state: State, node: Node, given: Broker, sizes: bool) -> Broker:
     dirs = tuple(
         LogDir(path, failed=True)
         if log_dir.failed
-        else structs.replace(log_dir, free_bytes=_less(log_dir.free_bytes, node.written[path]))
+        else structs.replace(log_dir, free_bytes=_less(log_dir.free_bytes, node.grown(path)))
         for path, log_dir in node.dirs.items()
     )
     free = _less(given.free_bytes, sum(node.written.values()))
-    return Broker(node.id, given.rack, True, given.total_bytes, free, given.host, given.port, node.cordoned, dirs)
+    found = Broker(node.id, given.rack, True, given.total_bytes, free, given.host, given.port, node.cordoned, dirs)
+    return structs.replace(found, metadata_log_dir=given.metadata_log_dir) if scope.metadata_logs else found
 
 
 def _less(free: int | None, written: float) -> int | None:
@@ -50,15 +53,18 @@ def _measured(state: State, partition: Partition) -> Partition:
     sizes = log_dirs = None
     if partition.moving and partition.size is not None:
         sizes = tuple(round(state.held(pid, node.id)) if node.phase == "up" else None for node in nodes)
-    if any(len(node.dirs) > 1 for node in nodes):
+    if any(len(node.dirs) > 1 and node.phase == "up" for node in nodes):
         log_dirs = tuple(_log_dir(state, pid, node) for node in nodes)
-    return structs.replace(partition, sizes=sizes, log_dirs=log_dirs)
+    copying = [(node.id, node.future[pid]) for node in nodes if pid in node.future and node.phase == "up"]
+    future = tuple(FutureReplica(b, each.path, round(each.held)) for b, each in sorted(copying, key=lambda c: c[0]))
+    return structs.replace(partition, sizes=sizes, log_dirs=log_dirs, future=future)
 
 
 def _log_dir(state: State, pid: PartitionId, node: Node) -> str:
     """What the snapshot did not tell stays unknown."""
     known = len(node.dirs) == 1 or (pid, node.id) in state.placed
-    return state.log_dir(pid, node.id) if known and node.phase == "up" else ANY_DIR
+    listed = known and node.phase == "up" and node.id not in state[pid].offline
+    return state.log_dir(pid, node.id) if listed else ANY_DIR
 
 
 def without_record(whole: Snapshot, log_dirs_listed: bool) -> Snapshot:

@@ -1,4 +1,4 @@
-"""The configs that moves override, throttles and a min ISR: which are wanted, which stay, and which go back."""
+"""The throttles, min ISRs and cordons that moves override: which are wanted, which stay, and which go back."""
 
 from collections.abc import Mapping
 
@@ -6,11 +6,13 @@ from rackwise.control import overrides, throttles
 from rackwise.control.apply.state import SETTLE_SECONDS, Turn
 from rackwise.control.overrides import OverrideState, Slot, Wanted
 from rackwise.model.action import AlterConfigs
-from rackwise.model.admin import MIN_ISR, Resource
+from rackwise.model.admin import CORDONED, MIN_ISR, Resource
 from rackwise.model.moves import Move
 from rackwise.model.snapshot import Snapshot
 from rackwise.safety import moving
 from rackwise.safety.min_isr import MinIsrRule
+
+_CALLED = {MIN_ISR: "min ISR", CORDONED: "change of cordons"}
 
 
 def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> AlterConfigs:
@@ -36,7 +38,7 @@ def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> AlterConfigs:
         state.quiet_until = turn.now + SETTLE_SECONDS
         resource, key = result.vanished[0]
         turn.say(
-            f"Something undid our {'min ISR' if key == MIN_ISR else 'throttle'} on {resource.kind} {resource.name}. "
+            f"Something undid our {_CALLED.get(key, 'throttle')} on {resource.kind} {resource.name}. "
             "It is put back, and nothing new starts while that goes on. Strimzi's topic operator does this: pause it "
             "for these topics.",
             key="vanished",
@@ -63,6 +65,10 @@ def in_force(turn: Turn, move: Move, snapshot: Snapshot) -> bool:
     needs = throttles.slots(move) if turn.limits.throttle else []
     if must_lower(turn, move, snapshot):
         needs.append((Resource("topic", move.id.topic), MIN_ISR))
+    for b in _in_cordoned_dirs(turn, move):
+        needs.append((Resource("broker", str(b)), CORDONED))
+        if moving.unusable_log_dir(snapshot, b, move.named_dirs[b]):
+            return False
     up = [slot for slot in needs if slot[0].kind == "topic" or int(slot[0].name) not in turn.down]
     return all(slot in turn.state.overrides and turn.state.overrides[slot].confirmed for slot in up)
 
@@ -81,7 +87,7 @@ def kept(turn: Turn, wanted: Mapping[Slot, Wanted]) -> dict[Slot, OverrideState]
 
     def serves_a_move(resource: Resource, key: str) -> bool:
         if resource.kind != "topic":
-            return bool(topics)
+            return bool(topics) and key != CORDONED
         return resource.name in topics or (key == MIN_ISR and resource.name in few_in_sync)
 
     return {slot: each for slot, each in state.overrides.items() if slot not in wanted and serves_a_move(*slot)}
@@ -102,4 +108,11 @@ def _wanted(turn: Turn, snapshot: Snapshot) -> dict[Slot, Wanted]:
     for move in sorted(lowering, key=lambda move: -len(move.origin)):
         turn.min_isr[move.id.topic] = true_min_isr(turn, move, snapshot) or 1
         wanted[Resource("topic", move.id.topic), MIN_ISR] = overrides.exactly(str(len(move.origin)))
+    for b in {b for flight in cleared if flight.copying for b in _in_cordoned_dirs(turn, flight.move)}:
+        wanted[Resource("broker", str(b)), CORDONED] = overrides.exactly(turn.state.lifted_cordons[b])
     return wanted
+
+
+def _in_cordoned_dirs(turn: Turn, move: Move) -> list[int]:
+    """The brokers that can be told to stop their copy only while a cordon is lifted."""
+    return [b for b in turn.state.lifted_cordons if b in move.named_dirs]

@@ -3,7 +3,13 @@
 Each direction answers the same few questions, so that the steps need not know which one they serve.
 """
 
-from rackwise.control.apply.flight import LAG_SECONDS, Flight, Position, arrived
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from rackwise.control.apply.flight import LAG_SECONDS, Flight, Position, copied_elsewhere, misplaced
+from rackwise.model.moves import Move
+from rackwise.model.plan import listed_dirs
 from rackwise.model.snapshot import Partition, Replicas
 
 RECANCEL_SECONDS = 0.2
@@ -15,19 +21,25 @@ class Direction:
     shortfall = "Not every move was made."
     yields_to_other_tools = True  # when something else moves one of its partitions, it starts nothing more
     leaves_moves_going = False  # if so, it is no shortfall that their throttles stay
+    stops_copies = False  # those to other log dirs than a move names
 
     def cancels(self, partition: Partition, target: Replicas) -> bool:
         """Whether the way to this target is to cancel the move that is in flight."""
         return False
 
-    def position(self, flight: Flight, partition: Partition) -> Position:
-        move = flight.move
+    def aimed(self, move: Move, partition: Partition, down: Collection[int]) -> Move:
+        """The move, given where a look shows its replicas to be."""
+        return move
+
+    def position(self, move: Move, partition: Partition, down: Collection[int]) -> Position:
         if partition.moving:
             if partition.target == move.target:
                 return Position.MOVING
             return Position.TO_CANCEL if self.cancels(partition, move.target) else Position.ELSEWHERE
         if partition.replicas == move.target:
-            return Position.ARRIVED if arrived(partition, move.target, move.log_dirs) else Position.BETWEEN_DIRS
+            if copied_elsewhere(move.named_dirs, partition):
+                return Position.COPY_TO_STOP if self.stops_copies else Position.ELSEWHERE
+            return Position.BETWEEN_DIRS if misplaced(move, partition, down) else Position.ARRIVED
         at_start = set(partition.replicas) in (set(move.origin), set(move.target))
         return Position.AT_START if at_start else Position.ELSEWHERE
 
@@ -50,6 +62,7 @@ class Back(Direction):
     """A cancelled move leaves its replicas in the wrong order, so a reorder follows each cancel."""
 
     yields_to_other_tools = False
+    stops_copies = True
 
     def cancels(self, partition: Partition, target: Replicas) -> bool:
         return set(partition.origin) == set(target)
@@ -71,8 +84,13 @@ class Stop(Back):
     shortfall = "Not every move was cancelled."
     leaves_moves_going = True
 
-    def position(self, flight: Flight, partition: Partition) -> Position:
-        """A copy to another log dir goes on until its broker is told to stay."""
-        found = super().position(flight, partition)
-        untold = flight.move.log_dirs and not flight.dirs_taken
-        return Position.COPY_TO_STOP if found is Position.ARRIVED and untold else found
+    def aimed(self, move: Move, partition: Partition, down: Collection[int]) -> Move:
+        """A copy between log dirs stops when its broker is told to stay, so a replica stays wherever it is by then."""
+        stay = {b: path for b, path in move.named_dirs.items() if b in down}
+        stay |= {b: partition.log_dir(b) for b in partition.copying if b in move.target}
+        return replace(move, log_dirs=listed_dirs(move.target, stay))
+
+    def position(self, move: Move, partition: Partition, down: Collection[int]) -> Position:
+        """A broker that is down takes up its copy again when it is back."""
+        found = super().position(move, partition, down)
+        return Position.COPY_TO_STOP if found is Position.ARRIVED and move.log_dirs else found

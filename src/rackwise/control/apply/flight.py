@@ -1,6 +1,6 @@
 """One move that has been taken up: where it stands, and whether it is getting anywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from rackwise.control.apply.forecast import MARGIN
 from rackwise.control.phases import entered
 from rackwise.model import words
 from rackwise.model.moves import Move, throttle_flag_for
-from rackwise.model.snapshot import ANY_DIR, Partition
+from rackwise.model.snapshot import ANY_DIR, LogDirId, Partition
 
 
 class Phase(Enum):
@@ -37,7 +37,7 @@ class Position(Enum):
     AT_START = auto()
     MOVING = auto()
     TO_CANCEL = auto()  # moving away from the target
-    COPY_TO_STOP = auto()  # in the right log dirs, but a copy to another may be going on
+    COPY_TO_STOP = auto()  # it is being copied to a log dir that the move does not name
     BETWEEN_DIRS = auto()
     ARRIVED = auto()
     ELSEWHERE = auto()
@@ -62,7 +62,7 @@ class Flight(Struct, frozen=True):
     dirs_taken: bool = False  # its brokers have accepted the log dirs that it names
     dirs_asked_at: float | None = None
     refusal: str | None = None  # of a log dir, once it was too late to hold the move back
-    copied: int = 0  # what its new replicas hold
+    copied: int = 0  # what its new replicas and future replicas hold
     doubted_at: float | None = None  # when it was first seen where we did not put it
     gauge: Gauge | None = None
     growth: float | None = None  # of its log in the last gauging, in bytes a second
@@ -94,11 +94,38 @@ class Flight(Struct, frozen=True):
         return self.cleared and self.phase is not Phase.ARRIVED
 
 
-def arrived(partition: Partition, target: Sequence[int], log_dirs: Sequence[str] | None) -> bool:
-    """Log dirs are reported only where a broker has several."""
-    if partition.moving or partition.replicas != target:
-        return False
-    return all(want in (ANY_DIR, has) for want, has in zip(log_dirs or (), partition.log_dirs or (), strict=False))
+def arrived(move: Move, partition: Partition, down: Collection[int]) -> bool:
+    return not partition.moving and partition.replicas == move.target and not misplaced(move, partition, down)
+
+
+def misplaced(move: Move, partition: Partition, down: Collection[int]) -> dict[int, str]:
+    """By broker, the named log dirs in which a replica is not yet at rest.
+
+    Log dirs are reported only where a broker has several, and is up. A copy that cannot be seen is not done.
+    """
+
+    def at_rest(b: int, path: str) -> bool:
+        if partition.log_dir(b) == ANY_DIR:
+            return not (b in move.between_dirs and (partition.log_dirs or b in down))
+        return partition.log_dir(b) == path and b not in partition.copying
+
+    return {b: path for b, path in move.named_dirs.items() if not at_rest(b, path)}
+
+
+def copied_elsewhere(named: dict[int, str], partition: Partition) -> list[LogDirId]:
+    """Where its replicas are being copied to, against the log dirs that a move names."""
+    return [LogDirId(b, f.log_dir) for b, f in partition.copying.items() if named.get(b, f.log_dir) != f.log_dir]
+
+
+def copied_between_dirs(move: Move, partition: Partition) -> int:
+    """The bytes of the move's copies between log dirs that are in place."""
+    named, copied = move.named_dirs, 0
+    for b in move.between_dirs:
+        if partition.log_dir(b) == named[b]:
+            copied += move.size
+        elif (future := partition.copying.get(b)) and future.log_dir == named[b]:
+            copied += min(future.size, move.size)
+    return copied
 
 
 def needs_election(partition: Partition, down: frozenset[int]) -> bool:
@@ -110,12 +137,15 @@ def measured(flight: Flight, partition: Partition, now: float) -> Flight:
     """Kafka's own lag is zero for a replica that has copied nothing, so sizes are compared."""
     leader = partition.leader if isinstance(partition.leader, int) else flight.move.source
     move = replace(flight.move, source=leader, size=flight.move.size if partition.size is None else partition.size)
-    if not partition.moving or partition.sizes is None:
+    if partition.moving and partition.sizes:
+        sizes = dict(zip(partition.replicas, partition.sizes, strict=True))
+    elif move.between_dirs and partition.copying:
+        sizes = dict.fromkeys(partition.replicas, move.size)
+    else:
         return replace(flight, move=move)
-    sizes = dict(zip(partition.replicas, partition.sizes, strict=True))
-    copied = sum(min(sizes.get(b) or 0, move.size) for b in move.adding)
+    copied = sum(min(sizes.get(b) or 0, move.size) for b in move.adding) + copied_between_dirs(move, partition)
     flight = replace(flight, move=move, copied=copied)
-    gauge = Gauge(now, move.size, move.size * len(move.adding) - copied)
+    gauge = Gauge(now, move.size, move.size * len(move.adding + move.between_dirs) - copied)
     if (last := flight.gauge) is None:
         return replace(flight, gauge=gauge)
     if now - last.at < GAUGE_SECONDS:
@@ -125,22 +155,26 @@ def measured(flight: Flight, partition: Partition, now: float) -> Flight:
 
 
 def needed_rate(flights: list[Flight]) -> int:
-    """What producers write to throttled partitions spends the leader's quota, once for each follower."""
+    """What producers write to throttled partitions spends the leader's quota, once for each follower.
+
+    It spends a broker's quota for log dirs once, and such copies take turns.
+    """
     spent: dict[int | None, float] = {}
-    for flight in flights:
+    for flight in (flight for flight in flights if flight.move.adding):
         spent[flight.move.source] = spent.get(flight.move.source, 0) + flight.inflow * flight.move.followers
-    return round(MARGIN * max(spent.values(), default=0))
+    within = (flight.inflow for flight in flights if flight.move.between_dirs)
+    return round(MARGIN * max([*spent.values(), *within], default=0))
 
 
 def why_stalled(flight: Flight, partition: Partition, down: frozenset[int], needed: int, rate: int | None) -> str:
     move = flight.move
-    if awaited := down.intersection(move.target):
+    if awaited := down.intersection(move.target if partition.moving else move.between_dirs):
         return f"is waiting for {words.named('broker', awaited)} to come back"
-    if not set(partition.isr or ()) - down:
+    if partition.moving and not set(partition.isr or ()) - down:
         return "has no live in-sync replica to copy from"
     if rate is not None and needed > rate:
         return f"is not gaining on its producers, and needs a --throttle of about {throttle_flag_for(needed)}"
     if flight.inflow:
         return f"is not gaining on its producers, who write {words.size(flight.inflow)} a second"
-    takers = words.named("broker", move.adding or move.target)
+    takers = words.named("broker", (move.adding if partition.moving else move.between_dirs) or move.target)
     return f"is copying nothing; if it is not just waiting its turn, see the log of {takers}"

@@ -1,6 +1,7 @@
 """What the journal keeps of a plan, so that it can be resumed or rolled back without its file."""
 
 import hashlib
+from collections.abc import Mapping
 
 import msgspec
 from msgspec import Struct
@@ -8,11 +9,12 @@ from msgspec.structs import replace
 
 from rackwise.model.errors import BadInput
 from rackwise.model.moves import Limits
-from rackwise.model.plan import Change, Plan
-from rackwise.model.snapshot import Snapshot
+from rackwise.model.plan import Change, Plan, listed_dirs, named_dirs
+from rackwise.model.snapshot import ANY_DIR, PartitionId, Snapshot
+from rackwise.safety.moving import unusable_log_dir
 
 APPLYING, LAST_PLAN = "apply", "apply-plan"  # the names in the journal of the Applying and of its plan
-PLANS = "plan-"  # how the names of other tools' plans begin
+PLANS = "plan-"  # how the names of plans begin whose files do not say where everything started
 
 
 class Applying(Struct, frozen=True, kw_only=True):
@@ -30,32 +32,60 @@ def name_of(plan: Plan) -> str:
     return PLANS + hashlib.sha256(msgspec.json.encode(targets)).hexdigest()[:20]
 
 
-def lacks_origins(plan: Plan) -> bool:
-    """Other tools' files do not say where each partition started."""
-    return any(change.origin is None for change in plan.partitions)
+def reversed_plan(plan: Plan, started: Plan | None, snapshot: Snapshot) -> Plan:
+    """`started` is the same plan as the journal has it, with its origins.
 
-
-def reversed_plan(plan: Plan, started: Plan | None) -> Plan:
-    """`started` is the same plan as the journal has it, with its origins."""
-    origins = {change.id: change.origin for change in (started or plan).partitions}
+    A replica that returns to a broker goes to the log dir that it left, if that still takes replicas.
+    """
+    recorded = {change.id: change for change in started.partitions} if started else {}
     changes = []
     for change in plan.partitions:
-        if (origin := change.origin or origins.get(change.id)) is None:
+        earlier = _same_move(change, recorded)
+        origin = change.origin or (earlier.origin if earlier else None)
+        told = change if change.origin_dirs or not earlier else earlier
+        dirs = named_dirs(told.origin or (), told.origin_dirs)
+        if origin is None:
             raise BadInput(
                 f"The file does not say where {change.id} started, and there is no record of applying it. "
                 "Apply the assignment that you saved beforehand instead."
             )
-        changes.append(Change(change.topic, change.partition, origin, change.replicas))
+        gone = {b for b, path in dirs.items() if b not in change.replicas and not _takes_replicas(snapshot, b, path)}
+        dirs = {b: path for b, path in dirs.items() if b not in gone}
+        changes.append(Change(change.topic, change.partition, origin, change.replicas, listed_dirs(origin, dirs)))
     return Plan(version=plan.version, partitions=tuple(changes))
 
 
+def staying_in_new_dirs(plan: Plan, reverse: Plan) -> list[PartitionId]:
+    """The partitions that the plan copies between log dirs, and that its reverse cannot take back."""
+    pairs = zip(plan.partitions, reverse.partitions, strict=True)
+    return [c.id for c, back in pairs if c.named_dirs.keys() & set(back.replicas) - back.named_dirs.keys()]
+
+
 def with_origins(plan: Plan, snapshot: Snapshot, started: Plan | None) -> Plan:
-    """An earlier record stands for the partitions that have left, or begun to."""
-    earlier = {change.id: change.origin for change in started.partitions} if started else {}
+    """An earlier record stands for the partitions and replicas that have left, or begun to."""
+    recorded = {change.id: change for change in started.partitions} if started else {}
 
-    def origin(change: Change) -> tuple[int, ...]:
-        partition = snapshot.partition[change.id]
+    def completed(change: Change) -> Change:
+        partition, earlier = snapshot.partition[change.id], _same_move(change, recorded)
         left = partition.target == change.replicas
-        return change.origin or (left and earlier.get(change.id)) or partition.origin
+        origin = change.origin or (earlier.origin if earlier and left else None) or partition.origin
+        before = named_dirs(earlier.origin or (), earlier.origin_dirs) if earlier else {}
+        named, dirs = change.named_dirs, {}
+        for b in (b for b in origin if b in named or b not in change.replicas):
+            now = partition.log_dir(b)
+            dirs[b] = before.get(b, now) if now in (ANY_DIR, named.get(b)) else now
+        return replace(change, origin=origin, origin_dirs=change.origin_dirs or listed_dirs(origin, dirs))
 
-    return replace(plan, partitions=tuple(replace(change, origin=origin(change)) for change in plan.partitions))
+    return replace(plan, partitions=tuple(map(completed, plan.partitions)))
+
+
+def _same_move(change: Change, recorded: Mapping[PartitionId, Change]) -> Change | None:
+    """Plans that differ only in their log dirs have the same name."""
+    earlier = recorded.get(change.id)
+    if earlier and earlier.named_dirs != change.named_dirs:
+        return replace(earlier, origin_dirs=None)
+    return earlier
+
+
+def _takes_replicas(snapshot: Snapshot, b: int, path: str) -> bool:
+    return b not in snapshot.broker or not unusable_log_dir(snapshot, b, path)

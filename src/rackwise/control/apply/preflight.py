@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from rackwise.control import throttles
 from rackwise.control.apply.direction import Direction, Stop
-from rackwise.control.apply.flight import arrived, needs_election
+from rackwise.control.apply.flight import arrived, copied_between_dirs, copied_elsewhere, needs_election
 from rackwise.model import words
-from rackwise.model.admin import Rights
+from rackwise.model.admin import CORDONED, Rights
 from rackwise.model.errors import Denied, Refused
 from rackwise.model.move_obstacle import MoveObstacle, ReplicaObstacle, TargetObstacle
 from rackwise.model.moves import Ledger, Limits, Move
-from rackwise.model.plan import Change, Plan
-from rackwise.model.snapshot import ANY_DIR, MOST_REPLICAS, Partition, PartitionId, Snapshot
+from rackwise.model.plan import Change, Plan, listed_dirs
+from rackwise.model.snapshot import ANY_DIR, MOST_REPLICAS, Partition, PartitionId, Replicas, Snapshot
 from rackwise.safety import moving
 from rackwise.safety.min_isr import MinIsrRule
 from rackwise.safety.room import Room, no_order
@@ -33,6 +33,9 @@ class Work(Struct, frozen=True, kw_only=True):
     # Moves in flight that are not to be carried on: ours that stay, and any that is to be cancelled. Each keeps its
     # throttles until it is seen to have stopped.
     bystanders: Mapping[PartitionId, Move] = {}
+    # Kafka refuses to hear of a cordoned log dir, even to stop a copy out of it. So for that while, these brokers have
+    # this as their `cordoned.log.dirs`.
+    lifted_cordons: Mapping[int, str] = {}
 
 
 def prepare(
@@ -47,13 +50,13 @@ def prepare(
         partition = snapshot.partition.get(change.id)
         if partition is None or (why := _stale(change, partition, direction)):
             stale.append(f"{change.id} {why if partition else 'does not exist'}")
-        elif arrived(partition, change.replicas, change.log_dirs) and not needs_election(partition, snapshot.down):
+            continue
+        move = _move(change, partition, snapshot, known.get(change.id))
+        if arrived(move, partition, snapshot.down) and not needs_election(partition, snapshot.down):
             done.append(change.id)
         else:
-            move = _move(change, partition, snapshot, known.get(change.id))
             moves.append(move)
-            unsent = not partition.moving and partition.replicas != move.target
-            if unsent and (bad := _bad_target(move, snapshot)):
+            if not (partition.moving or partition.copying) and (bad := _bad_target(move, snapshot)):
                 impossible[bad].append(change.id)
     if stale:
         raise Refused(f"The plan is stale: {words.some(stale)}. Plan again.")
@@ -74,7 +77,7 @@ def prepare(
 def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledger, limits: Limits) -> Work:
     """Each chosen move in flight goes back to where it started, in its old order if the journal knows it.
 
-    A copy of ours between log dirs is stopped by naming the dir that the replica is in.
+    A replica that is being copied between log dirs stays in the one that it is in.
     """
     known, ours = {change.id: change.origin or () for change in ledger.flying}, _ours(ledger, snapshot)
     moves: list[Move] = []
@@ -83,19 +86,23 @@ def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledg
         order = known.get(partition.id, ())
         back = order if set(order) == set(partition.origin) else partition.origin
         mine = ours.get(partition.id)
-        copying = {b: partition.log_dir(b) for b in mine.between_dirs} if mine else {}
-        if unseen := [b for b, path in copying.items() if path == ANY_DIR]:
+        if unseen := [b for b in (mine.between_dirs if mine else ()) if b in snapshot.down]:
             held[partition.id] = ReplicaObstacle("copy_unseen", down=tuple(unseen))
-        elif copying:
-            back = back if partition.moving else partition.replicas
-            moves.append(Move(partition.id, back, back, log_dirs=tuple(copying.get(b, ANY_DIR) for b in back)))
-        elif partition.moving or partition.replicas != back:
-            moves.append(Move(partition.id, back, back))
+        elif partition.moving or partition.copying or partition.replicas != back:
+            back = partition.replicas if partition.copying and not partition.moving else back
+            moves.append(Stop().aimed(Move(partition.id, back, back), partition, snapshot.down))
     work = _work(moves, Stop(), snapshot, limits, ledger, ours, None)
     held |= work.held
     ready = tuple(move for move in work.moves if move.id not in held)
     cancelling = {pid: move for pid, move in work.bystanders.items() if pid not in held}
-    return Work(direction=Stop(), moves=ready, urgency=(0,) * len(ready), held=held, bystanders=cancelling | ours)
+    return Work(
+        direction=Stop(),
+        moves=ready,
+        urgency=(0,) * len(ready),
+        held=held,
+        bystanders=cancelling | ours,
+        lifted_cordons=work.lifted_cordons,
+    )
 
 
 def without(work: Work, partitions: Collection[PartitionId]) -> Work:
@@ -111,6 +118,7 @@ def with_inflow(work: Work, rates: Mapping[PartitionId, int]) -> Work:
 def require_rights(work: Work, limits: Limits, rights: Rights) -> None:
     needed: list[tuple[str, str | None]] = [("Alter", None)] if work.moves else []
     needed += [("AlterConfigs", topic) for topic in work.lowered]
+    needed += [("AlterConfigs", None), ("DescribeConfigs", None)] if work.lifted_cordons else []
     for resource, _ in {slot for move in work.moves for slot in throttles.slots(move)} if limits.throttle else ():
         topic = resource.name if resource.kind == "topic" else None
         needed += [("AlterConfigs", topic), ("DescribeConfigs", topic)]
@@ -125,9 +133,15 @@ def require_rights(work: Work, limits: Limits, rights: Rights) -> None:
 
 
 def still_flying(ledger: Ledger, snapshot: Snapshot) -> list[Change]:
-    """Kafka does not list copies between log dirs, so one is taken to go on until the replica shows in its new dir."""
+    """A copy between log dirs is taken to go on while its broker is down, as it will once that is back."""
+
+    def flying(change: Change, partition: Partition) -> bool:
+        named = change.named_dirs
+        unseen = snapshot.down.intersection(named, change.origin or ())
+        return partition.moving or bool(unseen or named.keys() & partition.copying.keys())
+
     found = ((change, snapshot.partition.get(change.id)) for change in ledger.flying)
-    return [c for c, p in found if p and p.target == c.replicas and not arrived(p, c.replicas, c.log_dirs)]
+    return [c for c, p in found if p and p.target == c.replicas and flying(c, p)]
 
 
 def _ours(ledger: Ledger, snapshot: Snapshot) -> dict[PartitionId, Move]:
@@ -142,6 +156,8 @@ def _same_cluster(plan: Plan, snapshot: Snapshot) -> None:
 
 
 def _stale(change: Change, partition: Partition, direction: Direction) -> str | None:
+    if partition.future and not direction.stops_copies and (others := copied_elsewhere(change.named_dirs, partition)):
+        return f"is being copied to {others[0]}"
     if partition.moving:
         wanted = partition.target == change.replicas or direction.cancels(partition, change.replicas)
         return None if wanted else f"is moving to {list(partition.target)}"
@@ -154,18 +170,26 @@ def _move(change: Change, partition: Partition, snapshot: Snapshot, known: Chang
     orders = (known and known.origin, change.origin) if partition.moving else ()
     origin = next((order for order in orders if order and set(order) == set(partition.origin)), partition.origin)
     leader = partition.leader if isinstance(partition.leader, int) else None
-    dirs = change.log_dirs if change.log_dirs and set(change.log_dirs) != {ANY_DIR} else None
+    dirs = listed_dirs(change.replicas, change.named_dirs) if change.log_dirs else None
     topic = snapshot.topic.get(change.topic)
     size = partition.size or 0
-    between_dirs = tuple(
-        b
-        for b, path in zip(change.replicas, dirs or (), strict=False)
-        if b in origin and partition.log_dirs and path not in (ANY_DIR, partition.log_dir(b))
-    )
     held = zip(partition.replicas, partition.sizes or (), strict=False)
     head_start = sum(min(n or 0, size) for b, n in held if b in partition.adding and b in change.replicas)
     topic_id, inflow = topic.id if topic else None, int(partition.bytes_in or 0)
-    return Move(change.id, origin, change.replicas, size, leader, dirs, topic_id, between_dirs, head_start, inflow)
+    between_dirs = _between_dirs(change, partition, snapshot) if dirs else ()
+    move = Move(change.id, origin, change.replicas, size, leader, dirs, topic_id, between_dirs, head_start, inflow)
+    return replace(move, head_start=head_start + copied_between_dirs(move, partition)) if between_dirs else move
+
+
+def _between_dirs(change: Change, partition: Partition, snapshot: Snapshot) -> Replicas:
+    """A replica that the plan has added, and that cannot be seen now, is taken to be where it was sent."""
+
+    def to_copy(b: int, path: str) -> bool:
+        if partition.log_dir(b) != ANY_DIR:
+            return partition.log_dir(b) != path
+        return b in (change.origin or change.replicas) and bool(partition.log_dirs or b in snapshot.down)
+
+    return tuple(b for b, path in change.named_dirs.items() if b in partition.origin and to_copy(b, path))
 
 
 def _bad_target(move: Move, snapshot: Snapshot) -> TargetObstacle | None:
@@ -185,16 +209,22 @@ def _work(
     rule, room = MinIsrRule(snapshot), Room(snapshot, limits.max_disk, whole=True)
     spare, flying, held, cancelling = {}, set(), {}, {}
     lowered: dict[str, tuple[int, int]] = {}
+    staying: dict[int, set[str]] = defaultdict(set)  # by broker, the log dirs that are named to it to stop a copy
     for move in moves:
         partition, min_isr = snapshot.partition[move.id], moving.true_min_isr(snapshot, move.id.topic, ledger.min_isr)
         spare[move.id] = len(snapshot.live_isr(partition)) - min(min_isr or 1, len(partition.origin))
         spare[move.id] -= MOST_REPLICAS * 2 * partition.moving  # what is in flight is seen to first
         why: MoveObstacle | None = None
-        copying = move.id in ours and move.between_dirs and ours[move.id].log_dirs == move.log_dirs
+        unseen = move.id in ours and move.between_dirs and ours[move.id].log_dirs == move.log_dirs
+        copying = unseen or not partition.copying.keys().isdisjoint(move.between_dirs)
+        if to_stop := copied_elsewhere(move.named_dirs, partition):
+            cancelling[move.id], copying = _as_it_goes(partition), False
+            for each in to_stop:
+                staying[each.broker].add(move.named_dirs[each.broker])
         if partition.target == move.target and (partition.moving or copying):
             flying.add(move.id)
         elif partition.moving:
-            cancelling[move.id] = Move(move.id, move.target, partition.target)
+            cancelling.setdefault(move.id, Move(move.id, move.target, partition.target))
             why = moving.unsafe_cancel(partition, min_isr, snapshot.down)
         else:
             why = moving.obstacle_to_start(move, snapshot, min_isr, rule, no_lowering) or room.bad_choice(move)
@@ -220,4 +250,24 @@ def _work(
         lowered=lowered,
         warnings=tuple(filter(None, map(rule.warning, sorted(lowered)))),
         bystanders=cancelling | {pid: move for pid, move in ours.items() if pid not in spare},
+        lifted_cordons=_lifted_cordons(staying, snapshot, ledger),
     )
+
+
+def _as_it_goes(partition: Partition) -> Move:
+    """What is in flight of a partition that is being copied between log dirs."""
+    copying = partition.copying
+    dirs = listed_dirs(partition.target, {b: future.log_dir for b, future in copying.items()})
+    within = tuple(b for b in partition.origin if b in copying and b in partition.target)
+    return Move(partition.id, partition.origin, partition.target, log_dirs=dirs, between_dirs=within)
+
+
+def _lifted_cordons(staying: Mapping[int, set[str]], snapshot: Snapshot, ledger: Ledger) -> dict[int, str]:
+    """A run that was cut short may have lifted one already, which must then stay so."""
+    earlier = {each.resource.name for each in ledger.overrides if each.key == CORDONED}
+    lifted = {}
+    for b, paths in staying.items():
+        cordoned = [each.path for each in snapshot.broker[b].log_dirs if each.cordoned]
+        if paths.intersection(cordoned) or str(b) in earlier:
+            lifted[b] = ",".join(path for path in cordoned if path not in paths)
+    return lifted

@@ -29,8 +29,9 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     if not state.begun:  # the journal is still an earlier run's, as it left it
         turn.hurry = not state.stopping
         return
-    rule = MinIsrRule(snapshot)
-    vet(turn, snapshot, rule)
+    rule, room = MinIsrRule(snapshot), Room(snapshot, turn.limits.max_disk, turn.whole)
+    vet(turn, snapshot, rule, room)
+    log_dirs.oversee(turn, snapshot, room)
     write = configs.reconcile(turn, snapshot, rule)
     ready = [
         n
@@ -43,7 +44,7 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     record(turn)
     if write.changes:
         turn.actions.append(write)
-    log_dirs.ask(turn, ready, snapshot)
+    log_dirs.ask(turn, ready, snapshot, room)
     send(turn, starting, snapshot)
     elect(turn, snapshot)
     take_up(turn)
@@ -51,10 +52,9 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     turn.hurry |= bool(write.changes or starting)
 
 
-def vet(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> None:
-    """Clear, hold or put back each move that has not started."""
-    state, room = turn.state, Room(snapshot, turn.limits.max_disk, turn.whole)
-    load = window.Load(turn.limits)
+def vet(turn: Turn, snapshot: Snapshot, rule: MinIsrRule, room: Room) -> None:
+    """Clear, hold or put back each move that has not started. Those that go on are promised their room."""
+    state, load = turn.state, window.Load(turn.limits)
     listed: Counter[str] = Counter()
     reserved: set[int] = set()  # brokers whose counts of logs must stand still, until Kafka has placed a replica
 
@@ -79,8 +79,7 @@ def vet(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> None:
         elif log_dirs.needs_a_count(turn, room, move):
             reserved.update(place.broker for place in room.crowded(move))
         elif obstacle := _obstacle(turn, n, snapshot, rule) or room.obstacle(move):
-            turn.say(f"Holding {move.id}: {obstacle}.", key=str(obstacle))
-            turn.land(n, Status.HELD, obstacle)
+            turn.hold(n, obstacle)
         elif listed[move.id.topic] < throttles.LONGEST_LIST and load.brokers_admit(move):
             turn.flights[n] = replace(flight, cleared=True)
             count(flight)

@@ -43,6 +43,7 @@ class State(Struct, kw_only=True):
     min_isr: Mapping[str, int] = {}  # the true one, of each topic for which a read may show ours
     withheld: Mapping[str, str] = {}  # by topic, why its min ISR could not be written on the last look
     bystanders: Mapping[PartitionId, Move] = {}  # as in `Work`, less those that have since been seen to stop
+    lifted_cordons: Mapping[int, str] = {}  # as in `Work`
     governor: throttles.Governor | None = None
     look: Look
     counting_logs: bool = False  # a move waits for a look that shows which log dir Kafka would choose
@@ -80,6 +81,7 @@ class Turn:
         self.cancels: set[int] = set()
         self.whole = before.look.scope is not None and before.look.scope.topics is None
         self.may_start, self.hurry = seen.permit.may_start, False
+        self.watchful = False  # a new replica is about to show, perhaps in the wrong log dir
         self.no_lowering = before.no_lowering or seen.permit.record_trouble
 
     @property
@@ -103,6 +105,10 @@ class Turn:
             state.copied += copied
             state.total_bytes += copied - state.lanes.moves[n].bytes
             state.progress_at = self.now
+
+    def hold(self, n: int, obstacle: MoveObstacle) -> None:
+        self.say(f"Holding {self.flights[n].move.id}: {obstacle}.", key=str(obstacle))
+        self.land(n, Status.HELD, obstacle)
 
     def stop(self, why: Halt, leave: bool = False) -> None:
         self.state.stopping = self.state.stopping or why

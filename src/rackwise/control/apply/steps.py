@@ -22,7 +22,7 @@ from rackwise.control.apply.state import HURRY_SECONDS, POLL_SECONDS, SETTLE_SEC
 from rackwise.control.apply.tracking import follow, heed
 from rackwise.control.operation import INTERRUPTED, Ended, Halt, Next
 from rackwise.model.action import Look
-from rackwise.model.admin import MIN_ISR, Resource, Scope
+from rackwise.model.admin import CORDONED, MIN_ISR, Resource, Scope
 from rackwise.model.errors import Unreachable
 from rackwise.model.moves import Ledger, Limits, Status
 from rackwise.model.observation import Observation
@@ -64,6 +64,7 @@ class Moves:
             ledger=ledger,
             min_isr=ledger.min_isr,
             bystanders=work.bystanders,
+            lifted_cordons=work.lifted_cordons,
             governor=throttles.Governor(throttle.least, throttles.lagging_replicas(snapshot), now)
             if throttle
             else None,
@@ -108,8 +109,9 @@ def _next_look(state: State, now: float) -> Look:
     resources |= {resource for move in moves for resource, _ in throttles.slots(move) if throttle}
     if throttle:
         resources.update(state.throttler.also_read)
+    resources.update(Resource("broker", str(b)) for b in state.lifted_cordons)
     whole = survey_due(state, now) or state.counting_logs
-    keys = (*throttles.THROTTLES, MIN_ISR)
+    keys = (*throttles.THROTTLES, MIN_ISR, CORDONED)
     return Look(Scope(None if whole else topics, quorum=False), tuple(sorted(resources)), keys)
 
 
@@ -150,7 +152,8 @@ def _halt(moves: Moves, seen: Observation) -> Halt | None:
 def _pause(turn: Turn) -> float:
     """Look less often while the throttle lets no move end soon."""
     rate, flights = turn.rate(), turn.flights.values()
-    if not rate or turn.min_isr or not flights or any(flight.phase is not Phase.MOVING for flight in flights):
+    steady = flights and all(flight.phase is Phase.MOVING for flight in flights)
+    if not rate or turn.min_isr or turn.watchful or not steady:
         return POLL_SECONDS
     soonest = min(flight.move.bytes + flight.move.head_start - flight.copied for flight in flights) / rate
     return min(max(soonest / 4, POLL_SECONDS), LONGEST_POLL_SECONDS)

@@ -2,7 +2,17 @@
 
 from msgspec.structs import replace
 
-from rackwise.control.apply.flight import LAG_SECONDS, Phase, Position, measured, needs_election, why_stalled
+from rackwise.control.apply import log_dirs
+from rackwise.control.apply.flight import (
+    LAG_SECONDS,
+    Flight,
+    Phase,
+    Position,
+    copied_elsewhere,
+    measured,
+    needs_election,
+    why_stalled,
+)
 from rackwise.control.apply.state import SETTLE_SECONDS, Turn, survey_due
 from rackwise.control.operation import INTERRUPTED, Halt, lasting_failure, refusal
 from rackwise.control.throttles import Governor
@@ -74,9 +84,12 @@ def follow(turn: Turn, snapshot: Snapshot) -> None:
             turn.land(n, Status.GONE)
             stopped.add(flight.move.id)
             continue
-        where = turn.state.direction.position(flight, partition)
-        if where not in (Position.TO_CANCEL, Position.COPY_TO_STOP):
-            stopped.add(flight.move.id)
+        move = log_dirs.with_astray(turn, turn.state.direction.aimed(flight.move, partition, turn.down), partition)
+        flight, where = replace(flight, move=move), turn.state.direction.position(move, partition, turn.down)
+        if where not in (Position.TO_CANCEL, Position.COPY_TO_STOP) and not copied_elsewhere(
+            move.named_dirs, partition
+        ):
+            stopped.add(move.id)
         turn.flights[n] = latest = measured(flight, partition, turn.now)
         if latest.copied > flight.copied and not latest.stalled:
             turn.state.progress_at = turn.now
@@ -109,12 +122,13 @@ def advance(turn: Turn, n: int, where: Position, partition: Partition) -> None:
     elif where is Position.BETWEEN_DIRS and flight.refusal:
         turn.land(n, Status.FAILED, flight.refusal)
     elif where is Position.BETWEEN_DIRS and flight.started:
-        turn.flights[n] = replace(flight.entering(Phase.SENT, turn.now), doubted_at=None)
+        phase = Phase.MOVING if partition.copying else Phase.SENT
+        turn.flights[n] = replace(flight.entering(phase, turn.now), cleared=True, doubted_at=None)
+        if not log_dirs.waits_its_turn(turn, flight):
+            _say_if_stalled(turn, flight, partition)
     elif where is Position.MOVING:
         turn.flights[n] = replace(flight.entering(Phase.MOVING, turn.now), cleared=True, doubted_at=None)
-        if flight.stalled and flight.gauge and flight.gauge.at == turn.now:
-            why = why_stalled(flight, partition, turn.down, turn.needed(), turn.rate())
-            turn.say(f"{partition.id} {why}.", key=why)
+        _say_if_stalled(turn, flight, partition)
     elif where is not Position.ELSEWHERE and flight.phase in (Phase.WAITING, Phase.SENT):
         if not flight.sent or turn.now - flight.since >= turn.state.direction.seconds_before_resending(flight, where):
             turn.flights[n] = replace(flight.entering(Phase.WAITING, turn.now), cleared=False, doubted_at=None)
@@ -122,6 +136,14 @@ def advance(turn: Turn, n: int, where: Position, partition: Partition) -> None:
     elif flight.doubted_at is None:
         turn.flights[n] = replace(flight, doubted_at=turn.now)
     elif turn.now - flight.doubted_at >= LAG_SECONDS:
-        turn.land(n, Status.FAILED, f"it is now on {list(partition.target)}")
+        dirs = copied_elsewhere(flight.move.named_dirs, partition)
+        place = dirs[0] if dirs else list(partition.target)
+        turn.land(n, Status.FAILED, f"it is now {'on its way to' if dirs else 'on'} {place}")
         if turn.state.direction.yields_to_other_tools:
-            turn.stop(Halt(f"Something else has moved {partition.id}, to {list(partition.target)}."))
+            turn.stop(Halt(f"Something else has moved {partition.id}, to {place}."))
+
+
+def _say_if_stalled(turn: Turn, flight: Flight, partition: Partition) -> None:
+    if flight.stalled and flight.gauge and flight.gauge.at == turn.now:
+        why = why_stalled(flight, partition, turn.down, turn.needed(), turn.rate())
+        turn.say(f"{partition.id} {why}.", key=why)
