@@ -43,6 +43,7 @@ _READERS: dict[str, Callable[[str, object], object]] = {
     "tolerance": arguments.percent,
     "brokers": arguments.ids,
     "remove": arguments.ids,
+    "remove_log_dirs": arguments.log_dirs,
     "demote": arguments.ids,
     "add_brokers": arguments.new_brokers,
     "topics": arguments.globs,
@@ -102,9 +103,13 @@ def plan(snapshot: Snapshot, request: Request | None = None, *, policy: Policy |
 
 
 def check(snapshot: Snapshot, policy: Policy | None = None, *, plan: Plan | None = None, empty: Ids = ()) -> Verdict:
-    """The violations now, or as they would be after the plan."""
-    state = given_snapshot(snapshot) if plan is None else checking.after(given_plan(plan), given_snapshot(snapshot))
-    return checking.check(state, given_policy(policy), empty=arguments.ids("empty", empty))
+    """The violations now, or as they would be after the plan. `empty` takes ids, and log dirs such as `2:/data/1`."""
+    return checking.check(
+        given_snapshot(snapshot),
+        given_policy(policy),
+        plan=None if plan is None else given_plan(plan),
+        empty=arguments.brokers_and_log_dirs("empty", empty),
+    )
 
 
 def ok_to_stop(

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, option, parsed, tolerance_flag
-from rackwise.formats.values import parse_new_brokers
+from rackwise.formats.values import parse_log_dirs, parse_new_brokers
 from rackwise.model.request import Balance, Request, in_usual_order
 from rackwise.model.snapshot import MOST_REPLICAS
 
@@ -23,11 +23,18 @@ _FLAGS = [
         "--balance",
         type=GOALS,
         metavar="GOAL",
-        help="count (the default), storage, traffic, or several of those with commas; or topic, leaders or none.",
+        help="count (the default), storage, traffic, log-dirs, or several with commas; or topic, leaders or none.",
     ),
     tolerance_flag,
     option("--brokers", type=IDS, help="Use only these brokers, as 1-4,7."),
     option("--remove", type=IDS, multiple=True, help="Empty these brokers."),
+    option(
+        "--remove-log-dir",
+        "remove_log_dirs",
+        type=parsed("ID:PATH", parse_log_dirs),
+        multiple=True,
+        help="Empty this log dir; an ID of * is every broker.",
+    ),
     option("--demote", type=IDS, multiple=True, help="Take leadership off these brokers."),
     option(
         "--add-broker",
@@ -58,7 +65,6 @@ def request_flags(command: Command) -> Command:
 
 def request_from(flags: Mapping[str, Any]) -> Request:
     """A flag that is repeated gives a group of values each time, and the groups are joined."""
-    repeated = {
-        key: tuple(each for group in flags[key] for each in group) for key in ("remove", "demote", "add_brokers")
-    }
+    keys = "remove", "remove_log_dirs", "demote", "add_brokers"
+    repeated = {key: tuple(each for group in flags[key] for each in group) for key in keys}
     return Request(**{**flags, **repeated})

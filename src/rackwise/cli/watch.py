@@ -53,7 +53,7 @@ def _address(text: str) -> tuple[str, int]:
     type=GOALS,
     metavar="GOAL",
     default="count",
-    help="The goal of --rebalance, as for plan. The default, count, acts only when brokers join.",
+    help="The goal of --rebalance, as for plan, but not log-dirs. The default, count, acts only when brokers join.",
 )
 @tolerance_flag
 @option(
@@ -85,6 +85,8 @@ def command(
     from rackwise.serve.routes import serving
 
     options = WatchOptions(limits=Limits(throttle=throttle, max_disk=max_disk), **flags)
+    if Goal.LOG_DIRS in goals_in(options.balance):
+        raise BadInput("watch does not even log dirs. Use `rackwise plan --balance log-dirs`, and apply the plan.")
     if options.rebalance and not options.remediate:
         raise BadInput("--rebalance goes with --remediate.")
     if options.balance != "count" and not options.rebalance:

@@ -9,7 +9,7 @@ import math
 import os
 import re
 import reprlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
@@ -21,8 +21,9 @@ from msgspec import structs
 
 from rackwise.formats import values
 from rackwise.model.errors import BadInput
+from rackwise.model.log_dirs import NamedLogDir
 from rackwise.model.moves import Throttle
-from rackwise.model.snapshot import LARGEST_ID, Broker, Replicas
+from rackwise.model.snapshot import LARGEST_ID, Broker, LogDirId, Replicas
 
 Kind = TypeVar("Kind")
 
@@ -74,6 +75,14 @@ def ids(name: str, value: object) -> tuple[int, ...]:
         if len(found) > values.MOST_IDS:
             raise BadInput(f"{name} has more than {values.MOST_IDS:,} ids, which is the limit.")
     return tuple(found)
+
+
+def brokers_and_log_dirs(name: str, value: object) -> tuple[int | NamedLogDir, ...]:
+    """Ids, and text such as `2:/data/1`."""
+    given = list(items(value))
+    texts = [item for item in given if isinstance(item, str) and ":" in item]
+    brokers = ids(name, [item for item in given if not (isinstance(item, str) and ":" in item)])
+    return (*brokers, *(each for text in texts for each in _parsed(name, values.parse_log_dirs, text)))
 
 
 def globs(name: str, value: object) -> tuple[str, ...]:
@@ -263,6 +272,32 @@ def new_brokers(name: str, value: object) -> tuple[Broker, ...]:
         else:
             found.append(Broker(whole(name, item, 0, LARGEST_ID, "text such as '7:a', or an id"), None))
     return tuple(found)
+
+
+def log_dirs(name: str, value: object) -> tuple[NamedLogDir, ...]:
+    """Text such as `2:/data/1`, or pairs such as `(2, "/data/1")`, in which None or `*` is every broker."""
+    given = [value] if _is_log_dir_pair(value) else items(value.items() if isinstance(value, Mapping) else value)
+    found: list[NamedLogDir] = []
+    for item in given:
+        if isinstance(item, str):
+            found += _parsed(name, values.parse_log_dirs, item)
+        elif isinstance(item, LogDirId):
+            found.append(NamedLogDir(item.broker, item.path))
+        elif _is_log_dir_pair(item):
+            brokers, where = cast(tuple[object, object], item)
+            everywhere = brokers is None or (isinstance(brokers, str) and brokers.strip() == "*")
+            found += (NamedLogDir(b, path(name, where)) for b in ([None] if everywhere else ids(name, brokers)))
+        else:
+            raise wrong(name, item, "a log dir such as (2, '/data/1') or '2:/data/1'")
+    return tuple(found)
+
+
+def _is_log_dir_pair(value: object) -> bool:
+    """Two names, such as `2:/a` and `3:/a`, are no pair."""
+    if not isinstance(value, tuple | list) or len(value) != 2 or not isinstance(value[1], str | os.PathLike):
+        return False
+    first = _plain(value[0])
+    return first is None or isinstance(first, int | range) or (isinstance(first, str) and ":" not in first)
 
 
 def _rack(name: str, value: object) -> str | None:

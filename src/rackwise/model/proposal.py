@@ -10,7 +10,8 @@ from rackwise.model.snapshot import PartitionId
 
 Hold = Literal["moving", "no_source", "cordoned", "down"]  # why a partition cannot be moved
 Role = Literal["", "down", "removed", "cordoned", "demoted", "added", "unused"]  # empty for an ordinary broker
-MoveReason = Literal["retired broker", "failed log dir", "factor", "policy", "rack rule", "balance"]
+DirRole = Literal["", "removed", "failed", "cordoned"]  # empty for an ordinary log dir
+MoveReason = Literal["removed log dir", "retired broker", "failed log dir", "factor", "policy", "rack rule", "balance"]
 
 
 class Figure(Struct, frozen=True):
@@ -51,6 +52,16 @@ class BrokerOutcome(Struct, frozen=True, kw_only=True):
         return {name: figure for name, figure in named.items() if figure}
 
 
+class LogDirOutcome(Struct, frozen=True, kw_only=True):
+    broker: int
+    path: str
+    role: DirRole
+    replicas: Figure
+    bytes: Figure | None  # of its logs; the band is that of its file system, less whatever else ends there
+    disk_percent: tuple[float, float] | None  # how full its file system is, before and after
+    shares_disk_with: tuple[str, ...] = ()
+
+
 class Held(Struct, frozen=True):
     """Selected partitions that the plan cannot move."""
 
@@ -78,6 +89,7 @@ class Remainder(Struct, frozen=True):
     moves: int
     bytes: int
     repairs: int  # partitions that are still not legal
+    dir_copies: int = 0  # replicas that are still to leave their log dir; `bytes` counts them too
 
 
 class Proposal(Struct, frozen=True, kw_only=True):
@@ -95,3 +107,6 @@ class Proposal(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()  # whole sentences
     unmended: tuple[Unmended, ...] = ()
     partial: bool = False  # it was made from only part of the cluster
+    dir_copies: int = 0  # replicas that are copied to another log dir of their broker; `bytes` counts them too
+    dir_bytes: int | None = 0  # their size
+    log_dirs: tuple[LogDirOutcome, ...] = ()  # of the brokers that have several

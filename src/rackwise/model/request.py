@@ -16,6 +16,14 @@ Balance = Literal[
     "count,traffic",
     "storage,traffic",
     "count,storage,traffic",
+    "log-dirs",
+    "count,log-dirs",
+    "log-dirs,storage",
+    "log-dirs,traffic",
+    "count,log-dirs,storage",
+    "count,log-dirs,traffic",
+    "log-dirs,storage,traffic",
+    "count,log-dirs,storage,traffic",
     "leaders",
     "none",
 ]
@@ -28,6 +36,7 @@ class Goal(StrEnum):
     TOPIC = "topic"
     STORAGE = "storage"
     TRAFFIC = "traffic"
+    LOG_DIRS = "log-dirs"
     LEADERS = "leaders"  # needs no search of its own: every goal but `none` evens the leaders
     NONE = "none"
 
@@ -47,6 +56,7 @@ class Request(Struct, frozen=True, kw_only=True):
     tolerance: float = 5  # percent
     brokers: tuple[int, ...] | None = None
     remove: tuple[int, ...] = ()
+    remove_log_dirs: tuple[tuple[int | None, str], ...] = ()  # a broker and a path; None is every broker
     demote: tuple[int, ...] = ()
     add_brokers: tuple[Broker, ...] = ()
     topics: tuple[str, ...] = ()
@@ -61,7 +71,7 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def goal(self) -> Balance:
-        """A request to retire brokers or change the factor does that and no more, unless it names a goal."""
+        """A request to retire brokers or log dirs, or to change the factor does no more, unless it names a goal."""
         if self.balance:
             return cast(Balance, in_usual_order(self.balance))
-        return "none" if self.remove or self.replication_factor else "count"
+        return "none" if self.remove or self.remove_log_dirs or self.replication_factor else "count"

@@ -188,6 +188,13 @@ class Table:
         return any_in_row(self.adding | self.removing)
 
     @cached_property
+    def copying(self) -> Bools:
+        """One of its replicas is being copied to another log dir."""
+        found = np.zeros(len(self), np.bool_)
+        found[self._unusual_rows] = [bool(p.future and p.copying) for p in self.unusual.values()]
+        return found
+
+    @cached_property
     def target(self) -> Ints:
         """`replicas` once the moves in flight are done."""
         if not self.removing.any():
@@ -217,7 +224,8 @@ class Table:
     def unusual(self) -> dict[int, Partition]:
         """The partitions that need a closer look, by their index in the snapshot.
 
-        The others are the usual case: all replicas in sync, the first one leading, no move and no log dirs given.
+        The others are the usual case: all replicas in sync, the first one leading, and no move. If they name log
+        dirs, there is one for each replica.
         """
         return {
             n: p
@@ -227,7 +235,7 @@ class Table:
             or p.adding
             or p.removing
             or p.offline
-            or p.log_dirs
+            or (p.log_dirs and len(p.log_dirs) != len(p.replicas))
             or p.sizes
             or p.future
         }

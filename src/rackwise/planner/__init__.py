@@ -2,7 +2,7 @@
 
 A request becomes a `problem`, `solve` turns that into a `solution`, and `proposal` turns the solution into a plan with
 its figures. `measures` says what load each broker should carry, and `bounds` what no plan can beat. A file in `goals`
-chooses among the methods in `search`, and `explain` words the reasons.
+chooses among the methods in `search`, `log_dirs` places replicas within a broker, and `explain` words the reasons.
 
 Words that are used throughout:
 

@@ -7,18 +7,20 @@ Method: for any prices at all, such a plan makes at least this many moves: the s
 set, where a new broker costs 1 and each broker's price is a discount, plus the sum over brokers of the price times the
 load that it must take at the near edge of its band. Good prices only make the bound tight. The same holds for bytes,
 with a price for each broker and measure, where a new broker costs the partition's size. Where there are no prices, what
-the brokers must gain or shed is counted.
+the brokers must gain or shed is counted, and the same goes for their disks.
 
 Cost: a few passes over the partitions; for bytes, over the partitions times the brokers.
 """
 
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
 
+from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Floats, Ints
 from rackwise.planner.disk_space import UNLIMITED
-from rackwise.planner.measures import DISK, Bands, load_of
+from rackwise.planner.measures import DISK, Bands, load_of, priced_measures
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker, replicas_in
 from rackwise.planner.search.legal_sets import cheapest_sets
@@ -43,6 +45,30 @@ def record_bounds(solution: Solution) -> None:
     solution.lower_bound = max(bounds)
     if problem.evens_bytes:
         solution.bytes_lower_bound = _least_bytes(solution) if all_legal else int(solution.forced @ problem.size)
+    if problem.is_about_log_dirs and solution.dirs is not None:
+        solution.bytes_lower_bound = max(solution.bytes_lower_bound or 0, _least_for_disks(solution, solution.dirs))
+
+
+def _least_for_disks(solution: Solution, dirs: Ints) -> int:
+    """Whatever a disk lacks is copied to it, and whatever it sheds is copied somewhere or dropped.
+
+    Where the goal keeps a broker's replicas on it, what its disks shed is copied to that same broker.
+    """
+    problem, layout, size = solution.problem, solution.problem.layout, solution.problem.size
+    before, after = (per_broker(each, len(layout.dirs), size) for each in (problem.origin_dirs, dirs))
+    shed = layout.per_disk(np.maximum(before - after, 0) * layout.removed)
+    lacking = np.zeros_like(shed)
+    if solution.disk_bands:
+        reached = solution.disk_bands.widened_to(layout.per_disk(after))
+        shed = np.maximum(shed, layout.logs_before - reached.high)
+        lacking = np.maximum(reached.low - layout.logs_before, 0)
+    dropped = int(np.maximum(replicas_in(problem.origin) - problem.final_factor, 0) @ size)
+    shed, lacking = (per_broker(layout.broker[:, None], len(problem.index), each) for each in (shed, lacking))
+    may_leave = np.where(problem.illegal[:, None] | not_in(problem.origin, solution.sets), problem.origin, NONE)
+    within = shed * ((per_broker(may_leave, len(shed)) == 0) & (Goal.NONE in problem.goals))
+    return max(
+        int(np.maximum(lacking, within).sum()), int(shed.sum()) - dropped, int(solution.forced @ size + within.sum())
+    )
 
 
 def _least_bytes(solution: Solution) -> int:
@@ -53,7 +79,14 @@ def _least_bytes(solution: Solution) -> int:
         least = max(least, bound_by_counting(problem, reached, problem.size, solution.repaired))
     copied = int(replicas_in(np.where(not_in(solution.sets, problem.origin), solution.sets, NONE)) @ problem.size)
     if solution.priced and copied > least * _TIGHT:
-        least = max(least, bytes_from_prices(*solution.priced, solution.sets))
+        task, prices = solution.priced
+        # The search may have aimed at narrower bands than the goal's. Any further load is the ceilings.
+        loads = [
+            load._replace(bands=solution.bands[m])
+            for load, m in zip(task.loads, priced_measures(problem), strict=False)
+        ]
+        task = replace(task, loads=[*loads, *task.loads[len(loads) :]])
+        least = max(least, bytes_from_prices(task, prices, solution.sets))
     return least
 
 

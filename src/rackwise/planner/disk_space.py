@@ -5,12 +5,13 @@ from math import floor
 
 import numpy as np
 
+from rackwise.model.request import Goal
 from rackwise.model.snapshot import LARGEST_SIZE
 from rackwise.model.table import NONE, Ints
+from rackwise.planner.log_dirs.layout import UNLIMITED as UNLIMITED
+from rackwise.planner.log_dirs.levels import Vessel, level_of
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import per_broker
-
-UNLIMITED = 2**61
 
 
 class DiskSpace:
@@ -18,7 +19,10 @@ class DiskSpace:
     total: Ints  # NONE where it is unknown
     logs_before: Ints  # Kafka's logs before the plan, with moving partitions at their targets
     other_files: Ints  # whatever else is on the disk
-    ceiling: Ints  # the most logs that --max-disk allows
+    whole_ceiling: Ints  # the most logs that --max-disk allows, taking its disks as one
+    ceiling: Ints  # that, or less if its log dirs cannot take so much
+    capacity: Ints  # what its share follows: `total`, less the log dirs that are removed or cannot be filled
+    other_load: Ints  # the other files in that
 
     def __init__(self, problem: Problem) -> None:
         table = problem.table
@@ -36,4 +40,38 @@ class DiskSpace:
         self.other_files = np.where(known, np.maximum(self.total - free - logs_now, 0), 0)
         limit = Fraction(str(problem.request.max_disk)) / 100
         most = np.array([floor(total * limit) for total in self.total.tolist()], np.int64)
-        self.ceiling = np.where(self.total == NONE, UNLIMITED, most - self.other_files)
+        self.whole_ceiling = np.where(self.total == NONE, UNLIMITED, most - self.other_files)
+        self.ceiling, self.capacity = self.whole_ceiling.copy(), self.total.copy()
+        self.other_load = self.other_files.copy()
+        if problem.has_log_dirs:
+            self._lower_ceilings(problem)
+            if Goal.STORAGE in problem.goals:
+                self._fit_capacities(problem)
+
+    def _lower_ceilings(self, problem: Problem) -> None:
+        """A disk that is full or cordoned may keep what it has, and no more."""
+        layout = problem.layout
+        drained = per_broker(np.where(problem.drained, problem.origin_disks, NONE), len(layout.members), problem.size)
+        most = np.maximum(layout.logs_before - drained, np.where(layout.receives, layout.ceiling, 0))
+        for b, own in layout.disks_by_broker().items():
+            in_unknown_dirs = int(self.logs_before[b] - layout.logs_before[own].sum())
+            self.ceiling[b] = min(int(self.ceiling[b]), sum(most[own].tolist()) + in_unknown_dirs)
+
+    def _fit_capacities(self, problem: Problem) -> None:
+        """A cordoned disk counts as one of the size that its logs would fill to the level of the whole cluster."""
+        layout = problem.layout
+        used, counted = layout.logs_before + layout.other_files, np.where(layout.stays, layout.total, 0)
+        if (cordoned := layout.stays & ~layout.receives & (layout.total != NONE)).any():
+            total = self.total[problem.available & (self.total != NONE)].sum()
+            shut = problem.available[layout.broker] & (cordoned | ~layout.stays) & (layout.total != NONE)
+            vessels = [Vessel(int(layout.total[d]), 0, int(used[d])) for d in np.flatnonzero(shut & cordoned)]
+            vessels.append(Vessel(max(int(total - layout.total[shut].sum()), 1), 0, UNLIMITED))
+            level = level_of(vessels, int(self.logs_before.sum() + self.other_files[problem.available].sum()))
+            for d in np.flatnonzero(cordoned).tolist():
+                counted[d] = min(int(counted[d]), floor(int(used[d]) / level) if level else 0)
+        for b, own in layout.disks_by_broker().items():
+            capacity = min(sum(counted[own].tolist()), LARGEST_SIZE)
+            if (layout.total[own] != NONE).all() and capacity not in (0, self.total[b]):
+                in_unknown_dirs = self.logs_before[b] - layout.logs_before[own].sum()
+                self.capacity[b] = capacity
+                self.other_load[b] = max(layout.other_files[own][layout.stays[own]].sum() - in_unknown_dirs, 0)

@@ -104,13 +104,13 @@ def _replica_shares(problem: Problem, amount: Ints, other: Ints | int = 0, capac
 def _disk_shares(problem: Problem, size: Ints) -> Shares:
     """They fill every disk to the same fraction. Disks that are all unknown are taken to follow the weights."""
     disks = DiskSpace(problem)
-    unknown = problem.available & (disks.total == NONE)
+    unknown = problem.available & (disks.capacity == NONE)
     if unknown.any() and (problem.available & ~unknown).any():
         raise BadInput(
             f"The disk of {words.named('broker', problem.ids(unknown))} is unknown. Add total_bytes to the "
             "snapshot, or leave the broker out with --brokers."
         )
-    return _replica_shares(problem, size, disks.other_files, None if unknown.any() else disks.total)
+    return _replica_shares(problem, size, disks.other_load, None if unknown.any() else disks.capacity)
 
 
 def _mean_by_weight(problem: Problem, amount: Ints) -> Shares:
@@ -163,7 +163,7 @@ def _sent(table: Table, factor: Ints) -> Ints:
 REPLICAS = Measure("replicas", Goal.COUNT, _one, _replica_shares)
 LEADERS = Measure("leaders", Goal.COUNT, _one, _mean_by_weight, leader_only=True)
 DISK = Measure(
-    "disk", Goal.STORAGE, _size, _disk_shares, words.size, other_load=lambda problem: DiskSpace(problem).other_files
+    "disk", Goal.STORAGE, _size, _disk_shares, words.size, other_load=lambda problem: DiskSpace(problem).other_load
 )
 TRAFFIC_IN = Measure("traffic in", Goal.TRAFFIC, _written, _replica_shares, words.rate)
 TRAFFIC_OUT = Measure("traffic out", Goal.TRAFFIC, _sent, _leader_shares, words.rate, leader_only=True)

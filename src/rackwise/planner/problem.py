@@ -11,14 +11,16 @@ from msgspec import structs
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput, Refused
+from rackwise.model.log_dirs import resolve
 from rackwise.model.policy import Policy
 from rackwise.model.proposal import Hold
 from rackwise.model.record import RECORD_TOPIC, record_rows
 from rackwise.model.request import Goal, Request, goals_in
 from rackwise.model.shape import Shape, Unplaceable
-from rackwise.model.snapshot import Snapshot
+from rackwise.model.snapshot import LogDirId, Snapshot
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.explain.unusable_brokers import with_advice
+from rackwise.planner.log_dirs.layout import Layout, flagged, lookup
 from rackwise.planner.replica_sets import per_broker, replicas_in
 from rackwise.planner.request_checks import check_request
 from rackwise.planner.swap_rules import SwapRules
@@ -31,9 +33,9 @@ from rackwise.policy.sets import admitted, among
 
 class Problem:
     # For each broker:
-    removed: Bools
+    removed: Bools  # by name, or with every log dir of it that works
     demoted: Bools
-    cordoned: Bools  # and not removed
+    cordoned: Bools  # and not removed; also if the log dirs that it is to keep are
     available: Bools  # it may take replicas
     wanted_but_down: Bools  # the request would use it, if it were up
     wanted_but_diskless: Bools  # the request would use it, if one of its log dirs worked
@@ -56,12 +58,19 @@ class Problem:
         self.index = table.broker_index
         check_request(self.snapshot, request)
         self.goals = goals_in(request.goal)
-        self.evens_bytes = not self.goals.isdisjoint({Goal.STORAGE, Goal.TRAFFIC})  # and so copies the fewest bytes
+        # Whether brokers are chosen by the priced search, for the fewest bytes.
+        self.evens_bytes = len(self.goals) > 1 or not self.goals.isdisjoint({Goal.STORAGE, Goal.TRAFFIC})
+        if self.goals == {Goal.LOG_DIRS}:
+            self.goals |= {Goal.NONE}  # it asks nothing of brokers or leaders
+        self.removed_dirs = resolve(request.remove_log_dirs, self.snapshot, "--remove-log-dir")
+        self.is_about_log_dirs = Goal.LOG_DIRS in self.goals or bool(self.removed_dirs)
+        self.has_log_dirs = self.is_about_log_dirs or any(len(broker.log_dirs) > 1 for broker in snapshot.brokers)
         self.placement = Placement(self.snapshot, policy, ignore_racks=request.ignore_racks)
         self.weight = np.array(list(self.placement.rulebook.labels.whole_weights().values()), np.int64)
 
-        self.removed, self.demoted = self.among(request.remove), self.among(request.demote)
-        self.cordoned = self.among(broker.id for broker in snapshot.brokers if broker.cordoned) & ~self.removed
+        emptied, closed = _left_without_log_dirs(snapshot, frozenset(self.removed_dirs))
+        self.removed, self.demoted = self.among([*request.remove, *emptied]), self.among(request.demote)
+        self.cordoned = self.among(closed) & ~self.removed
         wanted = self.among(self.index if request.brokers is None else request.brokers)
         wanted |= self.among(broker.id for broker in request.add_brokers)
         wanted &= ~self.removed
@@ -80,7 +89,7 @@ class Problem:
         self.origin = np.pad(table.target, ((0, 0), (0, width - table.target.shape[1])), constant_values=NONE)
         self.unmeasured = self._find_unmeasured()
         if self.unmeasured.any():
-            self.movable &= ~self.unmeasured | self.illegal
+            self.movable &= ~self.unmeasured | self.illegal | any_in_row(self._in_removed_dir)
             self.shape[~self.movable] = NONE
             del self.rows_by_shape
         self.fixed_sets = np.where(self.movable[:, None], NONE, self.origin)
@@ -104,6 +113,33 @@ class Problem:
         if not brokers.any():
             return np.zeros(len(self.table), np.bool_)
         return any_in_row(np.append(brokers, False)[self.table.target])
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.snapshot, frozenset(self.removed_dirs), self.request.max_disk)
+
+    @cached_property
+    def origin_dirs(self) -> Ints:
+        """For each slot of `origin`: its log dir in the layout, or NONE."""
+        dirs = self.layout.origin
+        return np.pad(dirs, ((0, 0), (0, self.origin.shape[1] - dirs.shape[1])), constant_values=NONE)
+
+    @cached_property
+    def origin_disks(self) -> Ints:
+        return lookup(self.layout.disk, self.origin_dirs)
+
+    @cached_property
+    def drained(self) -> Bools:
+        """For each slot of `origin`: it is movable, and can be copied out of a log dir that is removed."""
+        in_removed = flagged(self.layout.removed, self.origin_dirs)
+        return np.asarray(in_removed & (self.origin_disks != NONE) & self.movable[:, None])
+
+    @cached_property
+    def _in_removed_dir(self) -> Bools:
+        """For each slot of the table's `target`."""
+        if not self.removed_dirs:
+            return np.zeros(self.table.target.shape, np.bool_)
+        return flagged(self.layout.removed, self.layout.origin)
 
     @cached_property
     def rack(self) -> Ints:
@@ -148,14 +184,19 @@ class Problem:
         if no_source.any():
             no_source &= table.isr_known | ~any_in_row(table.live)
         reasons: dict[Hold, Bools] = {
-            "moving": table.moving,
+            "moving": table.moving | table.copying,
             "no_source": no_source,
-            "cordoned": self.has_replica_on(self.cordoned),
+            "cordoned": self._stays_on_cordoned_broker(),
             "down": self.has_replica_on(~table.alive & ~self.removed),
         }
         for reason, rows in reasons.items():
             holds[reason], remaining = remaining & rows, remaining & ~rows
         return holds
+
+    def _stays_on_cordoned_broker(self) -> Bools:
+        if not self.removed_dirs:
+            return self.has_replica_on(self.cordoned)
+        return any_in_row(flagged(self.cordoned, self.table.target) & ~self._in_removed_dir)
 
     def _find_unmeasured(self) -> Bools:
         if Goal.TRAFFIC not in self.goals:
@@ -270,6 +311,18 @@ def _with_added_brokers(snapshot: Snapshot, request: Request) -> Snapshot:
         for b in request.add_brokers
     )
     return structs.replace(snapshot, brokers=(*snapshot.brokers, *added))
+
+
+def _left_without_log_dirs(snapshot: Snapshot, removed: frozenset[LogDirId]) -> tuple[list[int], list[int]]:
+    """The ids of the brokers that keep no working log dir, and of those that keep only cordoned ones."""
+    emptied, cordoned, losing = [], [], {each.broker for each in removed}
+    for broker in snapshot.brokers:
+        kept = [each for each in broker.log_dirs if not each.failed and LogDirId(broker.id, each.path) not in removed]
+        if broker.id in losing and not kept:
+            emptied.append(broker.id)
+        elif broker.cordoned or (kept and all(each.cordoned for each in kept)):
+            cordoned.append(broker.id)
+    return emptied, cordoned
 
 
 def _selected_topics(topics: list[str], request: Request) -> Bools:

@@ -7,11 +7,13 @@ from rackwise.model.policy import Policy
 from rackwise.model.proposal import Held, Proposal
 from rackwise.model.request import Request
 from rackwise.model.snapshot import Snapshot
-from rackwise.model.table import NONE, any_in_row
+from rackwise.model.table import NONE, Ints, any_in_row
 from rackwise.planner.explain.broker_outcomes import broker_outcomes
+from rackwise.planner.explain.log_dirs import log_dir_outcomes
 from rackwise.planner.explain.move_reasons import moves_by_reason
 from rackwise.planner.explain.notes import notes
 from rackwise.planner.explain.unmended import NAMED, unmended
+from rackwise.planner.log_dirs.naming import written_dirs
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker
 from rackwise.planner.solution import Solution
@@ -24,20 +26,23 @@ def propose(snapshot: Snapshot, request: Request, policy: Policy | None = None) 
 
 def proposal_from(solution: Solution) -> Proposal:
     problem, table = solution.problem, solution.problem.table
-    rows = np.flatnonzero(any_in_row(solution.sets != problem.origin))
+    rows = np.flatnonzero(any_in_row(solution.sets != problem.origin) | (solution.between_dirs > 0))
     origin, sets = problem.origin[rows], solution.sets[rows]
     moves = not_in(sets, origin).sum(axis=1)
-    copied = None if (table.size[rows[moves > 0]] == NONE).any() else int(moves @ problem.size[rows])
+    between_dirs = solution.between_dirs[rows]
+    copied = _bytes(problem, rows, moves + between_dirs)
     topics = map(table.topics.__getitem__, table.topic[rows].tolist())
-    changes = tuple(map(Change, topics, table.number[rows].tolist(), table.tuples(sets), table.tuples(origin)))
+    dirs = () if solution.dirs is None else written_dirs(problem, rows, solution.sets, solution.dirs)
+    changes = tuple(map(Change, topics, table.number[rows].tolist(), table.tuples(sets), table.tuples(origin), *dirs))
     claims = Claims(
         format=FORMAT,
         cluster_id=problem.snapshot.cluster_id,
         moves=int(moves.sum()),
         lower_bound=solution.lower_bound,
         bytes=copied,
-        bytes_lower_bound=solution.bytes_lower_bound,
+        bytes_lower_bound=None if copied is None else solution.bytes_lower_bound,
         remove=tuple(sorted(set(problem.request.remove))),
+        remove_log_dirs=problem.removed_dirs,
     )
     brokers, violations = broker_outcomes(solution), unmended(solution)
     return Proposal(
@@ -55,7 +60,15 @@ def proposal_from(solution: Solution) -> Proposal:
         notes=tuple(notes(solution, brokers, violations)),
         unmended=violations,
         partial=bool(problem.snapshot.missing),
+        dir_copies=int(between_dirs.sum()),
+        dir_bytes=_bytes(problem, rows, between_dirs),
+        log_dirs=log_dir_outcomes(solution),
     )
+
+
+def _bytes(problem: Problem, rows: Ints, copies: Ints) -> int | None:
+    """The size of so many copies of each of these rows, if it is known."""
+    return None if (problem.table.size[rows[copies > 0]] == NONE).any() else int(copies @ problem.size[rows])
 
 
 def _held(problem: Problem) -> list[Held]:

@@ -1,8 +1,12 @@
 """Arithmetic on many replica sets at once: a matrix of brokers with a row for each partition, filled up with NONE."""
 
+from typing import TypeVar
+
 import numpy as np
 
-from rackwise.model.table import NONE, Bools, Ints
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
+
+Values = TypeVar("Values", Ints, Bools)
 
 
 def per_broker(sets: Ints, brokers: int, weight: Ints | None = None) -> Ints:
@@ -24,6 +28,17 @@ def not_in(sets: Ints, others: Ints) -> Bools:
     for column in others.T:
         found &= sets != column[:, None]
     return np.asarray(found)
+
+
+def carried_over(values: Values, old: Ints, new: Ints, otherwise: int = NONE) -> Values:
+    """`values` has one for each slot of the old sets. This has, for each slot of the new, that of the same broker."""
+    rows, found = np.flatnonzero(any_in_row(old != new)), values.copy()
+    sets = new[rows]
+    moved = np.full(sets.shape, otherwise, values.dtype)
+    for brokers, column in zip(old[rows].T, values[rows].T, strict=True):
+        np.copyto(moved, column[:, None], where=(sets == brokers[:, None]) & (sets != NONE))
+    found[rows] = moved
+    return found
 
 
 def columns_of(sets: Ints, rows: Ints) -> list[Ints]:

@@ -23,8 +23,8 @@ def check_request(snapshot: Snapshot, request: Request) -> None:
         raise BadInput("--smallest-first goes with --balance count.")
     if request.goal not in get_args(Balance):
         raise BadInput(
-            f"There is no goal {request.goal!r}. Use count, storage, traffic or several of those; or topic, leaders "
-            "or none."
+            f"There is no goal {request.goal!r}. Use count, storage, traffic, log-dirs or several of those; or "
+            "topic, leaders or none."
         )
     if Goal.TRAFFIC in goals_in(request.goal) and snapshot.partitions and (snapshot.table.bytes_in == NONE).all():
         raise BadInput(

@@ -1,12 +1,14 @@
 """What is known about a plan so far. The steps of `solve` fill it in, and `proposal` reads it."""
 
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
 from rackwise.model.proposal import Remainder
 from rackwise.model.table import Bools, Floats, Ints, any_in_row
 from rackwise.planner.disk_space import DiskSpace
+from rackwise.planner.log_dirs.naming import between_dirs
 from rackwise.planner.measures import REPLICAS, Bands, Measure
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in
@@ -21,15 +23,18 @@ class Solution:
         self.disks = DiskSpace(problem)
         self.repaired = repaired  # legal sets with the fewest moves, from which every search starts
         self.sets = repaired  # the plan
+        self.dirs: Ints | None = None  # the log dir of each of its slots, if the problem has log dirs
 
         # For each row, the moves that the rules call for.
         self.forced: Ints = np.zeros(len(repaired), np.int64)
         self.forced[problem.illegal] = not_in(repaired[problem.illegal], problem.origin[problem.illegal]).sum(axis=1)
+        self.spilled: Ints = np.zeros(len(repaired), np.int64)  # and those that a drain calls for
 
         # What the goal aims for. A measure that it leaves alone has no bands.
         self.replica_shares: dict[int, Fraction] = {}
         self.bands: dict[Measure, Bands] = {}
         self.topic_bands: TopicBands | None = None
+        self.disk_bands: Bands | None = None  # for each disk of the layout
 
         # The proof. The search for replica counts gives `prices`, and the priced search gives its own with its task.
         self.prices: Ints = np.zeros(len(problem.index), np.int64)
@@ -52,6 +57,13 @@ class Solution:
         rows, found = np.flatnonzero(self.postponed & self.problem.illegal), np.zeros_like(self.postponed)
         found[rows] = ~any_in_row(self.sets[rows] != self.problem.origin[rows])
         return found
+
+    @cached_property
+    def between_dirs(self) -> Ints:
+        """For each row of the finished plan, how many replicas are copied to another log dir of their broker."""
+        if self.dirs is None:
+            return np.zeros(len(self.sets), np.int64)
+        return between_dirs(self.problem, self.sets, self.dirs)
 
     def assignment(self, sets: Ints, pinned: Bools | None = None) -> Assignment:
         """A copy of these sets, for a search to change."""

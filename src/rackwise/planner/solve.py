@@ -9,17 +9,19 @@ from rackwise.planner.bounds import record_bounds
 from rackwise.planner.goals import count, loads, none, topic
 from rackwise.planner.goals.budget import keep_to_budget
 from rackwise.planner.goals.leaders import order_leaders
+from rackwise.planner.goals.log_dirs import choose_log_dirs
 from rackwise.planner.goals.max_disk import keep_to_max_disk
 from rackwise.planner.goals.spare_min_isr import spare_fragile_partitions
 from rackwise.planner.measures import REPLICAS, bands_around, shares_of
 from rackwise.planner.problem import Problem
-from rackwise.planner.replica_sets import in_order_of, not_in
+from rackwise.planner.replica_sets import carried_over, in_order_of, not_in
 from rackwise.planner.search.assignment import Assignment
 from rackwise.planner.search.repair import repaired_sets
 from rackwise.planner.solution import Solution
 
 
 def solve(problem: Problem) -> Solution:
+    _require_log_dirs(problem)
     _require_sizes(problem)
     solution = Solution(problem, repaired_sets(problem))
     if Goal.COUNT in problem.goals:
@@ -29,15 +31,21 @@ def solve(problem: Problem) -> Solution:
     assignment = keep_to_max_disk(solution, found)
     changed_for_disks = assignment is not found
     solution.sets = spare_fragile_partitions(solution, assignment, changed_for_disks)
+    if problem.evens_bytes and problem.is_about_log_dirs:
+        loads.shed_from_fullest_disks(solution)
     if Goal.TRAFFIC not in problem.goals:  # where the search has put the lists in order
         _put_stayers_in_place(problem, solution.sets)
     keep_to_budget(solution)
-    if changed_for_disks or solution.remainder or solution.uneven_topics:
+    changed_for_dirs = problem.has_log_dirs and choose_log_dirs(solution)
+    unordered = solution.sets
+    if changed_for_disks or changed_for_dirs or solution.remainder or solution.uneven_topics:
         topic.recount_uneven(solution)
     if Goal.TRAFFIC not in problem.goals:
         order_leaders(solution)
-    elif solution.remainder:
+    elif solution.remainder or changed_for_dirs:
         loads.choose_leaders_again(solution)
+    if solution.dirs is not None:
+        solution.dirs = carried_over(solution.dirs, unordered, solution.sets)
     record_bounds(solution)
     return solution
 
@@ -53,9 +61,31 @@ def _search(solution: Solution) -> Assignment:
     return none.balance(solution)
 
 
+def _require_log_dirs(problem: Problem) -> None:
+    if not problem.is_about_log_dirs:
+        return
+    layout, flag = problem.layout, "--remove-log-dir" if problem.removed_dirs else f"--balance {problem.request.goal}"
+    asked = (
+        layout.broker
+        if Goal.LOG_DIRS in problem.goals
+        else np.intersect1d(layout.broker, layout.dir_broker[layout.removed])
+    )
+    slots = np.isin(problem.origin, asked)
+    if not layout.dirs:
+        missing = "each broker's log dirs"
+    elif slots.any() and (problem.origin_dirs[slots] == NONE).all():
+        missing = "the log dir of each replica"
+    else:
+        return
+    raise BadInput(
+        f"{flag} needs {missing}, and none is known. Use a snapshot from `rackwise snapshot`, or add the output of "
+        "kafka-log-dirs as another --snapshot."
+    )
+
+
 def _require_sizes(problem: Problem) -> None:
     request = problem.request
-    if problem.evens_bytes:
+    if problem.evens_bytes or Goal.LOG_DIRS in problem.goals:
         flag = f"--balance {request.goal}"
     elif request.smallest_first:
         flag = "--smallest-first"

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import pstdev
 
 from rackwise.model import words
-from rackwise.model.proposal import BrokerOutcome, Figure, Held, Proposal
+from rackwise.model.plan import Change, named_dirs
+from rackwise.model.proposal import BrokerOutcome, Figure, Held, LogDirOutcome, Proposal
 from rackwise.model.request import Goal, goals_in
 from rackwise.model.shape import RACK_RULE
 from rackwise.model.violation import RESTART_RULE
 from rackwise.report.terminal import WIDTH, columns, wrap
 
+_MOST_DIRS = 12  # rows of the table of log dirs, without --verbose
 _WHY_HELD = {
     "moving": "they are already moving. Wait for them, or stop them with `rackwise cancel`",
     "no_source": "they have no live in-sync replica to copy from, as {brokers} {verb} down. Bring {them} back",
@@ -22,22 +24,34 @@ def headline(proposal: Proposal) -> str:
     moves, changed = proposal.moves, len(proposal.plan.partitions)
     if not changed:
         return _empty_plan_headline(proposal)
-    copied = "" if proposal.bytes is None or not moves else f" ({words.size(proposal.bytes)})"
-    sentence = (
-        f"{words.count(moves, 'move')}{copied} and {words.count(proposal.leaders_changed, 'new preferred leader')}, "
-        f"in {words.count(changed, 'partition')}."
-    )
-    if not moves:
+    sentence = f"{_what_changes(proposal)}, in {words.count(changed, 'partition')}."
+    if not moves and not proposal.dir_copies:
         return sentence + (" No byte is copied." if Goal.TRAFFIC in goals_in(proposal.goal) else "")
     if (least := proposal.bytes_lower_bound) == 0:
         return sentence + (" The lower bound is 0 B, so a plan may exist that copies less." if proposal.bytes else "")
     if least:
         gap = f"this one copies {(proposal.bytes or 0) / least - 1:.1%} more"
         return f"{sentence} No plan that does as well copies less than {words.size(least)}; {gap}."
+    if not moves:
+        return sentence
     if moves == proposal.lower_bound:
         return f"{sentence} No plan is shorter: the lower bound is {moves:,}."
     gap = f"{moves - proposal.lower_bound:,}"
     return f"{sentence} The lower bound is {proposal.lower_bound:,}, so a plan may exist with up to {gap} fewer."
+
+
+def _what_changes(proposal: Proposal) -> str:
+    def sized(copies: str, size: int | None) -> str:
+        return copies if size is None else f"{copies} ({words.size(size)})"
+
+    moves = words.count(proposal.moves, "move")
+    if proposal.moves:
+        moves = sized(moves, proposal.bytes and proposal.bytes - (proposal.dir_bytes or 0))
+    leaders = words.count(proposal.leaders_changed, "new preferred leader")
+    if not proposal.dir_copies:
+        return f"{moves} and {leaders}"
+    between = sized(f"{words.count(proposal.dir_copies, 'copy', 'copies')} between log dirs", proposal.dir_bytes)
+    return f"{moves}, {between} and {leaders}" if proposal.moves or proposal.leaders_changed else between
 
 
 def _empty_plan_headline(proposal: Proposal) -> str:
@@ -45,6 +59,8 @@ def _empty_plan_headline(proposal: Proposal) -> str:
     if broken - {RESTART_RULE, RACK_RULE}:
         return "This plan changes nothing, and the policy is still broken."
     if proposal.partial or proposal.remainder or proposal.held or any(map(_misses_a_band, proposal.brokers)):
+        return "This plan changes nothing."
+    if any(map(_falls_short, proposal.log_dirs)):
         return "This plan changes nothing."
     return "Nothing to do: the cluster meets the goal" + (", but see below." if broken else ".")
 
@@ -55,6 +71,7 @@ def plan_lines(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
     if any(broker.traffic_in for broker in proposal.brokers):
         yield from _traffic_table(proposal.brokers)
         yield ""
+    yield from _log_dir_lines(proposal.log_dirs, verbose)
     yield from _disk_evenness(proposal)
     yield from _traffic_evenness(proposal)
     yield from wrap(headline(proposal))
@@ -65,13 +82,23 @@ def plan_lines(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
     if verbose:
         for change in proposal.plan.partitions:
             yield f"  {change.id}: {list(change.origin or ())} -> {list(change.replicas)}"
+            yield from _dirs_of(change)
+
+
+def _dirs_of(change: Change) -> Iterator[str]:
+    left = named_dirs(change.origin or (), change.origin_dirs)
+    for b, path in change.named_dirs.items():
+        yield f"    broker {b}: {f'{left[b]} -> ' if b in left else ''}{path}"
 
 
 def sentences(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
     """What follows the headline: what a budget left, what is held, and the notes."""
     if left := proposal.remainder:
         repairs = f", with {words.count(left.repairs, 'partition')} still to repair" if left.repairs else ""
-        yield f"The budget leaves {words.count(left.moves, 'move')} ({words.size(left.bytes)}){repairs}. Plan again."
+        work = [words.count(left.moves, "move")] if left.moves or not left.dir_copies else []
+        if left.dir_copies:
+            work.append(f"{words.count(left.dir_copies, 'copy', 'copies')} out of log dirs")
+        yield f"The budget leaves {words.some(work)} ({words.size(left.bytes)}){repairs}. Plan again."
     for held in proposal.held:
         yield _held(held, verbose)
     yield from proposal.notes
@@ -89,6 +116,44 @@ def _held(held: Held, verbose: bool) -> str:
 
 def _misses_a_band(broker: BrokerOutcome) -> bool:
     return any(figure.outside for figure in broker.figures.values())
+
+
+def _falls_short(log_dir: LogDirOutcome) -> bool:
+    return bool(log_dir.replicas.after if log_dir.role == "removed" else log_dir.bytes and log_dir.bytes.outside)
+
+
+def _log_dir_lines(log_dirs: Sequence[LogDirOutcome], verbose: bool) -> Iterator[str]:
+    """Those that are removed, miss their band or change, in that order of need. With `verbose`, all."""
+
+    def need(each: LogDirOutcome) -> tuple[bool, bool, int, int]:
+        figures = each.bytes or each.replicas, each.replicas
+        gained, more = (abs(figure.after - figure.before) for figure in figures)
+        return each.role == "removed", _falls_short(each), gained, more
+
+    affected = sorted((each for each in log_dirs if any(need(each))), key=need, reverse=True)
+    shown = log_dirs if verbose else sorted(affected[:_MOST_DIRS], key=lambda each: (each.broker, each.path))
+    if not shown:
+        return
+    rows = [["broker", "log dir", "replicas", "logs", "disk %"]]
+    for each in shown:
+        logs = _before_and_after(each.bytes, words.size) if each.bytes else ""
+        fill = _percent(each.disk_percent)
+        rows.append(
+            [str(each.broker), f"{each.path} {each.role}".strip(), _before_and_after(each.replicas), logs, fill]
+        )
+    used = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
+    yield from columns([[row[n] for n in used] for row in rows], "<<>>>"[: len(used)])
+    if (rest := len(affected) - len(shown)) > 0:
+        yield f"And {words.count(rest, 'more log dir')}: see them with --verbose."
+    yield ""
+    fills = [each.disk_percent for each in log_dirs if each.disk_percent and not each.role]
+    if fills and affected:
+        before, after = (f"{min(side):.1f}-{max(side):.1f}%" for side in zip(*fills, strict=True))
+        yield f"Log dirs in use: {before} full > {after} full."
+
+
+def _percent(both: tuple[float, float] | None) -> str:
+    return _before_and_after(Figure(round(both[0]), round(both[1]))) if both else ""
 
 
 def _before_and_after(figure: Figure | None, show: Callable[[int], str] = str) -> str:
@@ -109,7 +174,7 @@ def _table(brokers: Sequence[BrokerOutcome]) -> list[str]:
                 "{}-{}".format(*b.replicas.band) if b.replicas.band else "",
                 _before_and_after(b.leaders),
                 _before_and_after(b.bytes, words.size) if b.bytes else "",
-                _before_and_after(Figure(round(b.disk_percent[0]), round(b.disk_percent[1]))) if b.disk_percent else "",
+                _percent(b.disk_percent),
                 str(b.peers.after),
             ]
         )

@@ -19,6 +19,7 @@ def moves_by_reason(solution: Solution, rows: Ints) -> dict[MoveReason, Ints]:
     if unexplained.any():
         diskless = problem.wanted_but_diskless
         at_most: dict[MoveReason, Ints] = {
+            "removed log dir": np.append(_closed_by_drain(problem), False)[origin].sum(axis=1),
             "retired broker": np.append(~problem.available & ~diskless, False)[origin].sum(axis=1),
             "failed log dir": (table.offline[rows] | np.append(diskless, False)[table.replicas[rows]]).sum(axis=1),
             "factor": np.maximum((sets != NONE).sum(axis=1) - (origin != NONE).sum(axis=1), 0),
@@ -28,7 +29,15 @@ def moves_by_reason(solution: Solution, rows: Ints) -> dict[MoveReason, Ints]:
         for reason, limit in at_most.items():
             counted[reason] = np.minimum(unexplained, limit)
             unexplained = unexplained - counted[reason]
-    return counted | {"balance": not_in(sets, origin).sum(axis=1) - solution.forced[rows]}
+    spilled = solution.spilled[rows]
+    counted["removed log dir"] = counted.get("removed log dir", 0) + spilled
+    return counted | {"balance": not_in(sets, origin).sum(axis=1) - solution.forced[rows] - spilled}
+
+
+def _closed_by_drain(problem: Problem) -> Bools:
+    """For each broker: --remove-log-dir leaves it no log dir that can take a replica."""
+    named = problem.among(each.broker for each in problem.removed_dirs) & ~problem.among(problem.request.remove)
+    return np.asarray(named & (problem.removed | problem.cordoned))
 
 
 def _breaks_policy(problem: Problem, rows: Ints) -> Bools:

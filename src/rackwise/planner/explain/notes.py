@@ -11,6 +11,7 @@ from rackwise.model.proposal import BrokerOutcome, Unmended
 from rackwise.model.request import Goal
 from rackwise.model.snapshot import presumption
 from rackwise.model.table import NONE, any_in_row
+from rackwise.planner.explain.log_dirs import log_dir_notes
 from rackwise.planner.explain.missed_bands import missed_bands
 from rackwise.planner.explain.unusable_brokers import why_unusable
 from rackwise.planner.measures import DISK, band
@@ -31,6 +32,7 @@ def notes(solution: Solution, brokers: Sequence[BrokerOutcome], unmended: Sequen
     yield from _unknown_rates(problem)
     yield from _acting_leaders(solution, brokers)
     yield from _not_emptied(problem, brokers)
+    yield from log_dir_notes(solution)
     yield from _failures(problem)
     yield from _lowered_min_isr(solution)
     if stuck := [b for b in brokers if b.id in problem.request.demote and b.leaders.after]:
@@ -80,7 +82,7 @@ def _not_emptied(problem: Problem, brokers: Sequence[BrokerOutcome]) -> Iterator
             f"Do not switch off {words.named('broker', removed)} after this plan: replicas that the snapshot does not "
             "show may still be there. Plan again from the whole cluster."
         )
-    elif kept := [b for b in brokers if b.role == "removed" and b.replicas.after]:
+    elif kept := [b for b in brokers if b.id in problem.request.remove and b.replicas.after]:
         yield (
             f"Do not switch off {words.named('broker', [b.id for b in kept])} after this plan: "
             f"{words.count(sum(b.replicas.after for b in kept), 'replica')} will still be there."

@@ -7,6 +7,7 @@ from rackwise.model.errors import BadInput
 from rackwise.model.proposal import BrokerOutcome, Hold, MoveReason, Proposal
 from rackwise.model.request import Goal
 from rackwise.model.snapshot import PartitionId
+from rackwise.planner.explain.log_dirs import explain_log_dirs
 from rackwise.planner.explain.missed_bands import giants
 from rackwise.planner.explain.move_reasons import moves_by_reason
 from rackwise.planner.leader_rules import leader_candidates
@@ -21,6 +22,7 @@ _HOLDS: dict[Hold, str] = {
     "down": "It is held: it has a replica on a broker that is down but not in --remove.",
 }
 _FORCED: dict[MoveReason, str] = {
+    "removed log dir": "it is in a log dir that is removed, and no other of that broker can take it",
     "retired broker": "it has a replica on a broker that is not to be used",
     "failed log dir": "it has a replica on a failed log dir",
     "factor": "its replication factor rises",
@@ -61,9 +63,10 @@ def explain(solution: Solution, proposal: Proposal, name: str) -> list[str]:
     if "balance" in counted:
         aim = _aim(solution, outcome, row, set(before) - set(after), set(after) - set(before))
         lines.append(f"It makes {words.count(counted['balance'], 'move')} {aim}; others could have served too.")
+    lines += explain_log_dirs(solution, proposal.log_dirs, row)
     if solution.postponed[row]:
         lines.append("The whole plan would move it, but that does not fit the budget.")
-    elif problem.movable[row] and set(before) == set(after):
+    elif problem.movable[row] and set(before) == set(after) and not solution.between_dirs[row]:
         lines.append("Its replicas are legal, and the plan does not need to move it.")
     lines += [_before_and_after(outcome[b], _shown(problem)) for b in sorted(set(before) ^ set(after))]
     if before[0] != after[0] and before[0] in after:

@@ -14,6 +14,7 @@ import numpy as np
 from rackwise.model.proposal import Remainder
 from rackwise.model.table import NONE, Bools, Floats, Ints, any_in_row
 from rackwise.planner.disk_space import UNLIMITED
+from rackwise.planner.log_dirs.copy_budget import drained_in_place
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker
 from rackwise.planner.solution import Solution
@@ -69,10 +70,16 @@ def _rows_left_out(solution: Solution, sets: Ints) -> Bools:
     worth = benefit / np.maximum(part_of_budget, 1e-100)
     redundancy = np.where(problem.illegal[rows], problem.table.in_sync[rows].sum(axis=1), UNLIMITED)
 
+    # A drain comes after repairs, and before any move for balance that does not serve it.
+    for_drains = 0
+    if problem.removed_dirs and request.max_bytes is not None:
+        for_drains = int(drained_in_place(problem, sets) @ problem.size)
+        redundancy = np.minimum(redundancy, UNLIMITED - any_in_row(problem.drained[rows] & (givers != NONE)))
+
     left_out = np.zeros(len(sets), np.bool_)
     for n in np.lexsort((fragile, -worth, redundancy)).tolist():
         count, copied = int(moves[n]), int(moves[n] * size[n])
-        if count <= moves_left and copied <= bytes_left:
+        if count <= moves_left and copied <= max(bytes_left - (for_drains if redundancy[n] == UNLIMITED else 0), 0):
             moves_left, bytes_left = moves_left - count, bytes_left - copied
         else:
             left_out[rows[n]] = True

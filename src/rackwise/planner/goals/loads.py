@@ -1,4 +1,4 @@
-"""`--balance storage` and `traffic`, alone or with others: every measure in its band, copying few bytes.
+"""`--balance storage`, `traffic`, and any several goals: every measure in its band, copying few bytes.
 
 Promise: the plan is legal, and is reported beside a bound that no plan can beat. Evening such loads is bin packing, so
 the search is not exact.
@@ -21,7 +21,9 @@ from rackwise.planner.leader_rules import (
     reorderable_rows,
     with_leaders_first,
 )
-from rackwise.planner.measures import DISK, REPLICAS, bands_of, priced_measures
+from rackwise.planner.log_dirs.exchange import exchanged
+from rackwise.planner.log_dirs.shares import with_leeway_for_disks
+from rackwise.planner.measures import DISK, REPLICAS, Bands, bands_of, priced_measures
 from rackwise.planner.replica_sets import in_order_of, led_by
 from rackwise.planner.search.assignment import Assignment
 from rackwise.planner.search.priced.search import search
@@ -36,6 +38,8 @@ def balance(solution: Solution) -> Assignment:
     for measure in priced_measures(problem):
         solution.bands[measure] = bands = solution.bands.get(measure) or bands_of(problem, measure)
         amount = measure.amount(problem.table, problem.final_factor)
+        if measure is DISK and Goal.LOG_DIRS in problem.goals:
+            bands = with_leeway_for_disks(problem, bands, solution.disks.logs_before)
         loads.append(Load(amount, measure.leader_only, bands, COUNTS_FIRST if measure is REPLICAS else 1))
     return carry_out(solution, task_for(solution, loads, solution.repaired))
 
@@ -55,8 +59,15 @@ def leaving_alone(solution: Solution, rows: Bools) -> Assignment:
     return solution.assignment(_in_plan_order(task, search(task).sets))
 
 
+def shed_from_fullest_disks(solution: Solution) -> None:
+    assert solution.priced, "a search has run"
+    problem, task, ceiling = solution.problem, solution.priced[0], solution.disks.ceiling
+    ceilings = Load(problem.size, False, Bands(np.zeros_like(ceiling), ceiling, ceiling), is_ceiling=True)
+    solution.sets = _in_plan_order(task, exchanged(problem, solution.sets, [*task.loads, ceilings]))
+
+
 def choose_leaders_again(solution: Solution) -> None:
-    """For a plan that a budget cut short, whose leaders were chosen for moves that it no longer makes."""
+    """For a plan that a budget or a full log dir changed, whose leaders were chosen for moves that it no longer makes."""
     assert solution.priced, "a search has run"
     problem = solution.problem
     task = task_for(solution, solution.priced[0].loads, in_order_of(problem.origin, solution.sets))

@@ -12,6 +12,12 @@ class Change(Struct, frozen=True, omit_defaults=True, gc=False):
     replicas: tuple[int, ...]
     origin: tuple[int, ...] | None = field(default=None, name="from")
     log_dirs: tuple[str, ...] | None = None
+    origin_dirs: tuple[str, ...] | None = field(default=None, name="from_log_dirs")
+
+
+class LogDirId(Struct, frozen=True):
+    broker: int
+    path: str
 
 
 class Claims(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -22,6 +28,7 @@ class Claims(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bytes: int | None = None
     bytes_lower_bound: int | None = None
     remove: tuple[int, ...] = ()
+    remove_log_dirs: tuple[LogDirId, ...] = ()
 
 
 class Figure(Struct, frozen=True, kw_only=True):
@@ -43,6 +50,16 @@ class BrokerOutcome(Struct, frozen=True, kw_only=True):
     traffic_out: Figure | None
 
 
+class LogDirOutcome(Struct, frozen=True, kw_only=True):
+    broker: int
+    path: str
+    role: str
+    replicas: Figure
+    bytes: Figure | None
+    disk_percent: tuple[float, float] | None  # of its file system, before and after
+    shares_disk_with: tuple[str, ...]
+
+
 class Held(Struct, frozen=True, kw_only=True):
     reason: str
     count: int
@@ -54,6 +71,7 @@ class Remainder(Struct, frozen=True, kw_only=True):
     moves: int
     bytes: int
     repairs: int
+    dir_copies: int
 
 
 class Unmended(Struct, frozen=True, kw_only=True):
@@ -80,6 +98,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...]
     unmended: list[Unmended]
     partial: bool
+    dir_copies: int
+    dir_bytes: int | None
+    log_dirs: list[LogDirOutcome]
 
 
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -94,7 +115,9 @@ def plan_document(proposal: model.Proposal, explanation: list[str] | None = None
     plan = proposal.plan
     return Plan(
         version=plan.version,
-        partitions=[Change(c.topic, c.partition, c.replicas, c.origin, c.log_dirs) for c in plan.partitions],
+        partitions=[
+            Change(c.topic, c.partition, c.replicas, c.origin, c.log_dirs, c.origin_dirs) for c in plan.partitions
+        ],
         rackwise=_claims(plan.claims) if plan.claims else None,
         summary=_summary(proposal),
         explanation=explanation,
@@ -110,11 +133,11 @@ def _claims(claims: plan_file.Claims) -> Claims:
         bytes=claims.bytes,
         bytes_lower_bound=claims.bytes_lower_bound,
         remove=claims.remove,
+        remove_log_dirs=tuple(LogDirId(each.broker, each.path) for each in claims.remove_log_dirs),
     )
 
 
 def _summary(proposal: model.Proposal) -> Summary:
-    left = proposal.remainder
     return Summary(
         goal=proposal.goal,
         moves=proposal.moves,
@@ -125,10 +148,29 @@ def _summary(proposal: model.Proposal) -> Summary:
         causes={str(cause): moves for cause, moves in proposal.causes.items()},
         brokers=[_broker(broker) for broker in proposal.brokers],
         held=[_held(held) for held in proposal.held],
-        remainder=Remainder(moves=left.moves, bytes=left.bytes, repairs=left.repairs) if left else None,
+        remainder=_remainder(proposal.remainder) if proposal.remainder else None,
         notes=proposal.notes,
         unmended=[_unmended(unmended) for unmended in proposal.unmended],
         partial=proposal.partial,
+        dir_copies=proposal.dir_copies,
+        dir_bytes=proposal.dir_bytes,
+        log_dirs=[_log_dir(each) for each in proposal.log_dirs],
+    )
+
+
+def _remainder(left: model.Remainder) -> Remainder:
+    return Remainder(moves=left.moves, bytes=left.bytes, repairs=left.repairs, dir_copies=left.dir_copies)
+
+
+def _log_dir(log_dir: model.LogDirOutcome) -> LogDirOutcome:
+    return LogDirOutcome(
+        broker=log_dir.broker,
+        path=log_dir.path,
+        role=log_dir.role,
+        replicas=_figure(log_dir.replicas),
+        bytes=_figure(log_dir.bytes) if log_dir.bytes else None,
+        disk_percent=log_dir.disk_percent,
+        shares_disk_with=log_dir.shares_disk_with,
     )
 
 
