@@ -31,6 +31,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Partitions on {{ $labels.cluster }} are offline or short of min ISR. Run rackwise status."
+      - alert: KafkaLogDirNearlyFull
+        expr: max by (cluster, broker, path) (rackwise_log_dir_fill_ratio) > 0.9
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Log dir {{ $labels.path }} of broker {{ $labels.broker }} on {{ $labels.cluster }} is over 90% full. Run rackwise status --log-dirs."
+      - alert: KafkaLogDirFailed
+        expr: max by (cluster, broker, path) (rackwise_log_dir_failed) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Log dir {{ $labels.path }} of broker {{ $labels.broker }} on {{ $labels.cluster }} has failed. Run rackwise status --log-dirs."
       - alert: KafkaNodeCannotStop
         expr: min by (cluster) (rackwise_node_ok_to_stop) == 0
         for: 1h

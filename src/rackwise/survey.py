@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 from msgspec import Struct
 
+from rackwise.dir_survey import DirSurvey, dir_survey, percent_used
 from rackwise.model.errors import BadInput, Refused
 from rackwise.model.policy import Policy
 from rackwise.model.request import Request
@@ -98,7 +99,8 @@ class Survey(Struct, frozen=True, kw_only=True):
     eligible_leaders: tuple[EligibleLeaders, ...]  # for the first few partitions that have some, or have no leader
     max_disk: float
     full_log_dirs: tuple[FullDisk, ...]  # fuller than `max_disk`
-    moving: int
+    log_dirs: DirSurvey
+    moving: int  # partitions that are being reassigned; copies between log dirs are in `log_dirs`
     moves: tuple[InFlight, ...]  # the first few
     quorum: Quorum | None
     zookeeper_controller: int | None
@@ -132,7 +134,7 @@ def survey(
     short = table.isr_known & (in_sync > 0) & (in_sync < table.need)
     unknown = {"in-sync replicas": ~table.isr_known, "min ISRs": table.min_isr == NONE}
     request = Request(tolerance=tolerance, remove=tuple(remove), allow_fewer_racks=True)
-    weight_of = weights(snapshot, policy)
+    weight_of, log_dirs = weights(snapshot, policy), dir_survey(snapshot, tolerance, named)
     brokers = _broker_loads(snapshot, fair_shares(snapshot, policy, request, REPLICAS)[0], weight_of)
     return Survey(
         cluster_id=snapshot.cluster_id,
@@ -146,7 +148,8 @@ def survey(
         rack_breaking=ailing(breaking),
         eligible_leaders=_eligible_leaders(snapshot, short | offline, named),
         max_disk=max_disk,
-        full_log_dirs=_full_log_dirs(snapshot, max_disk),
+        full_log_dirs=_full_log_dirs(snapshot, log_dirs, max_disk),
+        log_dirs=log_dirs,
         moving=int(table.moving.sum()),
         moves=tuple(_in_flight(table.row(n)) for n in np.flatnonzero(table.moving)[:named].tolist()),
         quorum=snapshot.quorum,
@@ -174,20 +177,16 @@ def _eligible_leaders(snapshot: Snapshot, short: Bools, named: int | None) -> tu
     return tuple(islice(found, named))
 
 
-def _full_log_dirs(snapshot: Snapshot, max_disk: float) -> tuple[FullDisk, ...]:
-    found = []
+def _full_log_dirs(snapshot: Snapshot, log_dirs: DirSurvey, max_disk: float) -> tuple[FullDisk, ...]:
+    """Of the dirs on one file system, only the first."""
+    found, counted = [], {(each.broker, each.file_system) for each in log_dirs.dirs}
     for broker in sorted(snapshot.brokers, key=lambda broker: broker.id):
-        measured = [d for d in broker.log_dirs if d.total_bytes is not None and not d.failed]
+        measured = [d for d in broker.log_dirs if d.total_bytes is not None and (broker.id, d.path) in counted]
         disks: dict[str | None, Broker | LogDir] = {d.path: d for d in measured} or {None: broker}
         for path, disk in disks.items():
             if (room(disk, max_disk) or 0) < 0:
-                found.append(FullDisk(broker.id, path, _percent_used(disk) or 0))
+                found.append(FullDisk(broker.id, path, percent_used(disk) or 0))
     return tuple(found)
-
-
-def _percent_used(disk: Broker | LogDir) -> float | None:
-    total, free = disk.total_bytes, disk.free_bytes
-    return round(100 * (total - free) / total, 1) if total and free is not None else None
 
 
 def weights(snapshot: Snapshot, policy: Policy | None) -> dict[int, float]:
@@ -241,7 +240,7 @@ def _broker_loads(
                 skew=skew[n],
                 leader_skew=leader_skew[n],
                 bytes_skew=bytes_skew[n] if sized else None,
-                disk_percent=_percent_used(listed) if listed else None,
+                disk_percent=percent_used(listed) if listed else None,
                 band=within,
                 outside_band=within is not None and not within[0] <= replicas[n] <= within[1],
             )

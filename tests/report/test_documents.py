@@ -18,8 +18,8 @@ KEYS = {
     "admission.Denial": "code message",
     "admission.ReviewResponse": "uid allowed status",
     "admission.TopicVerdict": "allowed reasons assignment",
-    "check.Check": "ok time cluster_id policy_sha256 plan errors warnings violations unlisted rules topics notes",
-    "check.Violation": "rule severity kind topic partition brokers reason remedy",
+    "check.Check": "ok time cluster_id policy_sha256 plan errors warnings violations unlisted rules topics notes empty",
+    "check.Violation": "rule severity kind topic partition brokers reason remedy log_dir",
     "failure.Failure": "error",
     "ok_to_stop.OkToStop": "ok nodes obstacles warnings down unavailable",
     "ok_to_stop.PartitionObstacle": (
@@ -47,6 +47,11 @@ KEYS = {
     "status.FullLogDir": "broker path percent",
     "status.LeftSet": "kind name key original",
     "status.Load": LOAD,
+    "status.LogDir": (
+        "broker path total_bytes free_bytes percent replicas bytes future_replicas failed cordoned metadata_log "
+        "file_system"
+    ),
+    "status.LogDirCopy": "partition broker origin target percent",
     "status.Move": "partition origin target percent",
     "status.Partitions": "count partitions",
     "status.Quorum": "leader fetch_timeout_ms voters",
@@ -54,7 +59,7 @@ KEYS = {
     "status.Status": (
         "cluster_id topics partitions brokers racks offline short under_replicated rack_breaking eligible_leaders "
         "max_disk full_log_dirs moving moves quorum zookeeper_controller unknown missing throttles left_set runs "
-        "traffic"
+        "traffic log_dirs unknown_log_dirs uneven_log_dirs copying copies"
     ),
     "status.Voter": "id last_caught_up_ms host port",
     "apply.Applied": "rehearsal seconds bytes peak_disk_bytes partitions left_set",

@@ -1,5 +1,6 @@
 """The HTML page, in a real browser."""
 
+import json
 import shutil
 from random import Random
 
@@ -7,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support.clusters import busy, saved, snapshot
+from tests.support.disks import on_disks, with_dir
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("chromium")]
 ODD = "<script>alert(1)</script>"
@@ -68,3 +70,27 @@ def test_the_page_loads_nothing_fits_and_reads_in_every_medium(browser, rackwise
     assert page.evaluate(CLIPPED) == []
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_log_dirs_are_shown_as_text_before_and_after_a_plan(browser, rackwise, tmp_path):
+    cluster = on_disks([{1: "/d1"}] * 97 + [{1: ODD}] * 3, ("/d1", ODD), "ab")
+    changes = [{"topic": "t", "partition": n, "replicas": [1], "log_dirs": [ODD]} for n in range(47)]
+    changes.append({"topic": "t", "partition": 47, "replicas": [2]})
+    (tmp_path / "p.json").write_text(json.dumps({"version": 1, "partitions": changes}))
+    rackwise("report", "--snapshot", saved(tmp_path / "s.json", cluster), "--plan", "p.json", "--out", "r.html")
+    page = browser.new_page(viewport={"width": 400, "height": 800})
+    page.goto((tmp_path / "r.html").as_uri())
+    rows = [row.locator("td").all_inner_texts() for row in page.locator(".dirs tr").all()[1:]]
+    assert [[cell for cell in row if cell] for row in rows[:3]] == [
+        ["1", "/d1", "100.0 GiB", "97% → 49%", "97 → 49", "97.0 GiB → 49.0 GiB"],
+        [ODD, "100.0 GiB", "3% → 50%", "3 → 50", "3.0 GiB → 50.0 GiB"],
+        ["2", "/d1", "100.0 GiB", "0% → ?", "0 → ?", "0 B → ?"],
+    ]
+    assert "with 1 move (1.0 GiB) and 47 copies between log dirs (47.0 GiB)." in page.inner_text("body")
+    assert page.locator("script").count() == 0 and page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_of_very_many_log_dirs_the_page_keeps_those_in_trouble(rackwise, tmp_path):
+    cluster = with_dir(on_disks([{1: "/d1"}], racks="a" * 300), 299, "/d2", failed=True)
+    html = rackwise("report", "--snapshot", saved(tmp_path / "s.json", cluster), "--out", "-").out
+    assert "These are 400 of 600 log dirs" in html and "<td>299</td>" in html and "<td>300</td>" not in html

@@ -291,6 +291,10 @@ def test_the_dashboard_and_alerts_use_only_metrics_that_exist():
     assert {name.removesuffix("_total") for name in re.findall(r"rackwise_(\w+)", text)} <= METRICS.keys()
 
 
+LOG_DIR = {"cluster": "c", "broker": "2", "path": "/data/1"}
+LOG_DIR_SERIES = '{cluster="c",broker="2",rack="a",path="/data/1"}'
+
+
 @pytest.mark.needs("promtool")
 @pytest.mark.parametrize(
     ("alert", "series", "labels"),
@@ -308,6 +312,8 @@ def test_the_dashboard_and_alerts_use_only_metrics_that_exist():
             {'rackwise_partitions_short{cluster="c"}': 1, 'rackwise_partitions_offline{cluster="c"}': 0},
             {"cluster": "c"},
         ),
+        ("KafkaLogDirNearlyFull", {f"rackwise_log_dir_fill_ratio{LOG_DIR_SERIES}": 0.91}, LOG_DIR),
+        ("KafkaLogDirFailed", {f"rackwise_log_dir_failed{LOG_DIR_SERIES}": 1}, LOG_DIR),
         ("KafkaNodeCannotStop", {'rackwise_node_ok_to_stop{cluster="c",node="1"}': 0}, {"cluster": "c"}),
         (
             "RackwiseRepairUnfinished",
@@ -319,7 +325,7 @@ def test_the_dashboard_and_alerts_use_only_metrics_that_exist():
 def test_each_alert_fires_in_time_and_not_at_once(alert, series, labels, tmp_path):
     rules = ROOT / "deploy" / "alerts.yaml"
     rule = next(rule for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"] if rule["alert"] == alert)
-    summary = rule["annotations"]["summary"].replace("{{ $labels.cluster }}", "c").replace("{{ $labels.rule }}", "r")
+    summary = re.sub(r"{{ \$labels\.(\w+) }}", lambda found: labels[found[1]], rule["annotations"]["summary"])
     fired = [{"exp_labels": labels | rule["labels"], "exp_annotations": {"summary": summary}}]
     test = {
         "interval": "1m",

@@ -1,10 +1,11 @@
 """The cluster that `connect` returns: a method for each command."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Self, Unpack
 
 from rackwise.api import looking, moves, restarts
-from rackwise.api.offline import Globs, Ids, nodes_to_stop
+from rackwise.api.offline import Globs, Ids, given_plan, nodes_to_stop, read_plan
 from rackwise.api.prepared import Prepared
 from rackwise.api.restarts import Duration, RestartOptions
 from rackwise.api.sessions import Sessions
@@ -19,6 +20,7 @@ from rackwise.operations.history import history
 from rackwise.operations.ok_to_stop import Question
 from rackwise.planner.new_partitions import MOST_PARTITIONS
 from rackwise.report.documents.apply import Applied, Cancelled, NotApplied
+from rackwise.report.documents.check import Check
 from rackwise.report.documents.history import History, history_document
 from rackwise.report.documents.reconfigure import Reconfigured
 from rackwise.report.documents.roll import Rolled, Schedule
@@ -103,6 +105,13 @@ class Cluster:
             arguments.percent_to_100("tolerance", tolerance),
             arguments.truth("verbose", verbose),
         )
+
+    def check(self, *, plan: Plan | FilePath | None = None, empty: Ids = ()) -> Check:
+        """The violations now, or after the plan. `empty` takes ids, and log dirs such as `2:/data/1`."""
+        if isinstance(plan, str | bytes | os.PathLike):
+            plan = read_plan(plan)
+        given = None if plan is None else given_plan(plan)
+        return looking.check(self._sessions, given, arguments.brokers_and_log_dirs("empty", empty))
 
     def history(self) -> History:
         """The last runs, the newest first. Its `unknown` says why those of other machines are missing, if they are."""

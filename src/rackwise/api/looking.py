@@ -1,23 +1,33 @@
-"""`snapshot`, `status`, `top` and `ok-to-stop`, for a program."""
+"""`snapshot`, `status`, `top`, `check` and `ok-to-stop`, for a program."""
 
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NoReturn
 
 from msgspec.structs import asdict
 
 from rackwise.api.sessions import Sessions
+from rackwise.cluster.interface import EVERYTHING
 from rackwise.formats import arguments
 from rackwise.hotspots import LISTED
+from rackwise.model.admin import Scope
+from rackwise.model.log_dirs import NamedLogDir
 from rackwise.model.measured import Measuring, measuring_for
+from rackwise.model.plan import Plan
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import status, top
 from rackwise.operations.measuring import measure
 from rackwise.operations.ok_to_stop import Question
+from rackwise.policy import checking
 from rackwise.report import stopping
+from rackwise.report.documents.check import Check, check_document
 from rackwise.report.documents.ok_to_stop import OkToStop, ok_to_stop_document
 from rackwise.report.documents.status import Status, status_document
 from rackwise.report.documents.top import Top, top_document
 from rackwise.report.runs import throttle_sentences
 from rackwise.survey import NAMED
+
+WITH_METADATA_LOGS = Scope(metadata_logs=True)
 
 
 class StopAnswer(OkToStop, frozen=True, kw_only=True):
@@ -38,12 +48,12 @@ def read_measuring(sessions: Sessions, sample: object, look_back: object) -> Mea
     return measuring
 
 
-def take_snapshot(sessions: Sessions, measuring: Measuring) -> Snapshot:
+def take_snapshot(sessions: Sessions, measuring: Measuring, scope: Scope = WITH_METADATA_LOGS) -> Snapshot:
     sessions.require_open()
     if given := sessions.untouched:
         return given
     with sessions.open() as session:
-        return measure(session.cluster, measuring)
+        return measure(session.cluster, measuring, scope)
 
 
 def take_status(sessions: Sessions, measuring: Measuring, tolerance: float, max_disk: float, verbose: bool) -> Status:
@@ -53,14 +63,26 @@ def take_status(sessions: Sessions, measuring: Measuring, tolerance: float, max_
         looked = status.of_snapshot(given, sessions.policy, tolerance, max_disk, named)
     else:
         with sessions.open() as session:
-            looked = status.status(session, measure(session.cluster, measuring), tolerance, max_disk, named)
+            snapshot = measure(session.cluster, measuring, WITH_METADATA_LOGS)
+            looked = status.status(session, snapshot, tolerance, max_disk, named)
     return status_document(looked, throttle_sentences(looked, sessions.source.flags, verbose))
 
 
 def take_top(sessions: Sessions, measuring: Measuring, tolerance: float, verbose: bool) -> Top:
     """After a run, a rehearsal's traffic has to be measured too."""
-    snapshot = take_snapshot(sessions, measuring or top.USUAL)
+    snapshot = take_snapshot(sessions, measuring or top.USUAL, EVERYTHING)
     return top_document(top.top(snapshot, sessions.policy, tolerance, None if verbose else LISTED))
+
+
+def check(sessions: Sessions, plan: Plan | None, empty: Sequence[int | NamedLogDir]) -> Check:
+    snapshot, policy = take_snapshot(sessions, Measuring(), checking.scope_for(empty)), sessions.policy
+    return check_document(
+        checking.check(snapshot, policy, plan=plan, empty=empty),
+        utc_time=datetime.now(UTC),
+        cluster_id=snapshot.cluster_id,
+        policy_sha256=policy.sha256 if policy else None,
+        plan_file=None,
+    )
 
 
 def ask(sessions: Sessions, question: Question, wait: float) -> StopAnswer:

@@ -1,6 +1,8 @@
 """`rackwise check`."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
@@ -9,9 +11,10 @@ from rackwise.cli.several import Answer, ask_all, tell_all
 from rackwise.cli.source import Source, with_source
 from rackwise.formats.files import write_whole
 from rackwise.formats.plan import read_plan
+from rackwise.formats.values import parse_ids, parse_log_dirs
 from rackwise.model import words
-from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
+from rackwise.model.log_dirs import NamedLogDir
 from rackwise.policy import checking
 from rackwise.policy.globs import require_matched, select
 from rackwise.report import violations as report
@@ -20,11 +23,31 @@ from rackwise.report.documents.check import check_document
 LISTED = 10_000  # for each reason, in JSON and JUnit; --verbose lists all
 
 
+class _BrokersOrLogDirs(click.ParamType[Any]):
+    name = "ids[:path]"
+
+    def split_envvar_value(self, rv: str) -> Sequence[str]:
+        """A list of ids alone may have blanks in it."""
+        return rv.split() if ":" in rv else [rv]
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return parse_log_dirs(value) if ":" in value else parse_ids(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
 @click.command("check")
 @option("--plan", "plan_file", metavar="FILE", help="Check the cluster as it would be after this reassignment.")
 @option("--only", type=IDS, help="The topics may be only on these brokers.")
 @globs("--topics", "The topics that --only is about; all by default.")
-@option("--empty", type=IDS, default=(), help="These brokers must hold nothing.")
+@option(
+    "--empty",
+    "emptied",
+    type=_BrokersOrLogDirs(),
+    multiple=True,
+    help="These brokers, or this log dir of each (* for all), must hold nothing. Repeatable.",
+)
 @option("--ignore-racks", is_flag=True, help="Leave out the rack rule.")
 @option("--junit", metavar="FILE", help="Also write JUnit XML here.")
 @with_source(policy=True, many=True)
@@ -35,7 +58,7 @@ def command(
     plan_file: str | None,
     only: tuple[int, ...] | None,
     topics: tuple[str, ...],
-    empty: tuple[int, ...],
+    emptied: tuple[tuple[int | NamedLogDir, ...], ...],
     ignore_racks: bool,
     junit: str | None,
     as_json: bool,
@@ -49,7 +72,9 @@ def command(
     Examples:
       rackwise check -b kafka1:9092 --policy policy.yaml
       rackwise check -b kafka1:9092 --only 1,2,3 --topics 'poc_*'
+      rackwise check -b kafka1:9092 --empty 2:/data/1
     """
+    empty = [each for given in emptied for each in given]
     if topics and not only:
         raise BadInput("--topics goes with --only. A policy names its own topics.")
     if len(sources) > 1 and (plan_file or only or empty):
@@ -61,15 +86,14 @@ def command(
 
     def ask(source: Source) -> Answer:
         source.protect(junit, plan_file)
-        policy, snapshot = source.policy(), source.snapshot(Scope(quorum=False))
+        policy, snapshot = source.policy(), source.snapshot(checking.scope_for(empty))
         if only:
             require_matched(select(snapshot.table.topics, topics).unmatched, snapshot.table.topics)
             if unknown := set(only) - snapshot.table.broker_index.keys():
                 raise BadInput(f"--only: the cluster has no {words.named('broker', unknown)}. Check the ids.")
             policy = checking.only_rule(only, topics, policy)
-        state = checking.after(plan, snapshot) if plan else snapshot
         verdict = checking.check(
-            state, policy, empty=empty, ignore_racks=ignore_racks, listed=None if verbose else listed
+            snapshot, policy, plan=plan, empty=empty, ignore_racks=ignore_racks, listed=None if verbose else listed
         )
         document = check_document(
             verdict,

@@ -8,6 +8,7 @@ from rackwise.cli.source import Source, with_source
 from rackwise.control.outlook import outlook
 from rackwise.formats.files import write_whole
 from rackwise.formats.plan import read_plan
+from rackwise.model.admin import Scope
 from rackwise.report.page import page
 from rackwise.report.terminal import note
 
@@ -26,6 +27,7 @@ def command(source: Source, measuring: Measuring, out: str, plan_file: str | Non
     """
     source.protect(out, plan_file)
     plan, policy = read_plan(plan_file) if plan_file else None, source.policy()
-    write_whole(out, page(outlook(measured_snapshot(source, measuring), policy), plan).encode())
+    snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True))
+    write_whole(out, page(outlook(snapshot, policy), plan).encode())
     if out != "-":
         note(f"Wrote {out}.")

@@ -8,6 +8,7 @@ from rackwise.cli.source import Source, with_source
 from rackwise.formats.files import write_whole
 from rackwise.formats.snapshot import encode_snapshot
 from rackwise.model import words
+from rackwise.model.admin import Scope
 from rackwise.report.terminal import note
 
 
@@ -24,7 +25,7 @@ def command(source: Source, measuring: Measuring, out: str, as_json: bool) -> No
       rackwise snapshot -b kafka1:9092 --out cluster.json
       rackwise snapshot -b kafka1:9092 --sample 1m --out cluster.json
     """
-    snapshot = measured_snapshot(source, measuring)
+    snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True))
     content = encode_snapshot(snapshot)
     write_whole(out, content)
     note(*snapshot.unknown)

@@ -24,6 +24,9 @@ Kind = Literal[
     "unknown",
     "mixed_factor",
     "target",
+    "metadata_log",
+    "shared_disk",
+    "not_cordoned",
 ]
 
 
@@ -31,19 +34,23 @@ class Violation(Struct, frozen=True, gc=False):
     rule: str
     severity: Severity
     kind: Kind
-    topic: str
+    topic: str  # empty where a log dir is at fault, and no partition
     number: int | None  # of the partition; None where the whole topic is at fault
     brokers: tuple[int, ...]
     reason: str
     remedy: str
+    log_dir: str | None = None  # on each of `brokers`
 
     @property
     def partition(self) -> PartitionId | None:
         return None if self.number is None else PartitionId(self.topic, self.number)
 
     def __str__(self) -> str:
-        brokers = f" on {words.named('broker', self.brokers)}" if self.brokers else ""
-        return f"{self.partition or self.topic}{brokers}"
+        brokers = words.named("broker", self.brokers)
+        if not self.topic:
+            return f"{self.log_dir} of {brokers}"
+        where = f" on {brokers}" if self.brokers else ""
+        return f"{self.partition or self.topic}{where}{f' ({self.log_dir})' if self.log_dir else ''}"
 
 
 class Group(Struct, frozen=True):
@@ -63,6 +70,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     covered: dict[str, int]  # how many topics each rule covers
     topics: tuple[str, ...]  # that some rule covers
     notes: tuple[str, ...] = ()
+    empty: tuple[str, ...] = ()  # the brokers and log dirs that were to hold nothing, as `--empty` takes them
 
     @property
     def violations(self) -> list[Violation]:

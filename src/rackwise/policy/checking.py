@@ -14,12 +14,14 @@ import numpy as np
 from msgspec import structs
 
 from rackwise.model import words
+from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
+from rackwise.model.log_dirs import NamedLogDir
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy, Rule, Selector, Severity
-from rackwise.model.record import RECORD_TOPIC, hidden_record_holders, record_rows
+from rackwise.model.record import record_rows
 from rackwise.model.shape import RACK_RULE, Unplaceable
-from rackwise.model.snapshot import MOST_REPLICAS, Partition, Replicas, Snapshot, presumption, require_whole
+from rackwise.model.snapshot import MOST_REPLICAS, Snapshot, presumption, require_whole
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.model.violation import (
     EMPTY_RULE,
@@ -31,10 +33,14 @@ from rackwise.model.violation import (
     Verdict,
     Violation,
 )
+from rackwise.policy.emptiness import DirAudit, of_hidden_record
 from rackwise.policy.placement import Placement, shape_from_rules
+from rackwise.policy.planned import after, arrivals, of_named_dirs
 from rackwise.policy.record import record_has_room
 from rackwise.policy.rulebook import Demand
 from rackwise.policy.sets import admitted, among, count_among
+
+__all__ = ["REPAIR", "Audit", "Finding", "added_by", "after", "check", "only_rule", "scope_for"]
 
 REPAIR = "Repair it with `rackwise plan --balance none`, under the same policy."
 
@@ -54,19 +60,33 @@ def check(
     snapshot: Snapshot,
     policy: Policy | None = None,
     *,
-    empty: Collection[int] = (),
+    plan: Plan | None = None,
+    empty: Collection[int | NamedLogDir] = (),
     ignore_racks: bool = False,
     listed: int | None = None,
 ) -> Verdict:
-    """`listed` limits the violations that are spelt out in each group; all are counted."""
+    """With a plan, as it would be afterwards. `empty` has the brokers and log dirs that must hold nothing.
+
+    `listed` limits the violations that are spelt out in each group; all are counted.
+    """
+    brokers = sorted({each for each in empty if not isinstance(each, NamedLogDir)})
+    log_dirs = [each for each in empty if isinstance(each, NamedLogDir)]
+    now, snapshot = snapshot, after(plan, snapshot) if plan else snapshot
     if empty:
-        require_whole(snapshot, "that a broker is empty")
+        require_whole(snapshot, f"that a {'broker' if brokers else 'log dir'} is empty")
     audit = Audit(snapshot, policy, ignore_racks)
-    found = [*audit.of_policy(), *audit.of_emptiness(empty)]
+    found = [*audit.of_policy(), *audit.of_emptiness(brokers)]
     found += audit.built_in("warning" if policy or empty else "error")
     found += [*audit.of_mixed_factors(), *audit.of_targets()]
     groups = [audit.group(finding, listed) for finding in found if len(finding.rows)]
-    groups += _of_hidden_record(snapshot, empty)
+    groups += of_hidden_record(snapshot, brokers)
+    groups += of_named_dirs(plan, now, listed) if plan else ()
+    emptied, confirmations = list(map(str, brokers)), []
+    if log_dirs:
+        of_dirs = DirAudit(snapshot, log_dirs, arrivals(plan, now) if plan else (), listed)
+        groups += of_dirs.groups
+        emptied += [each.flag for each in of_dirs.dirs]
+        confirmations = list(of_dirs.confirmations())
     coverage, demands, table = audit.rulebook.coverage, audit.rulebook.demands, snapshot.table
     covered = {demand.rule.name: int(n) for demand, n in zip(demands, coverage.sum(axis=0), strict=True)}
     topics = [table.topics[n] for n in np.flatnonzero(coverage.any(axis=1)).tolist()] if policy else table.topics
@@ -81,38 +101,15 @@ def check(
         groups=tuple(sorted(groups, key=lambda group: group.severity)),
         covered=covered,
         topics=tuple(topics),
-        notes=tuple(notes),
+        notes=(*notes, *confirmations),
+        empty=tuple(emptied),
     )
 
 
-def _of_hidden_record(snapshot: Snapshot, empty: Collection[int]) -> Iterator[Group]:
-    if holders := tuple(sorted(hidden_record_holders(snapshot).intersection(empty))):
-        reason = f"{words.named('broker', holders)} must hold nothing, and log dirs show {RECORD_TOPIC} there"
-        remedy = f"Run `rackwise plan --remove {words.ids(empty)}` with credentials that may describe that topic."
-        violation = Violation(EMPTY_RULE, "error", "empty", RECORD_TOPIC, 0, holders, reason, remedy)
-        yield Group(EMPTY_RULE, "error", "empty", reason, remedy, 1, (violation,))
-
-
-def after(plan: Plan, snapshot: Snapshot) -> Snapshot:
-    """The cluster once the plan is done. A new replica on a broker that cannot take it is left as still being added."""
-    targets = {change.id: change.replicas for change in plan.partitions}
-    if missing := [pid for pid in targets if snapshot.table.find(pid) is None]:
-        raise BadInput(f"The plan names {words.some(missing)}, which the cluster does not have. Plan again.")
-    touched = {pid.topic for pid in targets}
-    unusable = snapshot.down | snapshot.diskless
-    partitions = tuple(
-        _moved(p, to, unusable) if p.topic in touched and (to := targets.get(p.id)) else p for p in snapshot.partitions
-    )
-    return structs.replace(snapshot, partitions=partitions)
-
-
-def _moved(partition: Partition, to: Replicas, unusable: frozenset[int]) -> Partition:
-    isr = tuple(b for b in to if b not in unusable)
-    stuck = tuple(b for b in to if b in unusable and b not in partition.origin)
-    leader = isr[0] if isr else None
-    return structs.replace(
-        partition, replicas=to, isr=isr, leader=leader, adding=stuck, removing=(), offline=(), log_dirs=None, sizes=None
-    )
+def scope_for(empty: Collection[int | NamedLogDir]) -> Scope:
+    """How much of a cluster a check needs. The quorum shows whether it runs on ZooKeeper, and has no metadata log."""
+    of_log_dirs = any(isinstance(each, NamedLogDir) for each in empty)
+    return Scope(quorum=of_log_dirs, metadata_logs=of_log_dirs)
 
 
 def added_by(plan: Plan, snapshot: Snapshot, policy: Policy) -> list[Violation]:

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from rackwise.model.shape import RACK_RULE
-from rackwise.model.violation import RESTART_RULE
+from rackwise.model.violation import EMPTY_RULE, RESTART_RULE
 from rackwise.report.documents.check import Check, Violation
 from rackwise.report.documents.failure import Failure
 
@@ -24,6 +24,8 @@ def junit_xml(clusters: Mapping[str, Check | Failure]) -> bytes:
 
 def _add_suite(root: Element, name: str, check: Check) -> None:
     by_rule: dict[str, list[Violation]] = {rule: [] for rule in (*check.rules, RACK_RULE, RESTART_RULE)}
+    if check.empty:
+        by_rule[EMPTY_RULE] = []
     for violation in check.violations:
         by_rule.setdefault(violation.rule, []).append(violation)
     failed = {violation.rule for violation in check.violations if violation.severity == "error"}
@@ -49,7 +51,8 @@ def _add(parent: Element, tag: str, text: str | None = None, **attributes: objec
 
 def _line(violation: Violation) -> str:
     number = "" if violation.partition is None else f"-{violation.partition}"
-    return f"{violation.topic}{number} {list(violation.brokers)}: {violation.reason}"
+    parts = f"{violation.topic}{number}", str(list(violation.brokers)), violation.log_dir
+    return f"{' '.join(filter(None, parts))}: {violation.reason}"
 
 
 def _xml_safe(text: str) -> str:

@@ -12,9 +12,11 @@ from rackwise.hotspots import BrokerTraffic, Throughput, traffic_survey
 from rackwise.model import words
 from rackwise.model.plan import Plan
 from rackwise.model.request import Request
+from rackwise.model.snapshot import ANY_DIR
 from rackwise.planner.measures import DISK, LEADERS
 from rackwise.policy import checking
-from rackwise.report import charts, status, violations
+from rackwise.policy.planned import arrivals, current_dir
+from rackwise.report import charts, page_log_dirs, status, violations
 from rackwise.report import traffic as traffic_words
 from rackwise.report.stopping import blocked_reason
 from rackwise.survey import BrokerLoad, fair_shares, survey
@@ -27,7 +29,7 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
     state = checking.after(plan, snapshot) if plan else snapshot
     retired = snapshot.broker.keys() & (plan.claims.remove if plan and plan.claims else ())
     then = survey(state, found.policy, remove=retired) if plan else now
-    verdict = checking.check(state, found.policy, listed=LISTED) if plan else found.verdict
+    verdict = checking.check(snapshot, found.policy, plan=plan, listed=LISTED) if plan else found.verdict
     racks, before = {b.id: b.rack for b in then.brokers}, {b.id: b for b in now.brokers}
     request = Request(remove=tuple(retired), allow_fewer_racks=True)
     leader_shares, disk_shares = (fair_shares(state, found.policy, request, each)[0] for each in (LEADERS, DISK))
@@ -88,6 +90,7 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
         measuring=found.traffic and list(traffic_words.account(found.traffic)),
         disks=chart(fill, fill_bands, "{:.0f}%".format, 100),
         logs=chart(lambda b: b.bytes, {b: fair.band for b, fair in disk_shares.items()}, words.size),
+        log_dirs=page_log_dirs.section(now.log_dirs, then.log_dirs, now.max_disk),
         flows=plan and charts.flows(plan, snapshot, racks),
         topics=charts.topics_by_broker(state, racks) if state.partitions else None,
         verdict=verdict,
@@ -116,4 +119,17 @@ def _headline(plan: Plan, found: Outlook) -> str:
         elif claims.bytes_lower_bound:
             bound = f" No plan that does as well copies less than {words.size(claims.bytes_lower_bound)}."
     changed = words.count(len(partitions), "partition")
-    return f"The plan changes {changed} with {words.count(moves, 'move')}{copied}.{bound}"
+    work = [f"{words.count(moves, 'move')}{copied}"]
+    if between_dirs := _between_dirs(plan, found):
+        work = [*work, between_dirs] if moves else [between_dirs]
+    return f"The plan changes {changed} with {' and '.join(work)}.{bound}"
+
+
+def _between_dirs(plan: Plan, found: Outlook) -> str:
+    """A replica whose log dir is unknown may be in the one that the plan names already, so it is not counted."""
+    snapshot = found.snapshot
+    kept = ((snapshot.partition[each.partition], each.broker) for each in arrivals(plan, snapshot) if not each.new)
+    if not (sizes := [p.size for p, broker in kept if current_dir(p, broker, snapshot) != ANY_DIR]):
+        return ""
+    copied = "" if None in sizes else f" ({words.size(sum(filter(None, sizes)))})"
+    return f"{words.count(len(sizes), 'copy', 'copies')} between log dirs{copied}"

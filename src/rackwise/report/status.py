@@ -2,37 +2,50 @@
 
 from collections.abc import Iterator, Sequence
 
+from rackwise.dir_survey import DirLoad
 from rackwise.hotspots import TrafficSurvey
 from rackwise.model import words
 from rackwise.model.snapshot import Snapshot
+from rackwise.report import log_dirs
 from rackwise.report.terminal import WIDTH, bar, columns, wrap
 from rackwise.report.traffic import broker_lines, summary
 from rackwise.safety.quorum import caught_up
 from rackwise.safety.room import Place
 from rackwise.survey import BrokerLoad, EligibleLeaders, Load, Survey
 
+NOTABLE_SPREAD = 10  # points of fill
+
 
 def status_lines(
-    found: Survey, throttled: Sequence[str], verbose: bool, traffic: TrafficSurvey | None = None
+    found: Survey,
+    throttled: Sequence[str],
+    verbose: bool,
+    traffic: TrafficSurvey | None = None,
+    each_log_dir: bool = False,
 ) -> Iterator[str]:
     yield from wrap(
         f"Cluster{f' {found.cluster_id}' if found.cluster_id else ''}: {words.count(len(found.brokers), 'broker')}, "
         f"{words.count(found.topics, 'topic')}, {words.count(found.partitions, 'partition')}."
     )
     yield ""
-    yield from _brokers(found.brokers)
+    yield from _brokers(found)
     if len(found.racks) > 1:
         yield ""
         rows = [[rack.rack or "?", str(rack.brokers), *_load(rack)] for rack in found.racks]
         yield from columns([["rack", "brokers", "replicas", "skew", "leaders", "skew", "logs"], *rows], "<>>>>>>")
+    if each_log_dir:
+        yield ""
+        yield from log_dirs.table_lines(found.log_dirs)
     if traffic:
         yield ""
         yield from broker_lines(traffic)
     yield ""
     if traffic:
         yield from wrap(" ".join(summary(traffic)), hang="  ")
+    copies = set(log_dirs.copy_sentences(found.log_dirs, verbose))
     for sentence in sentences(found, throttled, verbose):
-        yield from wrap(sentence, hang="  ")
+        is_a_copy = sentence in copies  # its paths may be longer than a line
+        yield from log_dirs.folded(sentence, WIDTH) if is_a_copy else wrap(sentence, hang="  ")
 
 
 def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = False) -> Iterator[str]:
@@ -43,11 +56,9 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
         mendable = holders and len(down) < len(found.brokers)
         way_out = f" If that is for good, `rackwise plan --remove {holders}` finds the replicas other brokers."
         yield f"Down: {words.named('broker', [b.id for b in down])}.{way_out if mendable else ''}"
-    troubles = {
-        "Cordoned": [b.id for b in found.brokers if b.cordoned],
-        "With a failed log dir": [b.id for b in found.brokers if b.failed_log_dirs],
-    }
-    yield from (f"{label}: {words.named('broker', ids)}." for label, ids in troubles.items() if ids)
+    if cordoned := [b.id for b in found.brokers if b.cordoned]:
+        yield f"Cordoned: {words.named('broker', cordoned)}."
+    yield from log_dirs.sentences(found.log_dirs, cordoned, verbose)
     if full := found.full_log_dirs:
         disks = [f"{Place(each.broker, each.path)} ({each.percent:g}%)" for each in full]
         yield f"Above --max-disk {found.max_disk:g}%: {words.some(disks, len(disks) if verbose else 5)}."
@@ -68,10 +79,7 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
     if not any(each.count for each in ailing.values()):
         yield "No partition is known to be offline, short, behind or against the rack rule."
     yield from _eligible_leaders(found.eligible_leaders, verbose)
-    yield f"Moves in flight: {found.moving:,}." if found.moving else "No move is in flight."
-    for move in found.moves[: None if verbose else 5]:
-        copied = "" if move.percent is None else f", {move.percent:.0f}% copied"
-        yield f"  {move.partition}: {list(move.origin)} -> {list(move.target)}{copied}"
+    yield from _in_flight(found, verbose)
     yield from throttled
     if quorum := found.quorum:
         voters = {voter.id for voter in quorum.voters}
@@ -82,6 +90,17 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
     elif found.zookeeper_controller is not None:
         yield f"The cluster runs on ZooKeeper, and broker {found.zookeeper_controller} is the controller."
     yield from found.unknown
+
+
+def _in_flight(found: Survey, verbose: bool) -> Iterator[str]:
+    if found.moving:
+        yield f"Moves in flight: {found.moving:,}."
+    elif not found.log_dirs.copying:
+        yield "No move is in flight."
+    for move in found.moves[: None if verbose else 5]:
+        copied = "" if move.percent is None else f", {move.percent:.0f}% copied"
+        yield f"  {move.partition}: {list(move.origin)} -> {list(move.target)}{copied}"
+    yield from log_dirs.copy_sentences(found.log_dirs, verbose)
 
 
 def _eligible_leaders(listed: Sequence[EligibleLeaders], verbose: bool) -> Iterator[str]:
@@ -101,10 +120,18 @@ def _load(load: Load) -> list[str]:
     return [f"{load.replicas:,}", f"{round(load.skew):+}%", f"{load.leaders:,}", f"{round(load.leader_skew):+}%", logs]
 
 
-def _brokers(brokers: Sequence[BrokerLoad]) -> list[str]:
+def _disk(broker: BrokerLoad, dirs: Sequence[DirLoad]) -> str:
+    """A range, where one figure would hide that the broker's log dirs differ."""
+    if (fills := log_dirs.fill_range(dirs)) and fills[1] - fills[0] >= NOTABLE_SPREAD:
+        return f"{fills[0]:.0f}-{fills[1]:.0f}%"
+    return "?" if broker.disk_percent is None else f"{broker.disk_percent:.0f}%"
+
+
+def _brokers(found: Survey) -> list[str]:
+    brokers, dirs = found.brokers, found.log_dirs.by_broker
     rows = [["broker", "rack", "replicas", "skew", "leaders", "skew", "logs", "disk"]]
     for b in brokers:
-        disk = "?" if b.disk_percent is None else f"{b.disk_percent:.0f}%"
+        disk = _disk(b, dirs.get(b.id, ()))
         rows.append([f"{b.id}{'' if b.alive else ' down'}", b.rack or "", *_load(b), disk])
     head, *lines = columns(rows, "<<>>>>>>")
     width, most = min(20, WIDTH - len(head) - 2), max((b.replicas for b in brokers), default=0)

@@ -11,7 +11,8 @@ SHOWN = 5
 
 
 def heading(group: Group) -> str:
-    noun = "partition" if group.violations[0].number is not None else "topic"
+    first = group.violations[0]
+    noun = "partition" if first.number is not None else "topic" if first.topic else "log dir"
     return f"{group.severity}, rule {group.rule}, {words.count(group.count, noun)}: {group.reason}."
 
 

@@ -11,11 +11,12 @@ class Violation(Struct, frozen=True, kw_only=True, gc=False):
     rule: str
     severity: str
     kind: str
-    topic: str
+    topic: str  # empty where a log dir is at fault, and no partition
     partition: int | None  # None where the whole topic is at fault
     brokers: tuple[int, ...]
     reason: str
     remedy: str
+    log_dir: str | None
 
 
 class Check(Struct, frozen=True, kw_only=True):
@@ -31,6 +32,7 @@ class Check(Struct, frozen=True, kw_only=True):
     rules: dict[str, int]  # how many topics each covers
     topics: tuple[str, ...]
     notes: tuple[str, ...]
+    empty: tuple[str, ...]  # the brokers and log dirs that were to hold nothing, as --empty takes them
 
 
 def check_document(
@@ -46,6 +48,7 @@ def check_document(
             brokers=each.brokers,
             reason=each.reason,
             remedy=each.remedy,
+            log_dir=each.log_dir,
         )
         for each in verdict.violations
     ]
@@ -62,4 +65,5 @@ def check_document(
         rules=verdict.covered,
         topics=verdict.topics,
         notes=verdict.notes,
+        empty=verdict.empty,
     )

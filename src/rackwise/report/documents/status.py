@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from rackwise import survey
+from rackwise import dir_survey, survey
 from rackwise.model import snapshot
 from rackwise.model.moves import Ledger
 from rackwise.operations import status as operation
@@ -54,6 +54,29 @@ class FullLogDir(Struct, frozen=True, kw_only=True):
     broker: int
     path: str | None
     percent: float
+
+
+class LogDir(Struct, frozen=True, kw_only=True):
+    broker: int
+    path: str
+    total_bytes: int | None  # this and the next two are of its file system
+    free_bytes: int | None
+    percent: float | None
+    replicas: int | None
+    bytes: int | None
+    future_replicas: int
+    failed: bool
+    cordoned: bool
+    metadata_log: bool | None
+    file_system: str | None  # the path of the first of its broker's dirs on the same one; None if it has failed
+
+
+class LogDirCopy(Struct, frozen=True, kw_only=True, gc=False):
+    partition: str
+    broker: int
+    origin: str | None
+    target: str
+    percent: float | None
 
 
 class Move(Struct, frozen=True, kw_only=True, gc=False):
@@ -108,6 +131,11 @@ class Status(Struct, frozen=True, kw_only=True):
     left_set: list[LeftSet]
     runs: list[Run]  # those that have not ended
     traffic: Top | None  # as `top` prints it, where any rate is known
+    log_dirs: list[LogDir]
+    unknown_log_dirs: list[int]  # the brokers whose log dirs are unknown
+    uneven_log_dirs: list[int]  # the brokers whose log dirs are unevenly full
+    copying: int  # between log dirs
+    copies: list[LogDirCopy]  # the first few, or all with --verbose
 
 
 def left_set_documents(ledger: Ledger) -> list[LeftSet]:
@@ -150,6 +178,37 @@ def status_document(looked: operation.Status, throttles: Iterable[str]) -> Statu
         left_set=left_set_documents(looked.left),
         runs=[run_document(run, looked.history.now) for run in looked.history.open],
         traffic=top_document(looked.traffic) if looked.traffic else None,
+        log_dirs=[_log_dir(each) for each in found.log_dirs.dirs],
+        unknown_log_dirs=list(found.log_dirs.unknown),
+        uneven_log_dirs=[each.broker for each in found.log_dirs.uneven],
+        copying=found.log_dirs.copying,
+        copies=[
+            LogDirCopy(
+                partition=each.partition,
+                broker=each.broker,
+                origin=each.origin,
+                target=each.target,
+                percent=each.percent,
+            )
+            for each in found.log_dirs.copies
+        ],
+    )
+
+
+def _log_dir(log_dir: dir_survey.DirLoad) -> LogDir:
+    return LogDir(
+        broker=log_dir.broker,
+        path=log_dir.path,
+        total_bytes=log_dir.total_bytes,
+        free_bytes=log_dir.free_bytes,
+        percent=log_dir.percent,
+        replicas=log_dir.replicas,
+        bytes=log_dir.bytes,
+        future_replicas=log_dir.future_replicas,
+        failed=log_dir.failed,
+        cordoned=log_dir.cordoned,
+        metadata_log=log_dir.metadata_log,
+        file_system=log_dir.file_system,
     )
 
 
