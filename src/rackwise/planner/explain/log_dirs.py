@@ -140,7 +140,7 @@ def _nothing_to_even(problem: Problem) -> Iterator[str]:
             f"system{f', as do some of {_brokers(problem, others)}' if len(others) else ''}. Such dirs count once, and "
             "nothing is copied between them."
             + (
-                " New disks of one model look alike too, until they hold logs: if these are such, plan again afterwards."
+                " New disks of one model look alike too, until they hold logs: if so, plan again afterwards."
                 if (layout.logs_before[shared] == 0).any()
                 else ""
             )

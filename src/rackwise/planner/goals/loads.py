@@ -67,7 +67,7 @@ def shed_from_fullest_disks(solution: Solution) -> None:
 
 
 def choose_leaders_again(solution: Solution) -> None:
-    """For a plan that a budget or a full log dir changed, whose leaders were chosen for moves that it no longer makes."""
+    """For a plan that a budget or a full log dir changed, whose leaders were chosen for moves now given up."""
     assert solution.priced, "a search has run"
     problem = solution.problem
     task = task_for(solution, solution.priced[0].loads, in_order_of(problem.origin, solution.sets))

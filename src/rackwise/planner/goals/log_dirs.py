@@ -1,7 +1,7 @@
 """Log dirs, under every goal: one for each new replica, `--remove-log-dir`, and `--balance log-dirs`.
 
-Promise: nothing is copied to a log dir that is failed, cordoned or removed, or that would end above --max-disk, and some
-order of the copies has room on the way. A replica changes its broker here only because it fits on no disk there.
+Promise: nothing is copied to a log dir that is failed, cordoned or removed, or that would end above --max-disk, and
+some order of the copies has room on the way. A replica changes its broker here only because it fits on no disk there.
 
 Method: the arrivals are placed. A move for balance that fits nowhere is given up, and they are placed again. Then each
 broker's disks are evened, if that is asked. At first, what leaves a disk makes room there. If the copies then wait for

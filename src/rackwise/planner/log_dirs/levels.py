@@ -20,7 +20,7 @@ class Vessel(NamedTuple):
     most: int
 
     def at(self, level: Fraction) -> Fraction:
-        return Fraction(min(max(level * self.size, self.least), self.most))
+        return min(max(level * self.size, Fraction(self.least)), Fraction(self.most))
 
 
 def level_of(vessels: list[Vessel], load: int) -> Fraction:
@@ -30,7 +30,7 @@ def level_of(vessels: list[Vessel], load: int) -> Fraction:
         return sum((each.at(level) for each in vessels), Fraction())
 
     bends = sorted({Fraction(), *(Fraction(limit, each.size) for each in vessels for limit in (each.least, each.most))})
-    above = bisect_right(bends, load, key=held)
+    above = bisect_right(bends, Fraction(load), key=held)
     if above in (0, len(bends)):
         return bends[max(above - 1, 0)]
     low, high = bends[above - 1], bends[above]

@@ -7,7 +7,7 @@ Method: a broker's arrivals go, largest first, each to the disk that it leaves e
 packed again, tightly, with those first that have nowhere else to go. What is still left goes to another broker that
 keeps its set legal, or is returned as homeless. This is bin packing, and is not exact.
 
-Cost: a sort of the arrivals, a look at each disk of its broker for each, and at every broker for each that is left over.
+Cost: a sort of the arrivals, a look at each disk of its broker for each, and at every broker for each one left over.
 """
 
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ class Places:
         self._space = space
 
     def size_of(self, slots: Ints) -> Ints:
-        return self._problem.size[slots // self.sets.shape[1]]
+        return np.asarray(self._problem.size[slots // self.sets.shape[1]])
 
     def place_arrivals(self) -> Ints:
         """Return the slots that their brokers have no room for."""
@@ -105,7 +105,7 @@ class Places:
         np.subtract.at(self.room, found, self.size_of(placed))
         np.add.at(self._logs, found, 1)
         self._stored[b] += self.size_of(placed[self._new.flat[placed]]).sum()
-        return slots[disks == NONE]
+        return np.asarray(slots[disks == NONE])
 
     def _pack(self, b: int, slots: Ints, tightly: bool) -> Ints:
         """A disk for each, in this order, or NONE. An empty replica goes to the disk with the fewest logs."""
