@@ -17,9 +17,9 @@ from rackwise.model.proposal import Hold
 from rackwise.model.record import RECORD_TOPIC, record_rows
 from rackwise.model.request import Goal, Request, goals_in
 from rackwise.model.shape import Shape, Unplaceable
-from rackwise.model.snapshot import LogDirId, Snapshot
+from rackwise.model.snapshot import LogDirId, Replicas, Snapshot
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
-from rackwise.planner.explain.unusable_brokers import with_advice
+from rackwise.planner.explain.unusable_brokers import why_nothing_is_copied, with_advice
 from rackwise.planner.log_dirs.layout import Layout, flagged, lookup
 from rackwise.planner.replica_sets import per_broker, replicas_in
 from rackwise.planner.request_checks import check_request
@@ -135,6 +135,21 @@ class Problem:
         return np.asarray(in_removed & (self.origin_disks != NONE) & self.movable[:, None])
 
     @cached_property
+    def stranded(self) -> Bools:
+        """For each slot of the table's `target`: it is in a removed log dir, on a broker that cannot copy it out."""
+        if not self.removed_dirs:
+            return self._in_removed_dir
+        return np.asarray(self._in_removed_dir & flagged(self.layout.cannot_copy, self.table.target))
+
+    @cached_property
+    def _barred(self) -> Bools:
+        """For each slot of a row that is not moving: the partition must leave this broker, which others may use."""
+        return np.asarray(self.table.offline | self.stranded)
+
+    def _barred_brokers(self, row: int) -> Replicas:
+        return self.table.ids(self.table.replicas[row, self._barred[row]])
+
+    @cached_property
     def _in_removed_dir(self) -> Bools:
         """For each slot of the table's `target`."""
         if not self.removed_dirs:
@@ -208,16 +223,16 @@ class Problem:
     def _find_shapes(self) -> tuple[list[Shape], Ints]:
         """The distinct shapes, and which of them each row has.
 
-        Rows under the same rules, with the same factor and the same failed log dirs, have the same shape. They share a
+        Rows under the same rules, with the same factor and the same barred brokers, have the same shape. They share a
         key, and the shape is worked out for the first row with each key.
         """
         table, rows = self.table, np.flatnonzero(self.movable)
         key = (self.placement.kinds.of_topic[table.topic] * (table.present.shape[1] + 1) + self._factor)[rows]
         key[self._record[rows]] = key.max(initial=0) + 1  # the same rules ask less of the record
-        if len(offline := np.flatnonzero(any_in_row(table.offline)[rows])):
-            failed = np.sort(np.where(table.offline[rows[offline]], table.replicas[rows[offline]], NONE), axis=1)
-            alike = np.unique(np.column_stack([key[offline], failed]), axis=0, return_inverse=True)[1]
-            key[offline] = key.max() + 1 + alike
+        if len(leaving := np.flatnonzero(any_in_row(self._barred)[rows])):
+            barred = np.sort(np.where(self._barred[rows[leaving]], table.replicas[rows[leaving]], NONE), axis=1)
+            alike = np.unique(np.column_stack([key[leaving], barred]), axis=0, return_inverse=True)[1]
+            key[leaving] = key.max() + 1 + alike
         first_row = np.full(int(key.max(initial=0)) + 1, NONE)
         first_row[key[::-1]] = rows[::-1]
         numbers: dict[Shape, int] = {}
@@ -231,7 +246,7 @@ class Problem:
     def _shape_of(self, row: int) -> Shape:
         partition = self.table.row(row)
         factor = self.request.replication_factor or self.placement.factor(partition.topic, len(partition.replicas))
-        usable = frozenset(self.ids(self.available)).difference(partition.offline)
+        usable = frozenset(self.ids(self.available)).difference(self._barred_brokers(row))
         if partition.topic != RECORD_TOPIC:
             shape = self.placement.shape(partition.topic, factor, usable)
         elif self.request.replication_factor and RECORD_TOPIC in self.request.topics:  # by name, not by a glob
@@ -245,9 +260,11 @@ class Problem:
             message += f" Its replica on {words.named('broker', partition.offline)} is on a failed log dir."
         if shape.too_few_brokers:
             message += " Add a broker, or lower the replication factor."
-        raise self._refusal(message)
+        raise self._refusal(message, row)
 
-    def _refusal(self, message: str) -> Refused:
+    def _refusal(self, message: str, row: int) -> Refused:
+        if stranded := self.table.ids(self.table.replicas[row, self.stranded[row] & ~self.table.offline[row]]):
+            message += f" {why_nothing_is_copied(self.snapshot, stranded)}"
         return Refused(with_advice(message, self.snapshot, self.ids(self.wanted_but_down | self.wanted_but_diskless)))
 
     def _check_lowered_factors(self) -> None:
@@ -283,16 +300,17 @@ class Problem:
             spanned = np.sort(rack_number[self.origin[rows]], axis=1)
             racks_now = np.minimum((np.diff(spanned, axis=1, prepend=NONE) != 0).sum(axis=1), shape.factor)
             for n in np.flatnonzero(racks_now > len({racks[b] for b in shape.allowed})).tolist():
-                partition = self.table.row(int(rows[n]))
-                usable = {racks[b] for b in available if b not in partition.offline}
+                partition, barred = self.table.row(row := int(rows[n])), self._barred_brokers(row)
+                usable = {racks[b] for b in available if b not in barred}
                 if racks_now[n] > len(usable):
                     unsure = [b for b in partition.replicas if racks[b] is None]
                     why = f" (the rack of {words.named('broker', unsure)} is unknown)" if unsure else ""
                     raise self._refusal(
                         f"No legal plan for {partition.id}: it would go from {racks_now[n]} racks{why} to "
-                        f"{len(usable)}. Add a broker in the rack that it loses, or pass --allow-fewer-racks."
+                        f"{len(usable)}. Add a broker in the rack that it loses, or pass --allow-fewer-racks.",
+                        row,
                     )
-                if not self.table.offline[rows].any():
+                if not self._barred[rows].any():
                     break  # it is the policy that leaves this shape fewer racks
 
 

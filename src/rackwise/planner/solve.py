@@ -70,10 +70,10 @@ def _require_log_dirs(problem: Problem) -> None:
         if Goal.LOG_DIRS in problem.goals
         else np.intersect1d(layout.broker, layout.dir_broker[layout.removed])
     )
-    slots = np.isin(problem.origin, asked)
+    slots = np.isin(problem.table.target, asked) & ~problem.table.offline
     if not layout.dirs:
         missing = "each broker's log dirs"
-    elif slots.any() and (problem.origin_dirs[slots] == NONE).all():
+    elif slots.any() and (layout.origin[slots] == NONE).all():
         missing = "the log dir of each replica"
     else:
         return

@@ -8,6 +8,7 @@ from rackwise.model import words
 from rackwise.model.proposal import DirRole, Figure, LogDirOutcome
 from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
+from rackwise.planner.explain.unusable_brokers import why_nothing_is_copied
 from rackwise.planner.log_dirs.layout import flagged, lookup
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import per_broker
@@ -60,6 +61,7 @@ def log_dir_notes(solution: Solution) -> Iterator[str]:
     if solution.dirs is None:
         return
     yield from _not_emptied(solution, solution.dirs)
+    yield from _no_copies(solution, solution.dirs)
     if Goal.LOG_DIRS in problem.goals:
         if not solution.remainder:
             yield from _missed_bands(solution, solution.dirs)
@@ -103,7 +105,6 @@ def _not_emptied(solution: Solution, dirs: Ints) -> Iterator[str]:
             "not selected by --topics and --exclude": ~problem.selected[rows],
             "held": problem.selected[rows] & ~problem.movable[rows],
             "left out by the budget": solution.postponed[rows],
-            "in a dir that has failed, but not reported offline": problem.movable[rows] & ~solution.postponed[rows],
         }
         why = "; ".join(f"{int(found.sum()):,} {cause}" for cause, found in causes.items() if found.any())
         yield (
@@ -117,6 +118,23 @@ def _not_emptied(solution: Solution, dirs: Ints) -> Iterator[str]:
             f"{words.count(int(unknown.sum()), 'replica')} on {_brokers(problem, solution.sets[unknown])} is unknown "
             f"({_partitions(problem, np.flatnonzero(any_in_row(unknown)))}). Plan again from a new snapshot."
         )
+
+
+def _no_copies(solution: Solution, dirs: Ints) -> Iterator[str]:
+    """The brokers on which the plan would have copied between log dirs, had none of them failed."""
+    problem, layout = solution.problem, solution.problem.layout
+    if not layout.cannot_copy.any():
+        return
+    stranded = problem.stranded & ~problem.table.offline & problem.movable[:, None]
+    drained = (per_broker(np.where(stranded, problem.table.target, NONE), len(problem.index)) > 0) & problem.available
+    uneven = np.zeros_like(drained)
+    if solution.disk_bands:
+        load = layout.per_disk(per_broker(dirs, len(layout.dirs), problem.size))
+        uneven[layout.broker[solution.disk_bands.miss(load) > 0]] = True
+    for brokers, result in ((drained, "is drained goes to other brokers"), (uneven, "is uneven stays so")):
+        if ids := problem.ids(brokers & layout.cannot_copy):
+            why = why_nothing_is_copied(problem.snapshot, ids)
+            yield f"On {words.named('broker', ids)}, what {result}. {why}"
 
 
 def _unknown_dirs(solution: Solution, dirs: Ints) -> Iterator[str]:
@@ -152,7 +170,7 @@ def _missed_bands(solution: Solution, dirs: Ints) -> Iterator[str]:
     assert bands, "the goal includes log-dirs"
     disks = lookup(layout.disk, dirs)
     load = per_broker(disks, len(layout.members), problem.size)
-    if not (missed := bands.miss(load)).any():
+    if not (missed := bands.miss(load) * ~layout.cannot_copy[layout.broker]).any():
         return
     worst, count = int(missed.argmax()), int(np.count_nonzero(missed))
     name, limit = layout.dirs[layout.members[worst][0]], f"--max-disk {problem.request.max_disk:g}%"
@@ -188,6 +206,8 @@ def explain_log_dirs(solution: Solution, outcomes: Sequence[LogDirOutcome], row:
         on, was = f"On broker {problem.table.brokers[b]}", before.get(b, NONE)
         if now == NONE:
             yield f"{on} its log dir is unknown, so it stays there."
+        elif now == was and layout.cannot_copy[b] and problem.is_about_log_dirs:
+            yield f"{on} it stays in {layout.dirs[now].path}: nothing can be copied there while a log dir has failed."
         elif now == was:
             yield f"{on} it stays in {layout.dirs[now].path}."
         elif was == NONE:

@@ -19,7 +19,7 @@ def moves_by_reason(solution: Solution, rows: Ints) -> dict[MoveReason, Ints]:
     if unexplained.any():
         diskless = problem.wanted_but_diskless
         at_most: dict[MoveReason, Ints] = {
-            "removed log dir": np.append(_closed_by_drain(problem), False)[origin].sum(axis=1),
+            "removed log dir": _driven_out_by_drain(problem, rows),
             "retired broker": np.append(~problem.available & ~diskless, False)[origin].sum(axis=1),
             "failed log dir": (table.offline[rows] | np.append(diskless, False)[table.replicas[rows]]).sum(axis=1),
             "factor": np.maximum((sets != NONE).sum(axis=1) - (origin != NONE).sum(axis=1), 0),
@@ -34,10 +34,11 @@ def moves_by_reason(solution: Solution, rows: Ints) -> dict[MoveReason, Ints]:
     return counted | {"balance": not_in(sets, origin).sum(axis=1) - solution.forced[rows] - spilled}
 
 
-def _closed_by_drain(problem: Problem) -> Bools:
-    """For each broker: --remove-log-dir leaves it no log dir that can take a replica."""
+def _driven_out_by_drain(problem: Problem, rows: Ints) -> Ints:
+    """How many replicas of each row have no other log dir of their broker to go to, however much room there is."""
     named = problem.among(each.broker for each in problem.removed_dirs) & ~problem.among(problem.request.remove)
-    return np.asarray(named & (problem.removed | problem.cordoned))
+    closed = np.append(named & (problem.removed | problem.cordoned), False)[problem.table.target[rows]]
+    return np.asarray((closed | problem.stranded[rows] & ~problem.table.offline[rows]).sum(axis=1))
 
 
 def _breaks_policy(problem: Problem, rows: Ints) -> Bools:

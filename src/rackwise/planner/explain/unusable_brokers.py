@@ -1,9 +1,9 @@
-"""Why a broker can take no replica, and what to do about it."""
+"""Why a broker can take no replica, or copy none between its log dirs, and what to do about it."""
 
 from collections.abc import Collection, Iterator
 
 from rackwise.model import words
-from rackwise.model.snapshot import Snapshot, presumption
+from rackwise.model.snapshot import LogDirId, Snapshot, presumption
 
 
 def why_unusable(snapshot: Snapshot, ids: Collection[int]) -> Iterator[str]:
@@ -16,6 +16,16 @@ def why_unusable(snapshot: Snapshot, ids: Collection[int]) -> Iterator[str]:
             f"Every log dir of {words.named('broker', diskless)} has failed, so no replica can go there. Mend a disk, "
             "and restart the broker."
         )
+
+
+def why_nothing_is_copied(snapshot: Snapshot, ids: Collection[int]) -> str:
+    """For brokers that have a failed log dir."""
+    failed = sorted(LogDirId(b, each.path) for b in ids for each in snapshot.broker[b].log_dirs if each.failed)
+    has, dirs, them = ("has", "dir", "it") if len(failed) == 1 else ("have", "dirs", "them")
+    return (
+        f"Kafka copies nothing between the log dirs of {words.named('broker', ids)} while {words.some(failed)} {has} "
+        f"failed. Mend the {dirs}, or take {them} out of log.dirs, and restart the broker. Then plan again."
+    )
 
 
 def with_advice(refusal: str, snapshot: Snapshot, ids: Collection[int]) -> str:

@@ -2,6 +2,7 @@
 
 Promise: nothing is copied to a log dir that is failed, cordoned or removed, or that would end above --max-disk, and
 some order of the copies has room on the way. A replica changes its broker here only because it fits on no disk there.
+Nothing is copied between the log dirs of a broker that has a failed one: `problem` makes its drained replicas leave it.
 
 Method: the arrivals are placed. A move for balance that fits nowhere is given up, and they are placed again. Then each
 broker's disks are evened, if that is asked. At first, what leaves a disk makes room there. If the copies then wait for
@@ -22,6 +23,7 @@ from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.log_dirs.copy_budget import copies_left_out, drained_in_place, drains_left_out
 from rackwise.planner.log_dirs.evening import evened
+from rackwise.planner.log_dirs.layout import flagged
 from rackwise.planner.log_dirs.naming import chosen_dirs, written_dirs
 from rackwise.planner.log_dirs.placing import Places
 from rackwise.planner.log_dirs.shares import bands_across_cluster, disk_bands
@@ -123,7 +125,8 @@ def _evened(problem: Problem, places: Places, bands: Bands) -> Ints:
     uneven = np.zeros(len(problem.index), np.bool_)
     uneven[layout.broker[bands.miss(places.load) > 0]] = True
     free = (disks != NONE) & (problem.movable & (problem.size > 0))[:, None]
-    free &= places.arrives | ~np.append(layout.removed, False)[places.old_dir]  # a drain that waits for the budget
+    awaits_budget = flagged(layout.removed, places.old_dir)
+    free &= places.arrives | ~(awaits_budget | flagged(layout.cannot_copy, places.sets))
     by_broker = slots_by_broker(np.where(free & uneven[places.sets], places.sets, NONE), len(uneven))
     for b, own in layout.disks_by_broker().items():
         if len(slots := by_broker[b]) and own.stop - own.start > 1:

@@ -6,6 +6,7 @@ broker, and `naming` turns disks into log dirs. `layout` says what there is, and
 
     disk      one file system, with the log dirs of one broker that are on it
     drained   a replica in a log dir that --remove-log-dir names
+    stranded  a drained replica on a broker with a failed log dir, where Kafka copies nothing between dirs
     arrival   a replica that is copied wherever it goes, because it is new on its broker or drained
     spill     a drained replica that goes to another broker, because no disk of its own can hold it
 """

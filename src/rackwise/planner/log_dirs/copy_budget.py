@@ -11,7 +11,7 @@ Cost: a sort of the copies, and two loops over them.
 import numpy as np
 
 from rackwise.model.table import NONE, Bools, Ints
-from rackwise.planner.log_dirs.layout import UNLIMITED
+from rackwise.planner.log_dirs.layout import UNLIMITED, flagged
 from rackwise.planner.log_dirs.placing import Places
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in
@@ -37,8 +37,11 @@ def drains_left_out(problem: Problem, sets: Ints) -> Bools:
 
 
 def drained_in_place(problem: Problem, sets: Ints) -> Ints:
-    """For each row, how many drained replicas these sets keep on their brokers."""
-    return np.asarray((problem.drained & ~not_in(problem.origin, sets)).sum(axis=1))
+    """For each row, how many drained replicas these sets keep on their brokers, to be copied there."""
+    if not problem.removed_dirs:
+        return np.zeros(len(sets), np.int64)
+    can_stay = ~flagged(problem.layout.cannot_copy | ~problem.available, problem.origin)
+    return np.asarray((problem.drained & can_stay & ~not_in(problem.origin, sets)).sum(axis=1))
 
 
 def copies_left_out(problem: Problem, places: Places, evened: Ints) -> Ints:

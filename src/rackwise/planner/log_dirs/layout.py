@@ -28,6 +28,9 @@ def flagged(flags: Bools, indexes: Ints) -> Bools:
 class Layout:
     """Only brokers that are up and have several log dirs have disks here. Any other is a single disk to the planner."""
 
+    # For each broker: one of its log dirs has failed, so Kafka lets it copy nothing between the others.
+    cannot_copy: Bools
+
     # For each log dir:
     dirs: list[LogDirId]
     described: list[LogDir]
@@ -57,6 +60,8 @@ class Layout:
         self.dir_broker = np.array([table.broker_index[each.broker] for each in self.dirs], np.int32)
         self.removed = np.array([each in removed for each in self.dirs], np.bool_)
         self.usable = np.array([each.usable for each in self.described], np.bool_) & ~self.removed
+        self.cannot_copy = np.zeros(len(table.brokers), np.bool_)
+        self.cannot_copy[self.dir_broker[[n for n, each in enumerate(self.described) if each.failed]]] = True
 
         size, self.origin = np.maximum(table.size, 0), where.replicas.copy()
         written = per_broker(np.where(table.adding | table.offline, NONE, where.replicas), len(self.dirs), size)

@@ -45,7 +45,7 @@ def with_leeway_for_disks(problem: Problem, of_brokers: Bands, logs: Ints) -> Ba
     One whose disks are all in their bands may stay where it is.
     """
     layout, (low, share, high) = problem.layout, of_brokers
-    several = (per_broker(layout.broker[layout.stays, None], len(logs)) > 1) & problem.available
+    several = (per_broker(layout.broker[layout.stays, None], len(logs)) > 1) & problem.available & ~layout.cannot_copy
     narrow = Bands(low + several * (share - low) // _LEEWAY, share, high - several * (high - share) // _LEEWAY)
     missed = bands_across_cluster(problem, layout.logs_before, problem.origin, of_brokers).miss(layout.logs_before)
     settled = (per_broker(layout.broker[:, None], len(logs), missed) == 0) & (of_brokers.miss(logs) == 0)
