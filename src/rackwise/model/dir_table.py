@@ -54,7 +54,7 @@ class DirTable:
     def _named(self, wanted: Bools) -> Ints:
         """What these rows say themselves. Each distinct pair of a broker and a path is looked up once."""
         table, rows = self._table, np.flatnonzero(wanted)
-        lists = [table.row(n).log_dirs or () for n in rows.tolist()]
+        lists = [partition.log_dirs or () for partition in table.rows(rows)]
         lengths = np.zeros(len(table), np.int32)
         lengths[rows] = np.fromiter(map(len, lists), np.int32, len(lists))
         slots = np.arange(table.replicas.shape[1]) < lengths[:, None]

@@ -66,6 +66,9 @@ class Table:
     def row(self, n: int) -> Partition:
         return self._snapshot.partitions[int(self._order[n])]
 
+    def rows(self, rows: Ints) -> Iterator[Partition]:
+        return map(self._snapshot.partitions.__getitem__, self._order[rows].tolist())
+
     def find(self, partition: PartitionId) -> int | None:
         """The row of a partition."""
         topic = self.topic_index.get(partition.topic, NONE)

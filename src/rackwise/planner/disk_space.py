@@ -7,7 +7,7 @@ import numpy as np
 
 from rackwise.model.request import Goal
 from rackwise.model.snapshot import LARGEST_SIZE
-from rackwise.model.table import NONE, Ints
+from rackwise.model.table import NONE, Ints, any_in_row
 from rackwise.planner.log_dirs.layout import UNLIMITED as UNLIMITED
 from rackwise.planner.log_dirs.levels import Vessel, level_of
 from rackwise.planner.problem import Problem
@@ -18,6 +18,7 @@ class DiskSpace:
     # In bytes, for each broker:
     total: Ints  # NONE where it is unknown
     logs_before: Ints  # Kafka's logs before the plan, with moving partitions at their targets
+    offline: Ints  # the part of that on failed log dirs, which `total` does not count
     other_files: Ints  # whatever else is on the disk
     whole_ceiling: Ints  # the most logs that --max-disk allows, taking its disks as one
     ceiling: Ints  # that, or less if its log dirs cannot take so much
@@ -34,8 +35,12 @@ class DiskSpace:
             [NONE if b is None or b.free_bytes is None else min(b.free_bytes, LARGEST_SIZE) for b in listed], np.int64
         )
         logs_now = self.logs_before = per_broker(problem.origin, len(listed), problem.size)
-        if table.moving.any():
-            logs_now = per_broker(np.where(table.adding, NONE, table.replicas), len(listed), problem.size)
+        self.offline = np.zeros_like(logs_now)
+        if table.moving.any() or table.offline.any():
+            working = np.where(table.adding | table.offline, NONE, table.replicas)
+            logs_now = per_broker(working, len(listed), problem.size)
+            lost = np.where(table.offline & ~table.removing, table.replicas, NONE)
+            self.offline = per_broker(lost, len(listed), problem.size)
         known = (self.total != NONE) & (free != NONE)
         self.other_files = np.where(known, np.maximum(self.total - free - logs_now, 0), 0)
         limit = Fraction(str(problem.request.max_disk)) / 100
@@ -50,12 +55,15 @@ class DiskSpace:
 
     def _lower_ceilings(self, problem: Problem) -> None:
         """A disk that is full or cordoned may keep what it has, and no more."""
-        layout = problem.layout
+        layout, table = problem.layout, problem.table
         drained = per_broker(np.where(problem.drained, problem.origin_disks, NONE), len(layout.members), problem.size)
         most = np.maximum(layout.logs_before - drained, np.where(layout.receives, layout.ceiling, 0))
+        rows = np.flatnonzero(any_in_row(table.offline) & problem.movable)
+        replaced = np.where(table.offline[rows], table.replicas[rows], NONE)
+        staying = self.logs_before - per_broker(replaced, len(self.total), problem.size[rows])
         for b, own in layout.disks_by_broker().items():
-            in_unknown_dirs = int(self.logs_before[b] - layout.logs_before[own].sum())
-            self.ceiling[b] = min(int(self.ceiling[b]), sum(most[own].tolist()) + in_unknown_dirs)
+            on_no_disk = int(staying[b] - layout.logs_before[own].sum())
+            self.ceiling[b] = min(int(self.ceiling[b]), sum(most[own].tolist()) + on_no_disk)
 
     def _fit_capacities(self, problem: Problem) -> None:
         """A cordoned disk counts as one of the size that its logs would fill to the level of the whole cluster."""
@@ -72,6 +80,6 @@ class DiskSpace:
         for b, own in layout.disks_by_broker().items():
             capacity = min(sum(counted[own].tolist()), LARGEST_SIZE)
             if (layout.total[own] != NONE).all() and capacity not in (0, self.total[b]):
-                in_unknown_dirs = self.logs_before[b] - layout.logs_before[own].sum()
+                in_unknown_dirs = self.logs_before[b] - self.offline[b] - layout.logs_before[own].sum()
                 self.capacity[b] = capacity
                 self.other_load[b] = max(layout.other_files[own][layout.stays[own]].sum() - in_unknown_dirs, 0)

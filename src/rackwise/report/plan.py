@@ -71,7 +71,7 @@ def plan_lines(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
     if any(broker.traffic_in for broker in proposal.brokers):
         yield from _traffic_table(proposal.brokers)
         yield ""
-    yield from _log_dir_lines(proposal.log_dirs, verbose)
+    yield from _log_dir_lines(proposal, verbose)
     yield from _disk_evenness(proposal)
     yield from _traffic_evenness(proposal)
     yield from wrap(headline(proposal))
@@ -122,7 +122,7 @@ def _falls_short(log_dir: LogDirOutcome) -> bool:
     return bool(log_dir.replicas.after if log_dir.role == "removed" else log_dir.bytes and log_dir.bytes.outside)
 
 
-def _log_dir_lines(log_dirs: Sequence[LogDirOutcome], verbose: bool) -> Iterator[str]:
+def _log_dir_lines(proposal: Proposal, verbose: bool) -> Iterator[str]:
     """Those that are removed, miss their band or change, in that order of need. With `verbose`, all."""
 
     def need(each: LogDirOutcome) -> tuple[bool, bool, int, int]:
@@ -130,6 +130,7 @@ def _log_dir_lines(log_dirs: Sequence[LogDirOutcome], verbose: bool) -> Iterator
         gained, more = (abs(figure.after - figure.before) for figure in figures)
         return each.role == "removed", _falls_short(each), gained, more
 
+    log_dirs, leaving = proposal.log_dirs, {broker.id for broker in proposal.brokers if broker.role == "removed"}
     affected = sorted((each for each in log_dirs if any(need(each))), key=need, reverse=True)
     shown = log_dirs if verbose else sorted(affected[:_MOST_DIRS], key=lambda each: (each.broker, each.path))
     if not shown:
@@ -146,7 +147,9 @@ def _log_dir_lines(log_dirs: Sequence[LogDirOutcome], verbose: bool) -> Iterator
     if (rest := len(affected) - len(shown)) > 0:
         yield f"And {words.count(rest, 'more log dir')}: see them with --verbose."
     yield ""
-    fills = [each.disk_percent for each in log_dirs if each.disk_percent and not each.role]
+    fills = [
+        each.disk_percent for each in log_dirs if each.disk_percent and not each.role and each.broker not in leaving
+    ]
     if fills and affected:
         before, after = (f"{min(side):.1f}-{max(side):.1f}%" for side in zip(*fills, strict=True))
         yield f"Log dirs in use: {before} full > {after} full."

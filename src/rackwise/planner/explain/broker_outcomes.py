@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 
 from rackwise.model.proposal import BrokerOutcome, Figure, Role
-from rackwise.model.table import NONE, Bools, Ints
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.disk_space import UNLIMITED
 from rackwise.planner.measures import DISK, LEADERS, TRAFFIC_IN, TRAFFIC_OUT, Bands, Measure, load_of
-from rackwise.planner.replica_sets import per_broker
+from rackwise.planner.replica_sets import not_in, per_broker
 from rackwise.planner.solution import Solution
 
 
@@ -31,8 +31,10 @@ def broker_outcomes(solution: Solution) -> tuple[BrokerOutcome, ...]:
         "added": problem.among(broker.id for broker in problem.request.add_brokers),
     }
 
-    def percent(n: int, logs: int) -> float:
-        return round(100 * (logs + int(disks.other_files[n])) / int(disks.total[n]), 2)
+    offline = disks.offline, _still_offline(solution)
+
+    def percent(n: int, logs: int, side: int) -> float:
+        return round(100 * (logs + int(disks.other_files[n] - offline[side][n])) / int(disks.total[n]), 2)
 
     return tuple(
         BrokerOutcome(
@@ -42,7 +44,7 @@ def broker_outcomes(solution: Solution) -> tuple[BrokerOutcome, ...]:
             replicas=replicas[n],
             leaders=leaders[n],
             bytes=stored[n] if sizes_known else None,
-            disk_percent=(percent(n, stored[n].before), percent(n, stored[n].after))
+            disk_percent=(percent(n, stored[n].before, 0), percent(n, stored[n].after, 1))
             if sizes_known and disks.total[n] != NONE
             else None,
             peers=peers[n],
@@ -51,6 +53,14 @@ def broker_outcomes(solution: Solution) -> tuple[BrokerOutcome, ...]:
         )
         for b, n in problem.index.items()
     )
+
+
+def _still_offline(solution: Solution) -> Ints:
+    """For each broker, the bytes that the plan leaves on its failed log dirs."""
+    problem, table = solution.problem, solution.problem.table
+    rows = np.flatnonzero(any_in_row(table.offline))
+    lost = np.where(table.offline[rows], table.replicas[rows], NONE)
+    return per_broker(np.where(not_in(lost, solution.sets[rows]), NONE, lost), len(problem.index), problem.size[rows])
 
 
 def _traffic(solution: Solution, measure: Measure) -> list[Figure]:

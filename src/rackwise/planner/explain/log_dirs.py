@@ -31,7 +31,7 @@ def log_dir_outcomes(solution: Solution) -> tuple[LogDirOutcome, ...]:
     outcomes = []
     for n in np.flatnonzero(np.isin(layout.dir_broker, layout.broker)).tolist():
         name, described, disk, band = layout.dirs[n], layout.described[n], int(layout.disk[n]), None
-        if bands and disk != NONE and not layout.removed[n]:
+        if bands and disk != NONE and not layout.removed[n] and problem.available[layout.broker[disk]]:
             beside = int(on_disk[1][disk] - logs[1][n])
             band = max(int(bands.low[disk]) - beside, 0), max(int(bands.high[disk]) - beside, 0)
         roles: dict[DirRole, bool] = {

@@ -66,7 +66,7 @@ def _attempt(solution: Solution, in_any_order: bool) -> _Attempt:
             bands = bands_across_cluster(problem, places.load, places.sets, of_brokers)
         else:
             bands = disk_bands(problem, places.load)
-        disks = _evened(problem, places, bands)
+        disks = _evened(problem, places, bands, problem.movable & ~solution.unrepaired)
         slots = copies_left_out(problem, places, disks)
         disks.flat[slots] = places.disk.flat[slots]
         np.add.at(waiting, slots[~places.arrives.flat[slots]] // disks.shape[1], 1)
@@ -119,12 +119,12 @@ def _spills_past_budget(problem: Problem, sets: Ints, rows: Ints) -> Ints:
     return rows[np.argsort(-problem.size[rows], kind="stable")][moves_left:]
 
 
-def _evened(problem: Problem, places: Places, bands: Bands) -> Ints:
-    """The disk of each slot, once those of each broker are in their bands."""
+def _evened(problem: Problem, places: Places, bands: Bands, rows: Bools) -> Ints:
+    """The disk of each slot, once those of each broker are in their bands. Only these rows may change."""
     layout, disks = problem.layout, places.disk.copy()
     uneven = np.zeros(len(problem.index), np.bool_)
     uneven[layout.broker[bands.miss(places.load) > 0]] = True
-    free = (disks != NONE) & (problem.movable & (problem.size > 0))[:, None]
+    free = (disks != NONE) & (rows & (problem.size > 0))[:, None]
     awaits_budget = flagged(layout.removed, places.old_dir)
     free &= places.arrives | ~(awaits_budget | flagged(layout.cannot_copy, places.sets))
     by_broker = slots_by_broker(np.where(free & uneven[places.sets], places.sets, NONE), len(uneven))

@@ -1,7 +1,8 @@
 """Bring the disks of one broker into their bands, copying few bytes between them.
 
 Promise: no disk takes more than its room. Bands that are all met are left as they are. The result is exact for a broker
-with very few replicas. Otherwise this is bin packing, and it is reported beside a bound.
+with very few replicas. Otherwise this is bin packing, and it is reported beside a bound. Nothing is copied for a
+result that would still miss, and gain less than one tolerance of a share.
 
 Method: a byte that leaves a disk above its band for one below its band counts twice, so those go first: again and
 again, the largest replica that fits. What is still to shed or to gain then goes to or comes from disks in their bands.
@@ -18,6 +19,7 @@ import numpy as np
 
 from rackwise.model.table import NONE, Floats, Ints
 from rackwise.planner.measures import Bands
+from rackwise.planner.replica_sets import per_broker
 from rackwise.planner.search.priced.task import WORTH_OF_BAND
 
 _FEW_CHOICES = 20_000  # ways to place a broker's replicas, up to which all are tried
@@ -32,9 +34,16 @@ def evened(size: Ints, home: Ints, at: Ints, load: Ints, bands: Bands, room: Int
     are for each disk, and count the replicas where they are now.
     """
     disks = _Disks(size, home, at, load, bands, room)
-    if len(size) < _FEW_CHOICES.bit_length() and len(load) ** len(size) <= _FEW_CHOICES:
-        return disks.best_of_all()
-    low, share, high = bands
+    has_few_choices = len(size) < _FEW_CHOICES.bit_length() and len(load) ** len(size) <= _FEW_CHOICES
+    found = disks.best_of_all() if has_few_choices else _searched(disks)
+    after = load + per_broker(found[:, None], len(load), size) - per_broker(at[:, None], len(load), size)
+    missed, tolerance = bands.miss(after).sum(), (bands.share - bands.low).mean()
+    gains_little = missed and bands.miss(load).sum() - missed < tolerance
+    return at if gains_little and ((found != at) & (home != NONE)).any() else found
+
+
+def _searched(disks: "_Disks") -> Ints:
+    size, home, load, (low, share, high) = disks.size, disks.home, disks.load.copy(), disks.bands
     for floor, top in ((high, low), (share, low), (high, share), (low, low), (high, high)):
         disks.pour(floor.tolist(), top.tolist())
     for _ in range(_STEPS * len(load)):

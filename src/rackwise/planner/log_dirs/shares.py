@@ -2,7 +2,7 @@
 
 Shares fill a broker's disks to the same fraction, with the other files on them. No share is less than what cannot leave
 its disk. A disk that is cordoned has no more than it holds, and its band begins at its share, since what it gives up it
-cannot take back. A disk that is removed has none.
+cannot take back. A disk that is removed has none, nor has one of a broker that may take no replica.
 """
 
 from math import floor
@@ -27,7 +27,7 @@ def disk_bands(problem: Problem, load: Ints, to_come: Ints | None = None) -> Ban
     least, most = (other + fixed).tolist(), np.where(layout.receives, UNLIMITED, other + load).tolist()
     bands = Bands(np.zeros_like(load), np.zeros_like(load), np.full_like(load, UNLIMITED))
     for b, own in layout.disks_by_broker().items():
-        disks = [d for d in range(own.start, own.stop) if layout.stays[d]]
+        disks = [d for d in range(own.start, own.stop) if layout.stays[d] and problem.available[b]]
         vessels = [Vessel(int(layout.weight[d]), least[d], most[d]) for d in disks]
         level = level_of(vessels, int((other + load)[disks].sum()) + (0 if to_come is None else int(to_come[b])))
         for d, vessel in zip(disks, vessels, strict=True):
