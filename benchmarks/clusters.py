@@ -1,10 +1,11 @@
 """Seeded clusters in three racks, with topics of mixed width and heavy-tailed size."""
 
+from collections import Counter
 from random import Random
 
 from msgspec.structs import replace
 
-from rackwise.model.snapshot import Broker, Partition, Snapshot, Topic
+from rackwise.model.snapshot import Broker, LogDir, Partition, Snapshot, Topic
 
 
 def striped(rng: Random, racks: list[list[int]], count: int, factor: int) -> list[tuple[int, ...]]:
@@ -49,6 +50,22 @@ def cluster(
     disk = 3 * max(used.values())
     listed = tuple(Broker(b, f"rack{(b - 1) % racks}", True, disk, disk - n) for b, n in used.items())
     return Snapshot(cluster_id="benchmark", brokers=listed, topics=tuple(topics), partitions=tuple(rows))
+
+
+def with_log_dirs(snapshot: Snapshot, new_disk: bool = False, seed: int = 1) -> Snapshot:
+    """Four disks a broker. Earlier ones are favoured, or else the last is empty and the others are filled alike."""
+    rng, paths, used, rows = Random(seed), [f"/data/{n}" for n in range(4)], Counter(), []
+    for partition in snapshot.partitions:
+        draws = (3 * rng.random() if new_disk else 4 * rng.random() ** 1.3 for _ in partition.replicas)
+        rows.append(replace(partition, log_dirs=tuple(paths[int(draw)] for draw in draws)))
+        for place in zip(partition.replicas, rows[-1].log_dirs, strict=True):
+            used[place] += partition.size
+
+    def fitted(broker: Broker) -> Broker:
+        disk = broker.total_bytes // len(paths)
+        return replace(broker, log_dirs=tuple(LogDir(path, disk, disk - used[broker.id, path]) for path in paths))
+
+    return replace(snapshot, brokers=tuple(map(fitted, snapshot.brokers)), partitions=tuple(rows))
 
 
 def with_traffic(snapshot: Snapshot, seed: int = 1) -> Snapshot:

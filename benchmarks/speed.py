@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import rackwise
@@ -13,28 +14,41 @@ from rackwise.formats.snapshot import encode_snapshot
 
 BROKERS = {1000: 6, 10_000: 30, 100_000: 90, 1_000_000: 300}
 PLAN = "plan", "--out", "plan.json"
-CASES = {  # by how the replicas are placed, whether empty brokers have joined, and whether rates are known
-    (clusters.striped, True, False): {
+BY_DIR = *PLAN, "--balance", "log-dirs"
+NEW_DISK = partial(clusters.with_log_dirs, new_disk=True)
+CASES = {  # by how the replicas are placed, whether empty brokers have joined, and what else is known
+    (clusters.striped, True, None): {
         "growth": PLAN,
         "growth, by topic": (*PLAN, "--balance", "topic"),
         "growth, by storage": (*PLAN, "--balance", "storage"),
         "growth, by count and storage": (*PLAN, "--balance", "count,storage"),
         "growth, smallest first": (*PLAN, "--smallest-first"),
     },
-    (clusters.striped, True, True): {"growth, by all measures": (*PLAN, "--balance", "count,storage,traffic")},
-    (clusters.striped, False, True): {"hot brokers, by traffic": (*PLAN, "--balance", "traffic")},
-    (clusters.striped, False, False): {
+    (clusters.striped, True, clusters.with_traffic): {
+        "growth, by all measures": (*PLAN, "--balance", "count,storage,traffic")
+    },
+    (clusters.striped, False, clusters.with_traffic): {"hot brokers, by traffic": (*PLAN, "--balance", "traffic")},
+    (clusters.striped, False, None): {
         "retirement": (*PLAN, "--remove", "1-3"),
         "roll --dry-run": ("roll", "--dry-run"),
         "check, 100 rules": ("check", "--policy", "policy.json"),
     },
-    (clusters.drifted, False, False): {
+    (clusters.drifted, False, None): {
         "drift": PLAN,
         "drift, by topic": (*PLAN, "--balance", "topic"),
         "drift, by storage": (*PLAN, "--balance", "storage"),
     },
-    (clusters.scattered, False, False): {"rack repair": PLAN},
-    (clusters.skewed, False, False): {"skewed leaders": (*PLAN, "--balance", "leaders")},
+    (clusters.scattered, False, None): {"rack repair": PLAN},
+    (clusters.skewed, False, None): {"skewed leaders": (*PLAN, "--balance", "leaders")},
+    (clusters.striped, False, clusters.with_log_dirs): {
+        "log dirs, uneven": BY_DIR,
+        "log dirs, one drained everywhere": (*PLAN, "--remove-log-dir", "*:/data/3"),
+    },
+    (clusters.striped, False, NEW_DISK): {"log dirs, a new one everywhere": BY_DIR},
+    (clusters.striped, True, clusters.with_log_dirs): {
+        "log dirs, growth": PLAN,
+        "log dirs, growth, by storage and dir": (*PLAN, "--balance", "storage,log-dirs"),
+    },
 }
 RULES = [
     {"name": f"r{n}", "topics": f"team{n}.*", "never": [n % 6 + 1], "spread": {"by": "rack", "max": 1}}
@@ -45,21 +59,22 @@ TIMER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
 status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).returncode
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, status)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss, status)
 """
 
 
-def measure(folder: str, *arguments: str) -> tuple[float, int]:
-    """The better of two runs: seconds, and peak megabytes."""
+def measure(folder: str, *arguments: str) -> tuple[float, float, int]:
+    """The better of two runs: seconds, CPU seconds, and peak megabytes."""
     runs = []
     for _ in range(2):
-        seconds, peak, status = subprocess.check_output(
+        seconds, cpu, peak, status = subprocess.check_output(
             [sys.executable, "-c", TIMER, sys.executable, *arguments], cwd=folder
         ).split()
         allowed = (0, 1) if arguments[2] == "check" else (0,)  # `check` exits 1 on violations
         assert int(status) in allowed, arguments
-        runs.append((float(seconds), int(peak) // 1000))
-    return min(runs)
+        runs.append((float(seconds), float(cpu), int(peak) // 1000))
+    return tuple(map(min, zip(*runs, strict=True)))
 
 
 def gap_to_bound(folder: str) -> str:
@@ -74,18 +89,19 @@ def gap_to_bound(folder: str) -> str:
 
 def rows(options):
     compileall.compile_dir(Path(rackwise.__file__).parent, quiet=1)  # as an installation does
-    yield "case", "partitions", "seconds", "times json.load", "peak MB", "result"
+    yield "case", "partitions", "seconds", "times json.load", "in CPU time", "peak MB", "result"
     for partitions, brokers in ((n, b) for n, b in BROKERS.items() if n <= options.largest):
-        for (place, growing, measured), cases in CASES.items():
+        for (place, growing, detail), cases in CASES.items():
             if not (cases := {name: command for name, command in cases.items() if options.only in name}):
                 continue
             with tempfile.TemporaryDirectory() as folder:
                 empty = max(3, brokers // 10) if growing else 0
                 made = clusters.cluster(partitions, brokers, place, empty=empty)
-                Path(folder, "s.json").write_bytes(encode_snapshot(clusters.with_traffic(made) if measured else made))
+                Path(folder, "s.json").write_bytes(encode_snapshot(detail(made) if detail else made))
                 Path(folder, "policy.json").write_text(json.dumps({"version": 1, "rules": RULES}))
-                base, _ = measure(folder, "-c", "import json; json.load(open('s.json'))", "")
+                base, base_cpu, _ = measure(folder, "-c", "import json; json.load(open('s.json'))", "")
                 for name, command in cases.items():
-                    seconds, peak = measure(folder, "-m", "rackwise", *command, "--snapshot", "s.json")
+                    seconds, cpu, peak = measure(folder, "-m", "rackwise", *command, "--snapshot", "s.json")
                     result = gap_to_bound(folder) if command[0] == "plan" else ""
-                    yield name, f"{partitions:,}", f"{seconds:.2f}", f"{seconds / base:.1f}", peak, result
+                    ratios = f"{seconds / base:.1f}", f"{cpu / base_cpu:.1f}"
+                    yield name, f"{partitions:,}", f"{seconds:.2f}", *ratios, peak, result
