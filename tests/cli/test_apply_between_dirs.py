@@ -275,6 +275,21 @@ def test_a_drain_cordons_first_keeps_other_cordons_and_says_how_to_lift_it(simul
     assert "No replica is left in log dir /a" in rackwise("apply", "p.json", "-b", "any").prose  # it asks nothing
 
 
+def test_a_cordon_that_outlives_its_log_dir_is_warned_of_and_then_pointed_out(simulate, rackwise, tmp_path):
+    cluster, warning = simulate(three_dirs((1, "/a"))), "Lift it before its broker starts without that dir"
+    assert warning in rackwise("apply", drain(tmp_path), *AT, "--journal", "local").prose
+    assert "A cordon is left" not in rackwise("status", "-b", "any").prose
+    cluster.nodes.stop(1)
+    cluster.nodes.pull_log_dir(1, "/a")
+    cluster.nodes.start(1)
+    cluster.clock.sleep(30)
+    stale = "A cordon is left on log dir /a of broker 1, which is no longer in log.dirs."
+    assert stale in rackwise("status", "-b", "any").prose
+    assert stale in rackwise("apply", to("/c", tmp_path), *AT, "--journal", "local", expect=3).prose
+    assert where(cluster) == ("/b", []) and cluster.admin.alter_configs({ONE: {CORDONED: None}}) == {}
+    assert stale not in rackwise("apply", "p.json", *AT, "--journal", "local").prose
+
+
 def test_the_record_is_kept_out_of_a_log_dir_that_is_being_emptied(simulate, rackwise, tmp_path):
     cluster = simulate(three_dirs((1, "/a"), *[(1, "/b"), (1, "/c")] * 2))
     assert "No replica is left" in rackwise("apply", drain(tmp_path), *AT).prose

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import rackwise as library
 from rackwise.model.record import hidden_record_note
 from rackwise.model.snapshot import FutureReplica, LogDir
-from rackwise.policy.checking import after
+from rackwise.policy.planned import after
 from tests.support.clusters import saved, snapshot
 from tests.support.disks import GIB, on_disks, with_broker, with_dir
 
@@ -47,7 +47,8 @@ def found(ran, rule="empty"):
 
 def test_an_empty_cordoned_dir_is_confirmed_however_its_path_is_spelt(check):
     ran = check(SPARE, "2:/d2/", flags=())
-    assert ran.out.startswith("No replica is in log dir /d2 of broker 2.\nNo violations.\n")
+    assert ran.prose.startswith("No replica is in log dir /d2 of broker 2. A cordon is in place. Lift it before")
+    assert "No violations." in ran.out
 
 
 def test_a_dir_that_holds_replicas_names_them_and_the_way_out(check):

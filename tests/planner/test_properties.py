@@ -17,7 +17,7 @@ from rackwise.model.policy import Counts, Labelling, Policy, Range, Rule, Select
 from rackwise.model.shape import Quota, Shape
 from rackwise.planner.measures import band
 from rackwise.planner.shares import fair_shares
-from rackwise.policy.checking import after
+from rackwise.policy.planned import after
 from tests.support.clusters import snapshot
 from tests.support.seeds import seeds
 

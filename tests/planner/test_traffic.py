@@ -15,7 +15,7 @@ import rackwise
 from rackwise import Refused, Request
 from rackwise.formats.plan import encode_plan
 from rackwise.model.policy import Labelling, Policy, Rule, Selector, Spread
-from rackwise.policy.checking import after
+from rackwise.policy.planned import after
 from tests.planner.test_properties import outcome
 from tests.support.clusters import ring, saved, snapshot
 from tests.support.seeds import seeds

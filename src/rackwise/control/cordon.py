@@ -6,6 +6,7 @@ cordon only keeps new replicas away, so a run goes on without one that cannot be
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from posixpath import normpath
 
 from msgspec import structs
 
@@ -32,6 +33,18 @@ def can_cordon(log_dir: LogDirId, configs: Configs) -> bool:
 
 def cordoned_in(snapshot: Snapshot) -> set[LogDirId]:
     return {LogDirId(broker.id, each.path) for broker in snapshot.brokers for each in broker.log_dirs if each.cordoned}
+
+
+def stale_cordons(snapshot: Snapshot, configs: Configs) -> list[LogDirId]:
+    """Those on paths that are no longer log dirs. The broker then ignores its dynamic configs, and refuses new ones."""
+    found = []
+    for broker in (broker for broker in snapshot.brokers if broker.log_dirs):
+        setting = configs.get(Resource("broker", str(broker.id)), {}).get(CORDONED)
+        stored = [each.value for each in setting.synonyms if each.origin is Origin.DYNAMIC_BROKER] if setting else []
+        named = {path.strip() for value in stored if value for path in value.split(",")} - {"", "*"}
+        known = {normpath(each.path) for each in broker.log_dirs}
+        found += [LogDirId(broker.id, path) for path in named if normpath(path) not in known]
+    return sorted(found)
 
 
 def with_cordons(snapshot: Snapshot, dirs: Collection[LogDirId], cordoned: bool) -> Snapshot:

@@ -48,6 +48,7 @@ ConfigChanges = Mapping[Resource, Mapping[str, str | None]]  # None deletes the 
 TOPIC_NAME = r"(?!\.\.?$)[a-zA-Z0-9._-]{1,249}"
 MIN_ISR = "min.insync.replicas"
 CORDONED = "cordoned.log.dirs"  # a broker's, from Kafka 4.3: paths, or * for all
+LIFT_IN_TIME = "Lift it before its broker starts without that dir, or the broker will ignore its dynamic configs."
 LONGEST_CONFIG = 32_767  # bytes in a value; a broker answers a longer one by dropping the connection
 
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from rackwise.control import throttles
+from rackwise.control.cordon import stale_cordons
 from rackwise.control.overrides import own_value
 from rackwise.model.admin import CORDONED, EVERY_BROKER, MIN_ISR, Configs, Resource
 from rackwise.model.errors import Denied, Unsupported
 from rackwise.model.moves import LEDGER, Ledger, Override
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.run import Run
-from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.model.snapshot import LogDirId, PartitionId, Snapshot
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.session import Session
 
@@ -24,6 +25,7 @@ class Findings:
     unreadable: str | None = None  # why those are unknown
     in_flight: bool = False  # some move is, or some copy between log dirs
     local_only: bool = False  # the record was not read, so it may explain more
+    stale_cordons: tuple[LogDirId, ...] = ()
 
     @property
     def busy(self) -> bool:
@@ -54,4 +56,7 @@ def findings(session: Session, snapshot: Snapshot, ledger: Ledger) -> Findings:
         if (value := own_value(configs.get(resource, {}), key)) and (resource, key) not in explained
     )
     local_only = bool(session.journal.failure or session.journal.denied or session.local_by_choice)
-    return Findings(running, moves, found, bool(marked), configs, in_flight=bool(flying), local_only=local_only)
+    stale = tuple(stale_cordons(snapshot, configs))
+    return Findings(
+        running, moves, found, bool(marked), configs, in_flight=bool(flying), local_only=local_only, stale_cordons=stale
+    )

@@ -12,7 +12,7 @@ from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.record import RECORD_CONFIGS, RECORD_PARTITION, RECORD_TOPIC
 from rackwise.model.snapshot import ANY_DIR, LogDirId, Replicas, Snapshot
-from rackwise.policy.checking import after
+from rackwise.policy.planned import after
 
 SETTLING_SECONDS, POLL_SECONDS = 10.0, 0.1
 ITS_TOPIC = Scope(frozenset([RECORD_TOPIC]), sizes=False, quorum=False)

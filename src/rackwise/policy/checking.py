@@ -40,8 +40,6 @@ from rackwise.policy.record import record_has_room
 from rackwise.policy.rulebook import Demand
 from rackwise.policy.sets import admitted, among, count_among
 
-__all__ = ["REPAIR", "Audit", "Finding", "added_by", "after", "check", "only_rule", "scope_for"]
-
 REPAIR = "Repair it with `rackwise plan --balance none`, under the same policy."
 
 

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from rackwise.model import words
+from rackwise.model.admin import LIFT_IN_TIME
 from rackwise.model.capacity import file_systems
 from rackwise.model.dir_table import DirTable, holds_metadata_log
 from rackwise.model.log_dirs import NamedLogDir, resolve
@@ -62,6 +63,8 @@ class DirAudit:
             for path in sorted({each.path for each in self.dirs}):
                 brokers = words.named("broker", [each.broker for each in self.dirs if each.path == path])
                 yield f"No replica is in log dir {path} of {brokers}."
+            if any(self._dir(each).cordoned for each in self.dirs):
+                yield f"A cordon is in place. {LIFT_IN_TIME}"
 
     def _of_unseen(self) -> Iterator[Group]:
         snapshot = self._snapshot

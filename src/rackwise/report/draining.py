@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from rackwise.model import words
-from rackwise.model.admin import CORDONED, Resource
+from rackwise.model.admin import CORDONED, LIFT_IN_TIME, Resource
 from rackwise.model.snapshot import LogDirId
 from rackwise.operations.draining import Cordons, Drained
 from rackwise.report.leftovers import config_command
@@ -53,6 +53,14 @@ def still_cordoned(found: Sequence[Drained], connection: str) -> Iterator[str]:
         for each in cordoned
     }
     alike = ", and likewise for the other brokers" if len(left) > SHOWN else ""
-    yield f"The cordon on {named(dirs)} stays. To lift it{alike}:"
+    yield f"The cordon on {named(dirs)} stays. {LIFT_IN_TIME} To lift it{alike}:"
     for b, others in list(left.items())[:SHOWN]:
         yield config_command(Resource("broker", str(b)), CORDONED, ",".join(others) or None, connection)
+
+
+def stale(dirs: Sequence[LogDirId]) -> Iterator[str]:
+    if dirs:
+        yield (
+            f"A cordon is left on {named(dirs)}, which is no longer in log.dirs. Such a broker ignores its dynamic "
+            f"configs and refuses new ones, throttles too. Take the path out of its {CORDONED} with kafka-configs."
+        )

@@ -15,7 +15,7 @@ from rackwise.model.request import Request
 from rackwise.model.snapshot import ANY_DIR
 from rackwise.planner.measures import DISK, LEADERS
 from rackwise.policy import checking
-from rackwise.policy.planned import arrivals, current_dir
+from rackwise.policy.planned import after, arrivals, current_dir
 from rackwise.report import charts, page_log_dirs, status, violations
 from rackwise.report import traffic as traffic_words
 from rackwise.report.stopping import blocked_reason
@@ -26,7 +26,7 @@ MOST_GROUPS, MOST_HOT_SPOTS = 100, 5
 
 def page(found: Outlook, plan: Plan | None = None) -> str:
     snapshot, now = found.snapshot, found.survey
-    state = checking.after(plan, snapshot) if plan else snapshot
+    state = after(plan, snapshot) if plan else snapshot
     retired = snapshot.broker.keys() & (plan.claims.remove if plan and plan.claims else ())
     then = survey(state, found.policy, remove=retired) if plan else now
     verdict = checking.check(snapshot, found.policy, plan=plan, listed=LISTED) if plan else found.verdict

@@ -11,7 +11,7 @@ from rackwise.operations.findings import Findings
 from rackwise.operations.history import History
 from rackwise.operations.run_log import BEAT_SECONDS
 from rackwise.operations.status import Status
-from rackwise.report import leftovers
+from rackwise.report import draining, leftovers
 from rackwise.report.terminal import columns, wrap
 
 
@@ -75,6 +75,7 @@ def throttle_sentences(looked: Status, source: str, verbose: bool) -> Iterator[s
     if found.unreadable:
         yield f"Throttles are unknown. {found.unreadable}"
     yield from _unexplained_throttles(found, source, verbose, idle=not found.in_flight)
+    yield from draining.stale(found.stale_cordons)
     if defaults := [f"{key} of {rate(value)}" for key, value in sorted(found.default_rates.items())]:
         yield f"A default throttle is set for all brokers: {words.some(defaults)}."
 
@@ -89,6 +90,7 @@ def beside(found: Findings, now: float, source: str, verbose: bool = False) -> I
             "machine can put it back."
         )
     yield from _unexplained_throttles(found, source, verbose, idle=False)
+    yield from draining.stale(found.stale_cordons)
 
 
 def _unexplained_throttles(found: Findings, source: str, verbose: bool, idle: bool) -> Iterator[str]:

@@ -115,7 +115,8 @@ class ConfigStore:
         self._inherited_min_isr = self._highest_min_isr()
         self.reload_logging(node)
         self._ignoring.add(node)
-        if not self._pool_fault(node, self.overrides.get(Resource("broker", str(node)), {})):
+        own = self.overrides.get(Resource("broker", str(node)), {})
+        if not (self._cordon_fault(node, own) or self._pool_fault(node, own)):
             self._ignoring.discard(node)
 
     def reload_logging(self, node: int) -> None:
@@ -183,10 +184,11 @@ class ConfigStore:
             return None
         if changes.get(MIN_ISR) and self._state.has_elr:
             return f"{MIN_ISR} cannot be set for one broker while eligible leader replicas are enabled"
-        strangers = _entries(changes.get(CORDONED) or "") - {"", "*", *self._state.nodes[int(resource.name)].dirs}
-        if strangers and self._can_cordon:
-            return f"all entries in {CORDONED} must be log dirs of the broker"
-        return self._pool_fault(int(resource.name), after)
+        return self._cordon_fault(int(resource.name), after) or self._pool_fault(int(resource.name), after)
+
+    def _cordon_fault(self, broker: int, after: Mapping[str, str]) -> str | None:
+        strangers = _entries(after.get(CORDONED, "")) - {"", "*", *self._state.nodes[broker].dirs}
+        return f"all entries in {CORDONED} must be log dirs of the broker" if strangers and self._can_cordon else None
 
     def _pool_fault(self, broker: int, after: Mapping[str, str]) -> str | None:
         own = self.overrides.get(Resource("broker", str(broker)), {})

@@ -143,6 +143,12 @@ class Machines:
                 recover_leader(state, pid)
         self.heal(broker)
 
+    def pull_log_dir(self, broker: int, path: str) -> None:
+        """An empty log dir is taken out of the properties of a broker that is down."""
+        node = self._state.nodes[broker]
+        assert node.phase == "down" and not node.logs[path]
+        del node.dirs[path]
+
     def fill(self, broker: int, path: str, amount: int) -> None:
         """Something other than Kafka writes to a log dir's disk, or with a negative amount frees some."""
         self._state.nodes[broker].write(path, amount)
