@@ -299,7 +299,8 @@ def test_the_record_is_kept_out_of_a_log_dir_that_is_being_emptied(simulate, rac
 def test_a_drain_goes_on_where_kafka_cannot_cordon_and_counts_what_arrived(simulate, rackwise, tmp_path):
     cluster = simulate(three_dirs((1, "/a"), *[(1, "/b"), (1, "/c")] * 3), physics=Physics(version="3.9"))
     cluster.clock.after(20, lambda: cluster.admin.create_topic("new", [(1,)], {}))
-    said = rackwise("apply", drain(tmp_path), *AT).prose
+    said = (ran := rackwise("apply", drain(tmp_path), *AT, "--json")).prose
+    assert ran.json["drained"] == [{"broker": 1, "path": "/a", "replicas": 1, "cordoned": False}]
     assert "It does not cordon log dir /a of broker 1: that needs Kafka 4.3" in said
     assert "Log dir /a of broker 1 still holds 1 replica" in said and overrides(cluster) == {}
 

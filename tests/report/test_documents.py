@@ -64,7 +64,8 @@ KEYS = {
         "traffic log_dirs unknown_log_dirs uneven_log_dirs copying copies"
     ),
     "status.Voter": "id last_caught_up_ms host port",
-    "apply.Applied": "rehearsal seconds bytes peak_disk_bytes partitions left_set",
+    "apply.Applied": "rehearsal seconds bytes peak_disk_bytes partitions left_set drained",
+    "apply.DrainedLogDir": "broker path replicas cordoned",
     "apply.Cancelled": "dry_run partitions left_set throttles",
     "apply.ClearedThrottle": "kind name key value",
     "apply.Forecast": "bytes_in needed_throttle seconds",

@@ -146,7 +146,8 @@ class Machines:
     def pull_log_dir(self, broker: int, path: str) -> None:
         """An empty log dir is taken out of the properties of a broker that is down."""
         node = self._state.nodes[broker]
-        assert node.phase == "down" and not node.logs[path]
+        assert node.phase == "down"
+        assert not node.logs[path]
         del node.dirs[path]
 
     def fill(self, broker: int, path: str, amount: int) -> None:

@@ -42,6 +42,13 @@ class NotApplied(Struct, frozen=True, kw_only=True):
     forecast: Forecast | UnsetType = UNSET  # where something is to be copied under a throttle
 
 
+class DrainedLogDir(Struct, frozen=True, kw_only=True):
+    broker: int
+    path: str
+    replicas: int | None  # that it still holds; None if that is unknown
+    cordoned: bool
+
+
 class Applied(Struct, frozen=True, kw_only=True):
     rehearsal: bool
     seconds: float
@@ -49,6 +56,7 @@ class Applied(Struct, frozen=True, kw_only=True):
     peak_disk_bytes: dict[int, int] | UnsetType = UNSET  # by broker, in a rehearsal
     partitions: list[PartitionOutcome]
     left_set: list[LeftSet]
+    drained: list[DrainedLogDir]  # those that the plan was to empty, once every move is made
 
 
 class ClearedThrottle(Struct, frozen=True, kw_only=True):
@@ -101,6 +109,12 @@ def applied_document(applied: operation.Applied, rehearsal: bool) -> Applied:
         peak_disk_bytes=dict(applied.peaks) if rehearsal else UNSET,
         partitions=partition_outcomes(applied.work, applied.state),
         left_set=left_set_documents(applied.left),
+        drained=[
+            DrainedLogDir(
+                broker=each.log_dir.broker, path=each.log_dir.path, replicas=each.replicas, cordoned=each.cordoned
+            )
+            for each in applied.drained
+        ],
     )
 
 
