@@ -14,6 +14,7 @@ from tests.support.servers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAVED_AS = {"yaml": "policy.yaml", "properties": "wanted.properties"}
+KAFKAS_FLAGS = '"--bootstrap-controller" "--ignore-formatted"'
 NEEDS_SERVERS = ("watch", "sandbox", "--kubernetes")  # these are only parsed here; the live tests run them
 
 
@@ -34,7 +35,7 @@ def test_what_a_page_shows_runs(page, rackwise, simulate, tmp_path, monkeypatch)
     for name, sample in (("topics.txt", "topics-describe.txt"), ("sizes.txt", "log-dirs-describe.txt")):
         shutil.copy(ROOT / "tests" / "data" / "tool-output" / "kafka-4.4.0" / sample, tmp_path / name)
     (tmp_path / "client.properties").touch()
-    simulate(read_snapshot("examples/cluster.json"))
+    simulate(read_snapshot(f"examples/{'disks' if page.stem == 'log-dirs' else 'cluster'}.json"))
     monkeypatch.setenv("RACKWISE_YES", "1")
     for language, text in blocks(page):
         if language in SAVED_AS:
@@ -50,7 +51,8 @@ def test_what_a_page_shows_runs(page, rackwise, simulate, tmp_path, monkeypatch)
                 parse(arguments)
             else:
                 ran = rackwise(*arguments, expect=int(line.endswith("# exit 1")))
-                assert all(len(each) <= 80 for each in ran.out.splitlines() if "--print" not in line), ran.out
+                prose = [each for each in ran.out.splitlines() if not each.startswith("  kafka-configs ")]
+                assert "--print" in line or all(len(each) <= 80 for each in prose), ran.out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -58,7 +60,7 @@ def test_links_and_flags_exist(page):
     text = page.read_text()
     assert [link for link in re.findall(r"\]\(([^)#]+)", text) if not (page.parent / link).exists()] == []
     if "kafka-reassign" not in text and page.stem != "figures":
-        known = "".join(path.read_text() for path in (ROOT / "src" / "rackwise" / "cli").glob("*.py"))
+        known = KAFKAS_FLAGS + "".join(path.read_text() for path in (ROOT / "src" / "rackwise" / "cli").glob("*.py"))
         assert [flag for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]+", text) if f'"{flag}"' not in known] == []
 
 

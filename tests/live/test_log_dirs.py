@@ -148,3 +148,7 @@ def test_a_broker_with_a_failed_disk_copies_nothing_between_its_others(kafka, ra
         rackwise("plan", *at, "--topics", topic, "--remove-log-dir", f"1:{broken}", "--out", "p.json")
         rackwise("apply", "p.json", *at, "--yes")
         assert [1 in each for each in replicas(kafka, topic)] == [True, True, False]
+
+        plan = reassignment(tmp_path / "p.json", new := kafka.create_topic([(2,)]), (2, 1), log_dirs=["any", second])
+        rackwise("apply", plan, *at, "--yes")
+        assert cluster.snapshot().partition[PartitionId(new, 0)].log_dir(1) == second

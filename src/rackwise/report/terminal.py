@@ -21,8 +21,8 @@ def printable(text: str) -> str:
 
 
 def wrap(sentence: str, indent: str = "", hang: str | None = None) -> list[str]:
-    """Break prose between words only, so that names and flags stay whole. An indented line is a command or data."""
-    if sentence.startswith("  "):
+    """Break prose between words only, so that names and flags stay whole. A command to paste stays on one line."""
+    if sentence.startswith(("  rackwise ", "  kafka-configs ")):
         return [indent + sentence]
     return textwrap.wrap(
         sentence,
