@@ -10,16 +10,17 @@ from functools import partial
 
 import pytest
 import yaml
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from rackwise import read_policy
 from rackwise.cluster.simulated import SimulatedCluster
-from rackwise.control.throttles import FOLLOWER_RATE, LEADER_LIST, MARK
+from rackwise.control.throttles import DISK_RATE, FOLLOWER_RATE, LEADER_LIST, MARK
 from rackwise.control.watch.deciding import WatchOptions
 from rackwise.model.admin import EVERY_BROKER, Resource
 from rackwise.model.connection import Connection
 from rackwise.model.record import RECORD_TOPIC
-from rackwise.model.snapshot import Broker, PartitionId
+from rackwise.model.snapshot import Broker, LogDir, PartitionId
 from rackwise.operations.source import Source
 from rackwise.operations.watch import watch
 from rackwise.serve.board import Board
@@ -106,6 +107,17 @@ def test_nothing_is_repaired_while(watched, trouble, reason):
     trouble(watched.cluster)
     watched.run(600, remediate=True, grace=0)
     assert len(watched.times(reason)) == 1 and not watched.times("Repairing")
+
+
+def test_it_waits_for_a_copy_between_log_dirs(tmp_path):
+    astray, large = ({"replicas": replicas, "log_dirs": ["/a"] * 3} for replicas in ([4, 2, 3], [1, 5, 6]))
+    start = snapshot("abcabc", {"poc_a": [astray], "other": [large | {"size": 10**9}]}, size=10**8)
+    dirs = LogDir("/a", 10**11, 10**11 // 2), LogDir("/b", 10**12, 10**12)
+    cluster = SimulatedCluster(replace(start, brokers=tuple(replace(b, log_dirs=dirs) for b in start.brokers)))
+    cluster.admin.alter_configs({Resource("broker", "1"): {DISK_RATE: "1000"}})
+    cluster.admin.move_log_dirs({(PartitionId("other", 0), 1): "/b"})
+    (watched := Watched(tmp_path, None, cluster)).run(600, remediate=True, grace=0)
+    assert watched.times("somebody else is moving") and not watched.times("Repairing")
 
 
 def test_a_copy_that_loses_the_lease_starts_nothing_more(tmp_path):

@@ -11,6 +11,7 @@ from posixpath import normpath
 from msgspec import structs
 
 from rackwise.control.operation import INTERRUPTED, Ended, Halt, Next, lasting_failure, refusal
+from rackwise.control.overrides import entries
 from rackwise.model import words
 from rackwise.model.action import Action, AlterConfigs, Look, Notice
 from rackwise.model.admin import CORDONED, Configs, Origin, Resource, Scope, Setting
@@ -41,7 +42,7 @@ def stale_cordons(snapshot: Snapshot, configs: Configs) -> list[LogDirId]:
     for broker in (broker for broker in snapshot.brokers if broker.log_dirs):
         setting = configs.get(Resource("broker", str(broker.id)), {}).get(CORDONED)
         stored = [each.value for each in setting.synonyms if each.origin is Origin.DYNAMIC_BROKER] if setting else []
-        named = {path.strip() for value in stored if value for path in value.split(",")} - {"", "*"}
+        named = {path for value in stored for path in entries(value)} - {"*"}
         known = {normpath(each.path) for each in broker.log_dirs}
         found += [LogDirId(broker.id, path) for path in named if normpath(path) not in known]
     return sorted(found)
@@ -106,8 +107,11 @@ class Cordon:
         changes = {}
         for each in dirs:
             if each.broker not in snapshot.down and can_cordon(each, configs):
-                paths = sorted(other.path for other in after if other.broker == each.broker)
-                changes[resource_of(each)] = {CORDONED: _value(paths, configs[resource_of(each)][CORDONED])}
+                setting, own = configs[resource_of(each)][CORDONED], snapshot.broker[each.broker].log_dirs
+                paths = {other.path for other in after if other.broker == each.broker}
+                # A log dir that has failed does not show its cordon.
+                paths |= {d.path for d in own if d.failed and {d.path, "*"}.intersection(entries(setting.value))}
+                changes[resource_of(each)] = {CORDONED: _value(sorted(paths), setting)}
         return AlterConfigs(changes)
 
     def _ending(self, left: list[LogDirId]) -> "Ended[Cordon]":

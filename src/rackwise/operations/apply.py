@@ -224,7 +224,7 @@ def _check(session: Session, order: Order) -> Checked:
     ledger, snapshot = read_ledger(session), session.cluster.snapshot(Scope(quorum=False))
     started = session.journal.read(order.name, Plan)
     if order.rollback:
-        cordons = draining.cordons_to_lift(order.plan, snapshot)
+        cordons = draining.cordons_to_lift(order.plan, snapshot, ledger)
         snapshot = with_cordons(snapshot, cordons.to_lift, False)
         wanted = plans.reversed_plan(order.plan, started, snapshot)
         if session.journal.failure and (unknown := plans.staying_in_new_dirs(order.plan, wanted)):

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 from rackwise.cluster.interface import Cluster
 from rackwise.control.cordon import can_cordon, cordoned_in, resource_of, with_cordons
+from rackwise.control.overrides import entries
+from rackwise.model import words
 from rackwise.model.admin import CORDONED
-from rackwise.model.errors import Denied, Unsupported
+from rackwise.model.errors import Denied, Refused, Unsupported
+from rackwise.model.moves import Ledger
 from rackwise.model.plan import Plan
 from rackwise.model.snapshot import ANY_DIR, LogDirId, Snapshot
 
@@ -40,10 +43,15 @@ def drained_by(plan: Plan | None) -> tuple[LogDirId, ...]:
     return plan.claims.remove_log_dirs if plan and plan.claims else ()
 
 
-def cordons_to_lift(plan: Plan, snapshot: Snapshot) -> Cordons:
-    """Before a rollback, or the replicas could not return."""
-    cordoned = cordoned_in(snapshot)
-    return Cordons(to_lift=tuple(each for each in drained_by(plan) if each in cordoned))
+def cordons_to_lift(plan: Plan, snapshot: Snapshot, ledger: Ledger) -> Cordons:
+    """Before a rollback, or the replicas could not return. Raises Refused where the cordon cannot be seen."""
+    dirs, cordoned = drained_by(plan), cordoned_in(snapshot)
+    if down := snapshot.down.intersection(each.broker for each in dirs):
+        raise Refused(f"A drain cannot be rolled back with {words.named('broker', down)} down. Bring that back first.")
+    lifted = {each.resource: entries(each.original) for each in ledger.overrides if each.key == CORDONED}
+    if any(each.path in lifted.get(resource_of(each), ()) for each in dirs):
+        raise Refused("A `rackwise cancel` was cut short while it had a cordon lifted. Run it again first.")
+    return Cordons(to_lift=tuple(each for each in dirs if each in cordoned))
 
 
 def cordons_to_set(cluster: Cluster, plan: Plan, snapshot: Snapshot) -> Cordons:
@@ -72,6 +80,7 @@ def drained(dirs: Sequence[LogDirId], snapshot: Snapshot) -> tuple[Drained, ...]
     held = Counter(
         (b, p.log_dir(b)) for p in (snapshot.partitions if dirs else ()) for b in brokers.intersection(p.replicas)
     )
+    held.update((b, future.log_dir) for p in snapshot.in_flight.values() for b, future in p.copying.items())
     found = []
     for each in dirs:
         own = snapshot.broker[each.broker].log_dirs if each.broker in snapshot.broker else ()

@@ -49,6 +49,9 @@ class Room:
             self._promised[place] += _yet_to_write(move, place, self._snapshot)
         self._changing.update([*set(move.origin).symmetric_difference(move.target), *move.between_dirs * 2])
 
+    def promise_other_copies(self, own: Collection[PartitionId]) -> None:
+        self._promised.update(_of_other_copies(self._snapshot, own))
+
     def overdrawn(self, place: Place) -> bool:
         """Whether it lacks the room for what has been promised."""
         return not self._fits(0, place)
@@ -113,6 +116,9 @@ def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: S
     to share it, but what it takes is not charged to them. `Room` is the strict check.
     """
     left, sharing = _room_by_place(snapshot, max_disk), _sharing(snapshot)
+    for place, size in _of_other_copies(snapshot, {move.id for move in moves}).items():
+        if place in left:
+            left[place] -= size
     waiting: dict[Place, list[Move]] = defaultdict(list)
     ready = sorted((move for move in moves if move.size), key=lambda move: move.id in flying)
     while ready:
@@ -142,6 +148,15 @@ def _room_by_place(snapshot: Snapshot, max_disk: float) -> dict[Place, int]:
     disks: dict[Place, Broker | LogDir] = {Place(broker.id): broker for broker in snapshot.brokers}
     disks |= {Place(broker.id, d.path): d for broker in snapshot.brokers for d in broker.log_dirs}
     return {place: left for place, disk in disks.items() if (left := room(disk, max_disk)) is not None}
+
+
+def _of_other_copies(snapshot: Snapshot, own: Collection[PartitionId]) -> Counter[Place]:
+    """What the copies between log dirs of other partitions than these have yet to write."""
+    to_write: Counter[Place] = Counter()
+    for partition in (partition for pid, partition in snapshot.in_flight.items() if pid not in own):
+        for b, future in partition.copying.items():
+            to_write[Place(b, future.log_dir)] += max((partition.size or 0) - future.size, 0)
+    return to_write
 
 
 def _sharing(snapshot: Snapshot) -> dict[Place, list[Place]]:

@@ -115,4 +115,4 @@ def _wanted(turn: Turn, snapshot: Snapshot) -> dict[Slot, Wanted]:
 
 def _in_cordoned_dirs(turn: Turn, move: Move) -> list[int]:
     """The brokers that can be told to stop their copy only while a cordon is lifted."""
-    return [b for b in turn.state.lifted_cordons if b in move.named_dirs]
+    return [b for b in turn.state.lifted_cordons if b in move.named_dirs and move.id in turn.state.bystanders]

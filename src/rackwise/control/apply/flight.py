@@ -106,7 +106,7 @@ def misplaced(move: Move, partition: Partition, down: Collection[int]) -> dict[i
 
     def at_rest(b: int, path: str) -> bool:
         if partition.log_dir(b) == ANY_DIR:
-            return not (b in move.between_dirs and (partition.log_dirs or b in down))
+            return not (b in move.between_dirs + move.astray and (partition.log_dirs or b in down))
         return partition.log_dir(b) == path and b not in partition.copying
 
     return {b: path for b, path in move.named_dirs.items() if not at_rest(b, path)}

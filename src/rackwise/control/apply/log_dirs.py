@@ -20,9 +20,10 @@ from rackwise.safety import moving
 from rackwise.safety.room import Place, Room
 
 
-def awaited(flight: Flight) -> bool:
+def awaited(flight: Flight, snapshot: Snapshot) -> bool:
     """Until a broker has taken the dir for a new replica, Kafka would put that wherever it likes."""
-    return not flight.dirs_taken and not flight.move.named_dirs.keys().isdisjoint(flight.move.adding)
+    unplaced = (b for b in flight.move.adding if snapshot.partition[flight.move.id].log_dir(b) == ANY_DIR)
+    return not flight.dirs_taken and not flight.move.named_dirs.keys().isdisjoint(unplaced)
 
 
 def with_astray(turn: Turn, move: Move, partition: Partition) -> Move:
@@ -30,14 +31,27 @@ def with_astray(turn: Turn, move: Move, partition: Partition) -> Move:
     if not move.log_dirs:
         return move
     sizes = dict(zip(partition.replicas, partition.sizes or (), strict=False))
-    astray = tuple(
-        b
-        for b, path in move.named_dirs.items()
-        if b not in move.between_dirs
-        and partition.log_dir(b) not in (ANY_DIR, path)
-        and (sizes.get(b, move.size) or 0) > (turn.rate() or 0) * BURST_SECONDS
-    )
-    return replace(move, astray=astray)
+
+    def astray(b: int, path: str) -> bool:
+        if b in turn.down:
+            return b in move.astray
+        if b in partition.copying and b not in partition.adding:
+            return True
+        large = (sizes.get(b, move.size) or 0) > (turn.rate() or 0) * BURST_SECONDS
+        return large and partition.log_dir(b) not in (ANY_DIR, path)
+
+    named = move.named_dirs.items()
+    return replace(move, astray=tuple(b for b, path in named if b not in move.between_dirs and astray(b, path)))
+
+
+def unattended(turn: Turn, flight: Flight, partition: Partition) -> Move | None:
+    """The move whose copy between log dirs goes on, or may, though this flight is not seeing to its throttle."""
+    move = turn.state.bystanders.get(partition.id) or (flight.move if flight.started else None)
+    if move is None or not move.between_dirs:
+        return None
+    going_on = set(move.between_dirs).intersection(partition.replicas, [*partition.copying, *turn.down])
+    attended = flight.move.between_dirs + flight.move.astray if flight.sent else ()
+    return move if going_on.difference(attended) else None
 
 
 def waits_its_turn(turn: Turn, flight: Flight) -> bool:
@@ -53,7 +67,7 @@ def oversee(turn: Turn, snapshot: Snapshot, room: Room) -> None:
         if not move.log_dirs or flight.phase not in (Phase.SENT, Phase.MOVING):
             continue
         partition = snapshot.partition[move.id]
-        if unseen := turn.down.intersection(move.between_dirs):
+        if unseen := turn.down.intersection(move.between_dirs + move.astray):
             turn.say(f"Copies between log dirs wait for {words.named('broker', unseen)} to come back.")
         elif partition.moving or partition.copying:
             filling = (

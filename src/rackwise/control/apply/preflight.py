@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from posixpath import normpath
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -52,7 +53,8 @@ def prepare(
             stale.append(f"{change.id} {why if partition else 'does not exist'}")
             continue
         move = _move(change, partition, snapshot, known.get(change.id))
-        if arrived(move, partition, snapshot.down) and not needs_election(partition, snapshot.down):
+        settled = not (move.between_dirs or needs_election(partition, snapshot.down))
+        if settled and arrived(move, partition, snapshot.down):
             done.append(change.id)
         else:
             moves.append(move)
@@ -62,9 +64,9 @@ def prepare(
         raise Refused(f"The plan is stale: {words.some(stale)}. Plan again.")
     for obstacle, names in impossible.items():
         raise Refused(f"Cannot move {words.some(names)}: {obstacle}. Mend that, or plan again.")
-    planned = {change.id for change in plan.partitions}
+    planned = {change.id: change for change in plan.partitions}
     ours = _ours(ledger, snapshot)
-    if others := [str(pid) for pid in ours if pid not in planned]:
+    if others := [str(pid) for pid, move in ours.items() if not _sees_to(planned.get(pid), move, snapshot)]:
         raise Refused(
             f"An earlier run is still moving {words.some(others)}. Run it again to finish it, or `rackwise cancel`."
         )
@@ -138,10 +140,21 @@ def still_flying(ledger: Ledger, snapshot: Snapshot) -> list[Change]:
     def flying(change: Change, partition: Partition) -> bool:
         named = change.named_dirs
         unseen = snapshot.down.intersection(named, change.origin or ())
-        return partition.moving or bool(unseen or named.keys() & partition.copying.keys())
+        if partition.moving:
+            return partition.target == change.replicas
+        as_we_left_it = set(partition.replicas) in (set(change.replicas), set(change.origin or ()))
+        return as_we_left_it and bool(unseen or named.keys() & partition.copying.keys())
 
     found = ((change, snapshot.partition.get(change.id)) for change in ledger.flying)
-    return [c for c, p in found if p and p.target == c.replicas and flying(c, p)]
+    return [change for change, partition in found if partition and flying(change, partition)]
+
+
+def _sees_to(change: Change | None, ours: Move, snapshot: Snapshot) -> bool:
+    """Whether a plan's change takes over an earlier run's move, with each of its copies between log dirs."""
+    if change is None:
+        return False
+    copying = set(ours.between_dirs).intersection(snapshot.partition[ours.id].copying, change.replicas)
+    return copying <= change.named_dirs.keys()
 
 
 def _ours(ledger: Ledger, snapshot: Snapshot) -> dict[PartitionId, Move]:
@@ -187,6 +200,8 @@ def _between_dirs(change: Change, partition: Partition, snapshot: Snapshot) -> R
     def to_copy(b: int, path: str) -> bool:
         if partition.log_dir(b) != ANY_DIR:
             return partition.log_dir(b) != path
+        if b in snapshot.broker and len(dirs := snapshot.broker[b].log_dirs) == 1:
+            return normpath(dirs[0].path) != normpath(path)
         return b in (change.origin or change.replicas) and bool(partition.log_dirs or b in snapshot.down)
 
     return tuple(b for b, path in change.named_dirs.items() if b in partition.origin and to_copy(b, path))
@@ -241,6 +256,7 @@ def _work(
         return topic, spare[move.id], -move.size, move.id
 
     moves = sorted(moves, key=turn)
+    beside = {pid: move for pid, move in ours.items() if pid not in spare or (move.between_dirs and pid not in flying)}
     return Work(
         direction=direction,
         moves=tuple(moves),
@@ -249,7 +265,7 @@ def _work(
         held=held,
         lowered=lowered,
         warnings=tuple(filter(None, map(rule.warning, sorted(lowered)))),
-        bystanders=cancelling | {pid: move for pid, move in ours.items() if pid not in spare},
+        bystanders=beside | cancelling,
         lifted_cordons=_lifted_cordons(staying, snapshot, ledger),
     )
 

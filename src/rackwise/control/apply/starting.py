@@ -30,6 +30,7 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
         turn.hurry = not state.stopping
         return
     rule, room = MinIsrRule(snapshot), Room(snapshot, turn.limits.max_disk, turn.whole)
+    room.promise_other_copies({flight.move.id for flight in turn.flights.values()})
     vet(turn, snapshot, rule, room)
     log_dirs.oversee(turn, snapshot, room)
     write = configs.reconcile(turn, snapshot, rule)
@@ -38,7 +39,7 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
         for n, flight in turn.flights.items()
         if not flight.sent and flight.cleared and configs.in_force(turn, flight.move, snapshot)
     ]
-    starting = [n for n in ready if not log_dirs.awaited(turn.flights[n])]
+    starting = [n for n in ready if not log_dirs.awaited(turn.flights[n], snapshot)]
     for n in starting:
         turn.flights[n] = turn.flights[n].entering(Phase.SENT, turn.now)
     record(turn)

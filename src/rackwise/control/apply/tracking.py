@@ -70,14 +70,14 @@ def refused(turn: Turn, part: Resource | PartitionId | tuple[PartitionId, int], 
     for n in [n for n, flight in turn.flights.items() if flight.move.id == pid]:
         turn.stop(Halt(f"Kafka refused to move {pid}: {message}."))
         flight = turn.flights[n]
-        if isinstance(part, PartitionId) or not (flight.started and flight.move.adding):
+        if isinstance(part, PartitionId) or not (flight.started and flight.move.copies):
             turn.land(n, Status.FAILED, message)
         else:
             turn.flights[n] = replace(flight, refusal=message)
 
 
 def follow(turn: Turn, snapshot: Snapshot) -> None:
-    stopped = set()
+    stopped, unattended = set(), {}
     for n, flight in list(turn.flights.items()):
         if (partition := _partition_of(flight.move, snapshot)) is None:
             turn.say(f"Topic {flight.move.id.topic} has been deleted, so its moves are dropped.", repeat=False)
@@ -94,8 +94,11 @@ def follow(turn: Turn, snapshot: Snapshot) -> None:
         if latest.copied > flight.copied and not latest.stalled:
             turn.state.progress_at = turn.now
         advance(turn, n, where, partition)
-    if not stopped.isdisjoint(turn.state.bystanders):
-        turn.state.bystanders = {pid: move for pid, move in turn.state.bystanders.items() if pid not in stopped}
+        if going_on := log_dirs.unattended(turn, turn.flights.get(n, latest), partition):
+            unattended[move.id] = going_on
+    if unattended or not stopped.isdisjoint(turn.state.bystanders):
+        others = {pid: move for pid, move in turn.state.bystanders.items() if pid not in stopped}
+        turn.state.bystanders = others | unattended
     if (governor := turn.state.governor) and turn.limits.throttle and turn.whole and survey_due(turn.state, turn.now):
         turn.state.governor = governor.adjusted(turn.limits.throttle, snapshot, turn.needed(), turn.now)
         if turn.state.governor.rate < governor.rate:
@@ -119,7 +122,7 @@ def advance(turn: Turn, n: int, where: Position, partition: Partition) -> None:
             if lagging or needs_election(partition, turn.down):
                 turn.say(f"{partition.id} has moved, but is not yet in sync under its preferred leader.")
             turn.land(n, Status.DONE)
-    elif where is Position.BETWEEN_DIRS and flight.refusal:
+    elif where is Position.BETWEEN_DIRS and flight.refusal and not partition.copying:
         turn.land(n, Status.FAILED, flight.refusal)
     elif where is Position.BETWEEN_DIRS and flight.started:
         phase = Phase.MOVING if partition.copying else Phase.SENT

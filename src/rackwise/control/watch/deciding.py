@@ -143,7 +143,7 @@ def _consider(state: Watch, seen: Observation, found: Outlook, recalled: Recalle
         told = f"Resuming a repair that was cut short, with {words.count(len(work.moves), 'partition')} left."
         budget, position = recalled.budget, recalled.position
         return Repair(announcement=told, key=key, work=work, ledger=ledger, charged=budget, position=position)
-    if found.survey.moving:
+    if snapshot.in_flight:
         return "somebody else is moving replicas."
     spent = recalled.budget.in_the_hour(now)
     left = options.budget - sum(moves for _, moves in spent)
