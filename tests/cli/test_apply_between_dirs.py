@@ -12,6 +12,8 @@ from rackwise.model.admin import CORDONED, Cause, Rejection, Resource
 from rackwise.model.errors import Unfinished
 from rackwise.model.record import RECORD_PARTITION
 from rackwise.model.snapshot import FutureReplica, LogDir, LogDirId, PartitionId
+from rackwise.operations.draining import Drained
+from rackwise.report import draining
 from tests.support.clusters import saved, snapshot
 from tests.support.operating import reassignment
 from tests.support.runs import Killed, Operator, dirs_plan
@@ -285,9 +287,55 @@ def test_a_cordon_that_outlives_its_log_dir_is_warned_of_and_then_pointed_out(si
     cluster.clock.sleep(30)
     stale = "A cordon is left on log dir /a of broker 1, which is no longer in log.dirs."
     assert stale in rackwise("status", "-b", "any").prose
-    assert stale in rackwise("apply", to("/c", tmp_path), *AT, "--journal", "local", expect=3).prose
+    refusal = rackwise("apply", to("/c", tmp_path), *AT, "--journal", "local", expect=1).prose
+    assert "No throttle can be set while a cordon is left on log dir /a of broker 1" in refusal
+    assert cluster.admin.alter_configs({ONE: {DISK_RATE: "7"}})
     assert where(cluster) == ("/b", []) and cluster.admin.alter_configs({ONE: {CORDONED: None}}) == {}
     assert stale not in rackwise("apply", "p.json", *AT, "--journal", "local").prose
+
+
+def test_the_cordon_is_named_when_a_drain_ends_early_and_when_its_log_dir_fails(simulate, rackwise, tmp_path):
+    cluster, lift = simulate(three_dirs((1, "/a"))), f"{LIFT}--delete-config cordoned.log.dirs\n"
+    cluster.clock.after(20, lambda: cluster.nodes.fail_log_dir(1, "/a"))
+    ran = rackwise("apply", drain(tmp_path), *AT, "--timeout", 60, expect=3)
+    assert lift in ran.out and "Kafka takes up the copies that were cut short, with no throttle" in ran.prose
+    assert lift in rackwise("cancel", *AT).out
+
+
+def test_the_command_that_confirms_a_drain_names_every_log_dir():
+    dirs = [LogDirId(1, "/a"), LogDirId(1, "/b"), LogDirId(1, "/c"), *(LogDirId(b, "/d") for b in range(1, 6))]
+    _, command = draining.drained([Drained(each, 0) for each in dirs], "-b k", "")
+    assert command == "  rackwise check --empty 1:/a --empty 1:/b --empty 1:/c --empty 1-5:/d -b k"
+
+
+@pytest.mark.parametrize(("flag", "end"), [("--resume", "/b"), ("--rollback", "/a")])
+def test_a_topic_that_was_deleted_since_the_plan_began_is_left_out(simulate, rackwise, tmp_path, flag, end):
+    start = three_dirs((1, "/a"))
+    other = replace(start.partitions[0], topic="u"), replace(start.topics[0], name="u")
+    cluster = simulate(replace(start, partitions=(*start.partitions, other[0]), topics=(*start.topics, other[1])))
+    rows = [{"topic": topic, "partition": 0, "replicas": [1], "log_dirs": ["/b"]} for topic in "tu"]
+    (tmp_path / "p.json").write_text(json.dumps({"version": 1, "partitions": rows}))
+    leave(cluster, rackwise, "p.json")
+    cluster.admin.delete_topic("u")
+    assert "Deleted, and so left out: u." in rackwise("apply", flag, *AT).prose
+    assert (where(cluster), overrides(cluster)) == ((end, []), {})
+
+
+def test_a_partition_that_only_changes_log_dirs_keeps_its_leader(simulate, rackwise, tmp_path):
+    start = three_dirs((1, "/a"))
+    led_by_2 = replace(start.partitions[0], replicas=(1, 2), isr=(1, 2), leader=2, log_dirs=("/a", "/a"))
+    cluster = simulate(replace(start, partitions=(led_by_2,)))
+    plan = reassignment(tmp_path / "p.json", "t", (1, 2), log_dirs=["/b", "any"], **{"from": [1, 2]})
+    rackwise("apply", plan, *AT)
+    assert "1 already done" in rackwise("apply", plan, *AT).prose
+    assert (where(cluster), cluster.truth().partition[T0].leader) == (("/b", []), 2)
+
+
+def test_a_rehearsal_tells_disks_that_look_alike_apart_by_their_logs(rackwise, tmp_path):
+    start = three_dirs((1, "/a"), (1, "/b"), size=40 * GB)
+    twins = tuple(LogDir(path, 100 * GB, 60 * GB) for path in ("/a", "/b"))
+    at = "--snapshot", saved(tmp_path / "s.json", replace(start, brokers=(replace(start.brokers[0], log_dirs=twins),)))
+    assert "peaks highest, at 80.0%" in rackwise("apply", to("/b", tmp_path), *at, "--yes").prose
 
 
 def test_the_record_is_kept_out_of_a_log_dir_that_is_being_emptied(simulate, rackwise, tmp_path):

@@ -9,6 +9,7 @@ from rackwise.model.snapshot import FutureReplica, LogDir
 from tests.support.clusters import ring, saved, snapshot
 from tests.support.disks import GIB, on_disks, with_broker, with_dir
 from tests.support.jbod import failed, fills, jbod
+from tests.support.servers import ROOT
 from tests.support.simulating import overrides
 
 EVEN = "--balance", "log-dirs"
@@ -287,3 +288,22 @@ def test_planned_evening_applies_and_planning_again_finds_nothing(simulate, rack
     rackwise("apply", "p.json", *at, "--yes", "--throttle", "1GB")
     assert "Nothing to do" in rackwise("plan", *at, *EVEN).prose and overrides(cluster) == {}
     assert all(max(own) < 1.11 * min(own) for own in (fills(cluster.truth(), b).values() for b in (1, 2, 3)))
+
+
+def test_a_plan_by_storage_says_that_log_dirs_stay_uneven(rackwise):
+    at = "--snapshot", ROOT / "examples" / "disks.json"
+    assert "brokers 1-3 stay unevenly full" in rackwise("plan", *at, "--balance", "storage").prose
+    assert "stay unevenly full" not in rackwise("plan", *at, "--balance", "storage,log-dirs").prose
+
+
+def test_a_drain_says_that_it_leaves_the_metadata_log(rackwise):
+    drain = "plan", "--snapshot", ROOT / "examples" / "disks.json", "--remove-log-dir"
+    assert "The metadata log is in log dir /data/1 of broker 2." in rackwise(*drain, "2:/data/1").prose
+    assert "metadata log" not in rackwise(*drain, "2:/data/2").prose
+
+
+def test_a_failed_dir_is_named_as_the_cause_of_a_refusal(rackwise, tmp_path):
+    hurt = {"replicas": (1, 2, 3), "log_dirs": ("/d1", "any", "/d1"), "offline": (2,), "isr": (1, 3)}
+    start = with_dir(on_disks([hurt, {1: "/d2", 2: "/d1", 3: "/d1"}], racks="abca"), 2, "/d2", failed=True)
+    drain = "plan", "--snapshot", saved(tmp_path / "s.json", start), "--remove-log-dir", "3:/d1"
+    assert "Its replica on broker 2 is on a failed log dir. To keep it" in rackwise(*drain, expect=1).prose

@@ -137,13 +137,15 @@ def test_a_broker_with_a_failed_disk_copies_nothing_between_its_others(kafka, ra
         row = {"topic": topic, "partition": n, "replicas": [1, 2], "log_dirs": [str(path), "any"]}
         (tmp_path / "p.json").write_text(json.dumps({"version": 1, "partitions": [row]}))
         rackwise("apply", "p.json", *at, "--yes")
+    with closing(connect(kafka)) as cluster:
+        assert cluster.alter_configs({Resource("broker", "1"): {CORDONED: str(broken)}}) == {}
     with failed(kafka, 1, broken), closing(connect(kafka)) as cluster:
         kafka.wait_until(lambda: cluster.snapshot().partition[PartitionId(topic, 2)].offline == (1,))
         assert list(cluster.move_log_dirs({(pid, 1): second})) == [(pid, 1)]
         assert cluster.snapshot().partition[pid].log_dir(1) == first
         plan = reassignment(tmp_path / "p.json", topic, (1, 2), log_dirs=[second, "any"])
         assert "has failed" in rackwise("apply", plan, *at, "--yes", expect=1).prose
-        assert "Failed log dirs" in rackwise("status", *at).prose
+        assert "(failed, cordoned)" in rackwise("status", *at, "--log-dirs").prose
 
         rackwise("plan", *at, "--topics", topic, "--remove-log-dir", f"1:{broken}", "--out", "p.json")
         rackwise("apply", "p.json", *at, "--yes")

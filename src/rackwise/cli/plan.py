@@ -52,7 +52,7 @@ def command(
 
     source.protect(out)
     policy, request = source.policy(), request_from(flags)
-    snapshot = measured_snapshot(source, measuring, Scope(quorum=False))
+    snapshot = measured_snapshot(source, measuring, Scope(quorum=False, metadata_logs=bool(request.remove_log_dirs)))
     solution = solve(Problem(snapshot, request, policy))
     proposal = proposal_from(solution)
     explanation = explain_partition(solution, proposal, explain) if explain else []

@@ -107,11 +107,8 @@ class Cordon:
         changes = {}
         for each in dirs:
             if each.broker not in snapshot.down and can_cordon(each, configs):
-                setting, own = configs[resource_of(each)][CORDONED], snapshot.broker[each.broker].log_dirs
-                paths = {other.path for other in after if other.broker == each.broker}
-                # A log dir that has failed does not show its cordon.
-                paths |= {d.path for d in own if d.failed and {d.path, "*"}.intersection(entries(setting.value))}
-                changes[resource_of(each)] = {CORDONED: _value(sorted(paths), setting)}
+                paths = sorted(other.path for other in after if other.broker == each.broker)
+                changes[resource_of(each)] = {CORDONED: _value(paths, configs[resource_of(each)][CORDONED])}
         return AlterConfigs(changes)
 
     def _ending(self, left: list[LogDirId]) -> "Ended[Cordon]":

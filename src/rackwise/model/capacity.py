@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from rackwise.model.snapshot import LogDir, LogDirId
 
 ALIKE = 16 * 2**20  # bytes that may be written between two readings of one file system
+NOTABLE_SPREAD = 10  # points of fill between the disks of one broker
 _BEYOND_USE = 1.25  # times the bytes in use: a follower's log may be smaller than the size that is known of it
 
 FileSystem = tuple[LogDir, ...]  # the log dirs on it; the first has the figures that count

@@ -37,7 +37,10 @@ def _why_unknown(broker: int | None, path: str, snapshot: Snapshot) -> str:
     paths = sorted({each.path for b in snapshot.brokers if broker in (None, b.id) for each in b.log_dirs})
     if paths:
         lacks = "no broker has a" if broker is None else f"broker {broker} has no"
-        return f"{lacks} log dir {path!r}. There {'is' if len(paths) == 1 else 'are'} {words.some(paths, 8)}."
+        known = f"There {'is' if len(paths) == 1 else 'are'} {words.some(paths, 8)}."
+        if broker is None and snapshot.down:
+            known += f" With {words.named('broker', snapshot.down)} down, some log dirs are unknown."
+        return f"{lacks} log dir {path!r}. {known}"
     if broker in snapshot.down:
         return f"broker {broker} is down, so its log dirs are unknown. Start it, and try again."
     whose = "the brokers" if broker is None else f"broker {broker}"

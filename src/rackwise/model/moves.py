@@ -43,6 +43,7 @@ class Move(Struct, frozen=True, gc=False):
     head_start: int = 0  # bytes that its new replicas held before this run began
     inflow: int = 0  # bytes a second from producers, where that was measured beforehand
     astray: Replicas = ()  # brokers that have much of it in the wrong log dir, where no such copy was planned
+    keeps_leader: bool = False  # its plan changes nothing but log dirs
 
     @property
     def adding(self) -> Replicas:

@@ -50,7 +50,8 @@ class Violation(Struct, frozen=True, gc=False):
         if not self.topic:
             return f"{self.log_dir} of {brokers}"
         where = f" on {brokers}" if self.brokers else ""
-        return f"{self.partition or self.topic}{where}{f' ({self.log_dir})' if self.log_dir else ''}"
+        inside = f" ({self.log_dir})" if self.log_dir and self.kind != "unknown" else ""
+        return f"{self.partition or self.topic}{where}{inside}"
 
 
 class Group(Struct, frozen=True):

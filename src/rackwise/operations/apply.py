@@ -21,6 +21,7 @@ from rackwise.model.errors import BadInput, Refused, Unfinished
 from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Pace
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
+from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import LogDirId, PartitionId, Snapshot
 from rackwise.operations import draining
 from rackwise.operations.draining import Cordons, Drained
@@ -51,6 +52,7 @@ class Order:
     earlier: Limits | None = None  # those that it had then, if the throttle is now the default for want of a flag
     from_journal: bool = False  # no file was given
     cancelled: bool = False  # it is unfinished, and the last run of moves was a `cancel`
+    begun: bool = False  # it is the journal's last plan
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Applied(Moved):
     dir_peaks: Mapping[LogDirId, float] = field(default_factory=dict)  # and the most that each log dir is filled
     retirements: tuple[Retirement, ...] = ()
     drained: tuple[Drained, ...] = ()
+    cordoned: tuple[Drained, ...] = ()  # where a drain has ended early
 
 
 @dataclass(frozen=True)
@@ -145,10 +148,12 @@ class PreparedApply:
             on_end=lambda ran: _conclude(session, order, ran),
         )
         ran = session.run(runnable, tell)
+        cordoning = ran.operation.stage(Cordon) if isinstance(ran.operation, Sequence) else None
         if isinstance(ran.operation, Sequence):
             ran = dataclasses.replace(ran, operation=ran.operation.stage(Moves))
         before = session.rehearsed_from or checked.snapshot
-        retirements, drained = _emptied(session, order) if ran.operation and ran.operation.complete else ((), ())
+        complete = ran.operation and ran.operation.complete
+        retirements, drained = _emptied(session, order) if complete else ((), ())
         left = left_set(session, ran.outcome)
         return Applied(
             checked.work,
@@ -161,6 +166,7 @@ class PreparedApply:
             dir_peaks=_dir_peaks(session, before) if session.rehearsal else {},
             retirements=retirements,
             drained=drained,
+            cordoned=() if complete else draining.cordoned(_draining(order), checked.snapshot, cordoning),
         )
 
 
@@ -178,7 +184,10 @@ def prepare(session: Session, plan: Plan | None, limits: Mapping[str, Any], roll
     preflight.require_rights(checked.work, order.limits, rights)
     if order.limits.throttle and (copied := {move.id.topic for move in checked.work.moves if move.copies}):
         checked = checked.with_inflow(recent_writes(session.cluster, checked.snapshot, copied))
-    return PreparedApply(session, order, checked, findings(session, checked.snapshot, checked.ledger))
+    found = findings(session, checked.snapshot, checked.ledger)
+    if order.limits.throttle:
+        draining.require_no_stale_cordon(found.stale_cordons, checked.work.moves, checked.cordons)
+    return PreparedApply(session, order, checked, found)
 
 
 def _order(session: Session, plan: Plan | None, given: Mapping[str, Any], rollback: bool) -> Order:
@@ -189,7 +198,8 @@ def _order(session: Session, plan: Plan | None, given: Mapping[str, Any], rollba
         if last and not rollback:
             rollback, limits = last.rollback, last.limits
     name, pace = plans.name_of(plan), session.journal.read(PACE, Pace)
-    unfinished = last is not None and last.plan == name and not last.finished
+    begun = last is not None and last.plan == name
+    unfinished = begun and last is not None and not last.finished
     paced = unfinished and pace is not None and pace.subject == name and "throttle" not in given
     limits = replace(limits, throttle=pace.throttle) if paced and pace else limits
     limits = replace(limits, **given)
@@ -199,7 +209,7 @@ def _order(session: Session, plan: Plan | None, given: Mapping[str, Any], rollba
     last_run = next((run for run in recorded_runs(session.journal) if LEDGER in run.claim.documents), None)
     cancelled = unfinished and last_run is not None and last_run.command == "cancel"
     earlier = last.limits if last and lost_throttle else None
-    return Order(plan, name, rollback, limits, paced, unfinished, earlier, from_journal, cancelled)
+    return Order(plan, name, rollback, limits, paced, unfinished, earlier, from_journal, cancelled, begun)
 
 
 def _last_plan(session: Session, last: Applying | None, rollback: bool) -> Plan:
@@ -232,9 +242,14 @@ def _check(session: Session, order: Order) -> Checked:
     else:
         cordons, wanted = draining.cordons_to_set(session.cluster, order.plan, snapshot), order.plan
     no_lowering = NO_LOWERING if session.journal.trouble and not ledger.min_isr else None
+    topics = {change.topic for change in wanted.partitions} if order.begun else set()
+    if deleted := topics - snapshot.topic.keys() - {RECORD_TOPIC}:  # that one may only be hidden
+        wanted = replace(wanted, partitions=tuple(each for each in wanted.partitions if each.topic not in deleted))
     work = preflight.prepare(
         wanted, Back() if order.rollback else Forward(), snapshot, order.limits, ledger, no_lowering
     )
+    if deleted:
+        work = replace(work, warnings=(*work.warnings, f"Deleted, and so left out: {words.some(sorted(deleted))}."))
     return Checked(snapshot, ledger, started, wanted, work, cordons)
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rackwise.cluster.interface import Cluster
-from rackwise.control.cordon import can_cordon, cordoned_in, resource_of, with_cordons
+from rackwise.control import throttles
+from rackwise.control.cordon import Cordon, can_cordon, cordoned_in, resource_of, with_cordons
 from rackwise.control.overrides import entries
 from rackwise.model import words
 from rackwise.model.admin import CORDONED
 from rackwise.model.errors import Denied, Refused, Unsupported
-from rackwise.model.moves import Ledger
+from rackwise.model.moves import Ledger, Move
 from rackwise.model.plan import Plan
 from rackwise.model.snapshot import ANY_DIR, LogDirId, Snapshot
 
@@ -89,3 +90,21 @@ def drained(dirs: Sequence[LogDirId], snapshot: Snapshot) -> tuple[Drained, ...]
         known = replicas or (own and not unplaced and not snapshot.missing)
         found.append(Drained(each, replicas if known else None, tuple(d.path for d in own if d.cordoned)))
     return tuple(found)
+
+
+def cordoned(dirs: Sequence[LogDirId], before: Snapshot, cordoning: Cordon | None) -> tuple[Drained, ...]:
+    """Those of these log dirs that a run has left cordoned, told without another look."""
+    if cordoning and cordoning.changed:
+        before = with_cordons(before, [d for d in cordoning.dirs if resource_of(d) not in cordoning.refused], True)
+    return tuple(each for each in drained(dirs, before) if each.cordoned)
+
+
+def require_no_stale_cordon(stale: Sequence[LogDirId], moves: Sequence[Move], cordons: Cordons) -> None:
+    """Kafka would refuse the throttles of such a broker, unless the run writes its cordons anew first."""
+    throttled = {resource for move in moves for resource, _ in throttles.slots(move)} if stale else set()
+    throttled.difference_update(map(resource_of, cordons.changing))
+    if blocking := [each for each in stale if resource_of(each) in throttled]:
+        raise Refused(
+            f"No throttle can be set while a cordon is left on {words.some(blocking)}, which is no longer in log.dirs. "
+            f"Take the path out of that broker's {CORDONED} with kafka-configs, and try again."
+        )

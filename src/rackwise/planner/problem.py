@@ -256,13 +256,16 @@ class Problem:
         if not isinstance(shape, Unplaceable):
             return shape
         message = f"No legal plan for {partition.id}. {shape.reason}"
-        if partition.offline:
-            message += f" Its replica on {words.named('broker', partition.offline)} is on a failed log dir."
         if shape.too_few_brokers:
             message += " Add a broker, or lower the replication factor."
         raise self._refusal(message, row)
 
     def _refusal(self, message: str, row: int) -> Refused:
+        if offline := self.table.row(row).offline:
+            message += (
+                f" Its replica on {words.named('broker', offline)} is on a failed log dir. To keep it on that broker, "
+                "mend the dir, or take it out of log.dirs, and restart the broker."
+            )
         if stranded := self.table.ids(self.table.replicas[row, self.stranded[row] & ~self.table.offline[row]]):
             message += f" {why_nothing_is_copied(self.snapshot, stranded)}"
         return Refused(with_advice(message, self.snapshot, self.ids(self.wanted_but_down | self.wanted_but_diskless)))

@@ -14,9 +14,11 @@ SHOWN = 3  # commands
 
 def named(dirs: Sequence[LogDirId]) -> str:
     """`log dir /a of brokers 1-3 and log dir /b of broker 4`."""
-    paths = sorted({each.path for each in dirs})
-    holders = {path: words.named("broker", [each.broker for each in dirs if each.path == path]) for path in paths}
-    return words.some([f"log dir {path} of {brokers}" for path, brokers in holders.items()])
+    return words.some([f"log dir {path} of {words.named('broker', ids)}" for path, ids in _by_path(dirs).items()])
+
+
+def _by_path(dirs: Sequence[LogDirId]) -> dict[str, list[int]]:
+    return {path: [each.broker for each in dirs if each.path == path] for path in sorted({each.path for each in dirs})}
 
 
 def cordon_preview(cordons: Cordons) -> Iterator[str]:
@@ -38,7 +40,7 @@ def drained(found: Sequence[Drained], source: str, connection: str) -> Iterator[
     if unknown := [each.log_dir for each in found if each.replicas is None]:
         yield f"What is left in {named(unknown)} is unknown. `rackwise check --empty` says why."
     if empty := [each.log_dir for each in found if each.replicas == 0]:
-        flags = " ".join(f"--empty {shlex.quote(each.flag)}" for each in empty[:SHOWN])
+        flags = " ".join(f"--empty {shlex.quote(f'{words.ids(ids)}:{path}')}" for path, ids in _by_path(empty).items())
         yield f"No replica is left in {named(empty)}. Before you pull a disk, confirm it:"
         yield f"  rackwise check {flags} {source}"
     yield from still_cordoned(found, connection)

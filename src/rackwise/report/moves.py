@@ -209,6 +209,7 @@ def apply_ending(prepared: PreparedApply, applied: Applied, source: Source, verb
         fullest = max(applied.dir_peaks, key=applied.dir_peaks.__getitem__)
         yield f"Of those that are written to, {fullest} peaks highest, at {applied.dir_peaks[fullest]:.1%}."
     yield from emptied(applied, source)
+    yield from draining.still_cordoned(applied.cordoned, source.kafka_flags)
 
 
 def emptied(found: Applied | PreparedApply, source: Source) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rackwise.dir_survey import DirLoad
 from rackwise.hotspots import TrafficSurvey
 from rackwise.model import words
+from rackwise.model.capacity import NOTABLE_SPREAD
 from rackwise.model.snapshot import Snapshot
 from rackwise.report import log_dirs
 from rackwise.report.terminal import WIDTH, bar, columns, wrap
@@ -12,8 +13,6 @@ from rackwise.report.traffic import broker_lines, summary
 from rackwise.safety.quorum import caught_up
 from rackwise.safety.room import Place
 from rackwise.survey import BrokerLoad, EligibleLeaders, Load, Survey
-
-NOTABLE_SPREAD = 10  # points of fill
 
 
 def status_lines(
@@ -54,7 +53,7 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
     if down := [b for b in found.brokers if not b.alive]:
         holders = words.ids(b.id for b in down if b.replicas)
         mendable = holders and len(down) < len(found.brokers)
-        way_out = f" If that is for good, `rackwise plan --remove {holders}` finds the replicas other brokers."
+        way_out = f" If that is for good, `rackwise plan --remove {holders}` finds other brokers for the replicas."
         yield f"Down: {words.named('broker', [b.id for b in down])}.{way_out if mendable else ''}"
     if cordoned := [b.id for b in found.brokers if b.cordoned]:
         yield f"Cordoned: {words.named('broker', cordoned)}."

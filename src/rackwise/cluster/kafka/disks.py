@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kafka.protocol.admin import DescribeLogDirsRequest
+from msgspec.structs import replace
 
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.configs import read_configs
-from rackwise.model.admin import Resource
+from rackwise.model.admin import CORDONED, Resource
 from rackwise.model.errors import Denied, RackwiseError, Unreachable, Unsupported
 from rackwise.model.snapshot import FutureReplica, LogDir
 
@@ -60,7 +61,23 @@ def read_disks(
                     else:
                         disks.replicas.setdefault(key, {})[b] = size, result.log_dir
         disks.dirs[b] = tuple(dirs)
+    _find_cordons_of_failed_dirs(brokers, disks)
     return disks
+
+
+def _find_cordons_of_failed_dirs(brokers: Brokers, disks: LogDirReport) -> None:
+    """A log dir that has failed does not show its cordon, so that is read from its broker's configs, where we may."""
+    hurt = [Resource("broker", str(b)) for b, dirs in disks.dirs.items() if any(each.failed for each in dirs)]
+    try:
+        configs = read_configs(brokers, hurt, [CORDONED], synonyms=False) if hurt else {}
+    except (Denied, Unsupported):
+        return
+    for resource, settings in configs.items():
+        listed = settings[CORDONED].value if CORDONED in settings else None
+        b, paths = int(resource.name), {posixpath.normpath(path.strip()) for path in (listed or "").split(",")}
+        disks.dirs[b] = tuple(
+            replace(each, cordoned=True) if each.failed and paths & {"*", each.path} else each for each in disks.dirs[b]
+        )
 
 
 def read_metadata_logs(brokers: Brokers, asked: Collection[int]) -> dict[int, str]:

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import UNSET, structs
 
 from rackwise.model.capacity import ALIKE, file_systems
-from rackwise.model.snapshot import Broker, LogDir, Partition, PartitionId, Snapshot, Topic
+from rackwise.model.snapshot import Broker, LogDir, LogDirId, Partition, PartitionId, Snapshot, Topic
 
 Replica = tuple[PartitionId, int]
 Phase = Literal["up", "hung", "starting", "down"]
@@ -109,7 +109,11 @@ class State:
             self.add_broker(broker, broker.id not in snapshot.down)
         for partition in snapshot.partitions:
             self._load(partition, snapshot.down)
-        for b, own in file_systems({broker.id: broker.log_dirs for broker in snapshot.brokers}).items():
+        logs: Counter[LogDirId] = Counter()
+        for partition in snapshot.partitions:
+            for b in partition.origin if partition.log_dirs else ():
+                logs[LogDirId(b, partition.log_dir(b))] += partition.size or 0
+        for b, own in file_systems({broker.id: broker.log_dirs for broker in snapshot.brokers}, logs).items():
             used = (each for each in own if (each[0].total_bytes or 0) - (each[0].free_bytes or 0) > ALIKE)
             self.nodes[b].sharing = {d.path: [d.path for d in each] for each in used for d in each}  # not new disks
 

@@ -27,7 +27,7 @@ def _broker(state: State, node: Node, given: Broker, scope: Scope) -> Broker:
         answering = False if sizes and node.listed else None  # only a question about log dirs goes to every broker
         return Broker(node.id, given.rack, node.listed, host=given.host, port=given.port, answering=answering)
     dirs = tuple(
-        LogDir(path, failed=True)
+        LogDir(path, failed=True, cordoned=log_dir.cordoned)
         if log_dir.failed
         else structs.replace(log_dir, free_bytes=_less(log_dir.free_bytes, node.grown(path)))
         for path, log_dir in node.dirs.items()

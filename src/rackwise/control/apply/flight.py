@@ -128,9 +128,9 @@ def copied_between_dirs(move: Move, partition: Partition) -> int:
     return copied
 
 
-def needs_election(partition: Partition, down: frozenset[int]) -> bool:
+def needs_election(move: Move, partition: Partition, down: frozenset[int]) -> bool:
     first = partition.replicas[0]
-    return partition.leader != first and first in (partition.isr or ()) and first not in down
+    return not move.keeps_leader and partition.leader != first and first in (partition.isr or ()) and first not in down
 
 
 def measured(flight: Flight, partition: Partition, now: float) -> Flight:

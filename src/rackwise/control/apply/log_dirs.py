@@ -82,6 +82,12 @@ def oversee(turn: Turn, snapshot: Snapshot, room: Room) -> None:
             for b in misplaced(move, partition, turn.down):
                 if obstacle := _obstacle_to_copy(turn, move, b, snapshot, room):
                     turn.hold(n, obstacle)
+                    if flight.started and moving.cannot_copy_between_dirs(snapshot, (b,)):
+                        turn.say(
+                            f"If broker {b} restarts with its log dir mended, Kafka takes up the copies that were cut "
+                            "short, with no throttle.",
+                            repeat=False,
+                        )
                     break
 
 

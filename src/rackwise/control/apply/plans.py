@@ -57,7 +57,8 @@ def reversed_plan(plan: Plan, started: Plan | None, snapshot: Snapshot) -> Plan:
 
 def staying_in_new_dirs(plan: Plan, reverse: Plan) -> list[PartitionId]:
     """The partitions that the plan copies between log dirs, and that its reverse cannot take back."""
-    pairs = zip(plan.partitions, reverse.partitions, strict=True)
+    forward = {change.id: change for change in plan.partitions}
+    pairs = ((forward[back.id], back) for back in reverse.partitions)
     return [c.id for c, back in pairs if c.named_dirs.keys() & set(back.replicas) - back.named_dirs.keys()]
 
 
@@ -66,7 +67,9 @@ def with_origins(plan: Plan, snapshot: Snapshot, started: Plan | None) -> Plan:
     recorded = {change.id: change for change in started.partitions} if started else {}
 
     def completed(change: Change) -> Change:
-        partition, earlier = snapshot.partition[change.id], _same_move(change, recorded)
+        partition, earlier = snapshot.partition.get(change.id), _same_move(change, recorded)
+        if partition is None:  # its topic was deleted after the plan was begun
+            return earlier or change
         left = partition.target == change.replicas
         origin = change.origin or (earlier.origin if earlier and left else None) or partition.origin
         before = named_dirs(earlier.origin or (), earlier.origin_dirs) if earlier else {}

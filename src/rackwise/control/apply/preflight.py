@@ -53,7 +53,7 @@ def prepare(
             stale.append(f"{change.id} {why if partition else 'does not exist'}")
             continue
         move = _move(change, partition, snapshot, known.get(change.id))
-        settled = not (move.between_dirs or needs_election(partition, snapshot.down))
+        settled = not (move.between_dirs or needs_election(move, partition, snapshot.down))
         if settled and arrived(move, partition, snapshot.down):
             done.append(change.id)
         else:
@@ -191,6 +191,8 @@ def _move(change: Change, partition: Partition, snapshot: Snapshot, known: Chang
     topic_id, inflow = topic.id if topic else None, int(partition.bytes_in or 0)
     between_dirs = _between_dirs(change, partition, snapshot) if dirs else ()
     move = Move(change.id, origin, change.replicas, size, leader, dirs, topic_id, between_dirs, head_start, inflow)
+    if dirs and change.origin == change.replicas == partition.replicas:
+        move = replace(move, keeps_leader=True)
     return replace(move, head_start=head_start + copied_between_dirs(move, partition)) if between_dirs else move
 
 

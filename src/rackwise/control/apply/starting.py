@@ -122,8 +122,8 @@ def send(turn: Turn, starting: list[int], snapshot: Snapshot) -> None:
 
 
 def elect(turn: Turn, snapshot: Snapshot) -> None:
-    landed = (snapshot.partition[f.move.id] for f in turn.flights.values() if f.phase is Phase.ARRIVED)
-    due = tuple(p.id for p in landed if not p.moving and needs_election(p, turn.down))
+    landed = ((f.move, snapshot.partition[f.move.id]) for f in turn.flights.values() if f.phase is Phase.ARRIVED)
+    due = tuple(p.id for move, p in landed if not p.moving and needs_election(move, p, turn.down))
     if due and turn.may_start and turn.now - turn.state.elected_at >= 1:
         turn.actions.append(Elect(due[:ELECTIONS_A_SECOND]))
         turn.state.elected_at, turn.state.changed, turn.hurry = turn.now, True, True

@@ -118,8 +118,9 @@ def advance(turn: Turn, n: int, where: Position, partition: Partition) -> None:
         lagging = set(flight.move.adding) - set(partition.isr or ())
         waited = turn.now - flight.since >= SETTLE_SECONDS
         turn.flights[n] = flight
-        if waited or not (lagging or needs_election(partition, turn.down)):
-            if lagging or needs_election(partition, turn.down):
+        unsettled = lagging or needs_election(flight.move, partition, turn.down)
+        if waited or not unsettled:
+            if unsettled:
                 turn.say(f"{partition.id} has moved, but is not yet in sync under its preferred leader.")
             turn.land(n, Status.DONE)
     elif where is Position.BETWEEN_DIRS and flight.refusal and not partition.copying:

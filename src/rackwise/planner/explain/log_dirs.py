@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rackwise.model import words
+from rackwise.model.capacity import NOTABLE_SPREAD
+from rackwise.model.dir_table import holds_metadata_log
 from rackwise.model.proposal import DirRole, Figure, LogDirOutcome
 from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
@@ -62,6 +64,10 @@ def log_dir_notes(solution: Solution) -> Iterator[str]:
         return
     yield from _not_emptied(solution, solution.dirs)
     yield from _no_copies(solution, solution.dirs)
+    if metadata := [each for each in problem.removed_dirs if holds_metadata_log(problem.snapshot, each)]:
+        yield f"The metadata log is in {words.some(metadata)}. No plan can move it: do so with the broker stopped."
+    if Goal.STORAGE in problem.goals and Goal.LOG_DIRS not in problem.goals:
+        yield from _far_apart(solution, solution.dirs)
     if Goal.LOG_DIRS in problem.goals:
         if not solution.remainder:
             yield from _missed_bands(solution, solution.dirs)
@@ -135,6 +141,19 @@ def _no_copies(solution: Solution, dirs: Ints) -> Iterator[str]:
         if ids := problem.ids(brokers & layout.cannot_copy):
             why = why_nothing_is_copied(problem.snapshot, ids)
             yield f"On {words.named('broker', ids)}, what {result}. {why}"
+
+
+def _far_apart(solution: Solution, dirs: Ints) -> Iterator[str]:
+    """A broker's one figure hides that."""
+    problem, layout = solution.problem, solution.problem.layout
+    used = layout.per_disk(per_broker(dirs, len(layout.dirs), problem.size)) + layout.other_files
+    fill, counted = 100 * used / layout.total, layout.receives & (layout.total != NONE)
+    fills = {b: fill[own][counted[own]] for b, own in layout.disks_by_broker().items()}
+    if uneven := [b for b, own in fills.items() if len(own) and np.ptp(own) > NOTABLE_SPREAD]:
+        yield (
+            f"The log dirs of {_brokers(problem, np.array(uneven))} stay unevenly full. --balance storage,log-dirs "
+            "evens those too."
+        )
 
 
 def _unknown_dirs(solution: Solution, dirs: Ints) -> Iterator[str]:
