@@ -16,7 +16,7 @@ from tests.support.clusters import ring
 from tests.support.operating import SAFE, producing, reassignment, replicas, running, throttles, unthrottled
 from tests.support.stage import connect
 
-THROTTLE = 500_000
+SIZE, THROTTLE = 11_000_000, 500_000  # four take 88 s, beside which the throttle's first burst is small
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def as_separate_disks(rackwise, at, path):
 )
 def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons, tmp_path):
     topic = kafka.create_topic(ring([1, 2, 3], 12), SAFE)
-    kafka.fill(topic, 9_000_000)
+    kafka.fill(topic, SIZE)
     old, slowly = kafka.log_dirs(1), ("--yes", "--throttle", "10kB")
     with producing(kafka, topic):
         new = add_log_dir(kafka, 1)
@@ -94,8 +94,7 @@ def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons,
         ran = rackwise("apply", "even.json", *at, "--yes", "--throttle", THROTTLE, "--json")
         held, arriving = logs_in(kafka, new)
         rate = sum(held) / ran.json["seconds"]
-        print(f"measured {rate / 1e3:.0f} kB/s")
-        assert (sum(size > 9_000_000 for size in held), arriving) == (4, [])
+        assert (sum(size > SIZE for size in held), arriving) == (4, [])
         assert 0.75 * THROTTLE <= rate <= 1.25 * THROTTLE and unthrottled(kafka, topic)
 
         rackwise("check", *at, "--empty", f"1:{new}", expect=1)
@@ -106,7 +105,7 @@ def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons,
         assert ("Cordoned log dirs" in rackwise("status", *at).prose) == cordons
         rackwise("cancel", *at, "--yes")
         assert not copying(kafka, 1) and unthrottled(kafka, topic)
-        assert sum(size > 9_000_000 for size in logs_in(kafka, new)[0]) == 4
+        assert sum(size > SIZE for size in logs_in(kafka, new)[0]) == 4
 
         with running("apply", "drain.json", *at, *slowly):
             kafka.wait_until(lambda: copying(kafka, 1) >= 4, "the drain to start again")

@@ -60,6 +60,8 @@ def consuming(kafka, group, topic, **options):
     def work(stop, started):
         consumer = KafkaConsumer(topic, bootstrap_servers=kafka.bootstrap, group_id=group, check_crcs=False, **options)
         with closing(consumer):
+            # Else it may join twice, and kafka-python never ends a second join during which a poll times out.
+            consumer.partitions_for_topic(topic)
             while not stop.is_set():
                 consumer.poll(timeout_ms=200)
                 if consumer.assignment():
