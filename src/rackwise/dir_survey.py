@@ -37,6 +37,11 @@ class DirLoad(Struct, frozen=True, kw_only=True):
     file_system: str | None  # the path of the first of its broker's dirs on the same one; None if it has failed
     shared: bool  # another dir is on that file system
 
+    @property
+    def counted_elsewhere(self) -> bool:
+        """Its size and fill are shown for the first dir on its file system."""
+        return self.shared and self.file_system != self.path
+
 
 class UnevenBroker(Struct, frozen=True):
     broker: int

@@ -31,6 +31,14 @@ def resolve(named: Iterable[tuple[int | None, str]], snapshot: Snapshot, flag: s
     return tuple(sorted(found))
 
 
+def brokers_by_path(dirs: Iterable[LogDirId]) -> dict[str, list[int]]:
+    """The paths are in the order in which they first come."""
+    brokers: dict[str, list[int]] = {}
+    for each in dirs:
+        brokers.setdefault(each.path, []).append(each.broker)
+    return brokers
+
+
 def _why_unknown(broker: int | None, path: str, snapshot: Snapshot) -> str:
     if broker is not None and broker not in snapshot.table.broker_index:
         return f"the cluster has no broker {broker}. It has {words.ids(snapshot.table.broker_index) or 'none'}."

@@ -77,10 +77,10 @@ def cordons_to_set(cluster: Cluster, plan: Plan, snapshot: Snapshot) -> Cordons:
 
 
 def drained(dirs: Sequence[LogDirId], snapshot: Snapshot) -> tuple[Drained, ...]:
+    if not dirs:
+        return ()
     brokers = {each.broker for each in dirs}
-    held = Counter(
-        (b, p.log_dir(b)) for p in (snapshot.partitions if dirs else ()) for b in brokers.intersection(p.replicas)
-    )
+    held = Counter((b, p.log_dir(b)) for p in snapshot.partitions for b in brokers.intersection(p.replicas))
     held.update((b, future.log_dir) for p in snapshot.in_flight.values() for b, future in p.copying.items())
     found = []
     for each in dirs:

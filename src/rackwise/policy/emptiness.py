@@ -15,7 +15,7 @@ from rackwise.model import words
 from rackwise.model.admin import LIFT_IN_TIME
 from rackwise.model.capacity import file_systems
 from rackwise.model.dir_table import DirTable, holds_metadata_log
-from rackwise.model.log_dirs import NamedLogDir, resolve
+from rackwise.model.log_dirs import NamedLogDir, brokers_by_path, resolve
 from rackwise.model.policy import Severity
 from rackwise.model.record import RECORD_TOPIC, hidden_record_holders
 from rackwise.model.snapshot import LogDir, LogDirId, Snapshot, presumption
@@ -60,9 +60,8 @@ class DirAudit:
     def confirmations(self) -> Iterator[str]:
         """Sentences that name the dirs, if all of them passed."""
         if not any(group.severity == "error" for group in self.groups):
-            for path in sorted({each.path for each in self.dirs}):
-                brokers = words.named("broker", [each.broker for each in self.dirs if each.path == path])
-                yield f"No replica is in log dir {path} of {brokers}."
+            for path, brokers in sorted(brokers_by_path(self.dirs).items()):
+                yield f"No replica is in log dir {path} of {words.named('broker', brokers)}."
             if any(self._dir(each).cordoned for each in self.dirs):
                 yield f"A cordon is in place. {LIFT_IN_TIME}"
 

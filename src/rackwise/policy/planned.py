@@ -52,6 +52,7 @@ def arrivals(plan: Plan, snapshot: Snapshot) -> Iterator[Arrival]:
 
 
 def current_dir(partition: Partition, broker: int, snapshot: Snapshot) -> str:
+    """A partition names its log dirs only where a broker has several."""
     dirs = _dirs(snapshot, broker)
     return dirs[0].path if len(dirs) == 1 else partition.log_dir(broker)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rackwise.model import words
 from rackwise.model.admin import CORDONED, LIFT_IN_TIME, Resource
+from rackwise.model.log_dirs import brokers_by_path
 from rackwise.model.snapshot import LogDirId
 from rackwise.operations.draining import Cordons, Drained
 from rackwise.report.leftovers import config_command
@@ -14,11 +15,8 @@ SHOWN = 3  # commands
 
 def named(dirs: Sequence[LogDirId]) -> str:
     """`log dir /a of brokers 1-3 and log dir /b of broker 4`."""
-    return words.some([f"log dir {path} of {words.named('broker', ids)}" for path, ids in _by_path(dirs).items()])
-
-
-def _by_path(dirs: Sequence[LogDirId]) -> dict[str, list[int]]:
-    return {path: [each.broker for each in dirs if each.path == path] for path in sorted({each.path for each in dirs})}
+    by_path = sorted(brokers_by_path(dirs).items())
+    return words.some([f"log dir {path} of {words.named('broker', ids)}" for path, ids in by_path])
 
 
 def cordon_preview(cordons: Cordons) -> Iterator[str]:
@@ -40,7 +38,8 @@ def drained(found: Sequence[Drained], source: str, connection: str) -> Iterator[
     if unknown := [each.log_dir for each in found if each.replicas is None]:
         yield f"What is left in {named(unknown)} is unknown. `rackwise check --empty` says why."
     if empty := [each.log_dir for each in found if each.replicas == 0]:
-        flags = " ".join(f"--empty {shlex.quote(f'{words.ids(ids)}:{path}')}" for path, ids in _by_path(empty).items())
+        names = (f"{words.ids(ids)}:{path}" for path, ids in sorted(brokers_by_path(empty).items()))
+        flags = " ".join(f"--empty {shlex.quote(name)}" for name in names)
         yield f"No replica is left in {named(empty)}. Before you pull a disk, confirm it:"
         yield f"  rackwise check {flags} {source}"
     yield from still_cordoned(found, connection)

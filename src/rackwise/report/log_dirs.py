@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from rackwise.dir_survey import DirCopy, DirLoad, DirSurvey, UnevenBroker
 from rackwise.model import words
+from rackwise.model.log_dirs import brokers_by_path
+from rackwise.model.snapshot import LogDirId
 from rackwise.report.terminal import WIDTH, columns, printable, wrap
 
 SHOWN = 5
@@ -33,7 +35,7 @@ def remarks(log_dir: DirLoad) -> list[str]:
         "cordoned": log_dir.cordoned,
         "metadata log": log_dir.metadata_log,
         f"{log_dir.future_replicas:,} arriving": log_dir.future_replicas,
-        f"same file system as {log_dir.file_system}": _counted_elsewhere(log_dir),
+        f"same file system as {log_dir.file_system}": log_dir.counted_elsewhere,
     }
     return [remark for remark, holds in said.items() if holds]
 
@@ -103,9 +105,7 @@ def _some(things: Sequence[str], verbose: bool) -> str:
 
 
 def _by_path(dirs: Sequence[DirLoad]) -> list[str]:
-    brokers: dict[str, list[int]] = {}
-    for each in dirs:
-        brokers.setdefault(each.path, []).append(each.broker)
+    brokers = brokers_by_path(LogDirId(each.broker, each.path) for each in dirs)
     return [f"{path} of {words.named('broker', ids)}" for path, ids in brokers.items()]
 
 
@@ -115,15 +115,11 @@ def _spread(uneven: UnevenBroker) -> str:
     return f"broker {uneven.broker} ({' to '.join(map(words.size, uneven.bytes or ()))} of logs)"
 
 
-def _counted_elsewhere(log_dir: DirLoad) -> bool:
-    return log_dir.shared and log_dir.file_system != log_dir.path
-
-
 def _figures(log_dir: DirLoad) -> list[str]:
     size = "?" if log_dir.total_bytes is None else words.size(log_dir.total_bytes)
     fill = "?" if log_dir.percent is None else f"{log_dir.percent:.0f}%"
     return [
-        *(("-", "-") if _counted_elsewhere(log_dir) else (size, fill)),
+        *(("-", "-") if log_dir.counted_elsewhere else (size, fill)),
         "?" if log_dir.replicas is None else f"{log_dir.replicas:,}",
         "?" if log_dir.bytes is None else words.size(log_dir.bytes),
     ]

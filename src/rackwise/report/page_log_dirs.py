@@ -68,7 +68,7 @@ def _rows(before: Sequence[DirLoad], after: Sequence[DirLoad], max_disk: float) 
         fill = None
         if old.percent is not None and old.total_bytes and old.file_system not in unknown:
             fill = max(old.percent + 100 * gained[old.file_system] / old.total_bytes, 0)
-        elsewhere = old.shared and old.file_system != old.path
+        elsewhere = old.counted_elsewhere
         rows.append(
             Row(
                 broker=old.broker,

@@ -16,6 +16,7 @@ from rackwise.model.capacity import file_systems
 from rackwise.model.move_obstacle import RoomObstacle, disk_named
 from rackwise.model.moves import Move
 from rackwise.model.snapshot import ANY_DIR, Broker, LogDir, PartitionId, Snapshot
+from rackwise.policy.planned import current_dir
 
 
 class Place(NamedTuple):
@@ -183,9 +184,7 @@ def _losses(move: Move, snapshot: Snapshot) -> Iterator[Place]:
 
 
 def _dir_of(move: Move, b: int, snapshot: Snapshot) -> str:
-    """A partition names its log dirs only where a broker has several."""
-    dirs = snapshot.broker[b].log_dirs if b in snapshot.broker else ()
-    return dirs[0].path if len(dirs) == 1 else snapshot.partition[move.id].log_dir(b)
+    return current_dir(snapshot.partition[move.id], b, snapshot)
 
 
 def _yet_to_write(move: Move, place: Place, snapshot: Snapshot) -> int:
