@@ -93,6 +93,8 @@ class Broker(Struct, frozen=True, omit_defaults=True):
     answering: bool | None = None  # False if the cluster lists it, but it did not answer when it was asked
     presumed_down: bool = False  # taken for down on evidence that can mislead, which another file may overrule
     metadata_log_dir: str | None = None  # where it keeps KRaft's metadata log, which no reassignment moves
+    retired: bool = False  # by the record: no plan or topic gives it a replica
+    demoted: bool = False  # by the record: it leads nothing that another replica can lead
 
 
 class Topic(Struct, frozen=True, omit_defaults=True):
@@ -115,7 +117,7 @@ class Partition(Struct, frozen=True, omit_defaults=True, gc=False):
     removing: Replicas = ()
     offline: Replicas = ()  # on a failed log dir
     log_dirs: tuple[str, ...] | None = None  # one for each replica; "any" where unknown
-    sizes: tuple[int | None, ...] | None = None  # one for each replica; given only while it moves
+    sizes: tuple[int | None, ...] | None = None  # one for each replica; given only while one is new or out of sync
     elr: Replicas = ()  # eligible leader replicas: out of sync, but sure to hold every acknowledged write
     last_known_elr: Replicas = ()  # those that were eligible until they stopped uncleanly
     bytes_in: Rate | None = None  # a second, from producers
@@ -223,6 +225,14 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     def diskless(self) -> frozenset[int]:
         """The brokers whose every log dir has failed."""
         return frozenset(b.id for b in self.brokers if b.log_dirs and all(each.failed for each in b.log_dirs))
+
+    @cached_property
+    def retired(self) -> frozenset[int]:
+        return frozenset(broker.id for broker in self.brokers if broker.retired)
+
+    @cached_property
+    def demoted(self) -> frozenset[int]:
+        return frozenset(broker.id for broker in self.brokers if broker.demoted)
 
     @cached_property
     def in_flight(self) -> dict[PartitionId, Partition]:
