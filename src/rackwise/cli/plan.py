@@ -34,12 +34,14 @@ def command(
 ) -> None:
     """Find the fewest moves that reach a goal, with the bound that no plan can beat. It changes nothing.
 
-    With --remove, --remove-log-dir or --replication-factor the default goal is none: do what was asked and no more.
+    With --remove, --replace, --remove-log-dir or --replication-factor the default goal is none: do what was asked and
+    no more.
 
     \b
     Examples:
       rackwise plan -b kafka1:9092 --out plan.json
       rackwise plan -b kafka1:9092 --remove 4 --out plan.json
+      rackwise plan -b kafka1:9092 --replace 4:7 --out plan.json
       rackwise plan -b kafka1:9092 --balance traffic --sample 30s
       rackwise plan -b kafka1:9092 --remove-log-dir 2:/data/1 --out plan.json
     """

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, option, parsed, tolerance_flag
-from rackwise.formats.values import parse_log_dirs, parse_new_brokers
+from rackwise.formats.values import parse_log_dirs, parse_new_brokers, parse_replacements
 from rackwise.model.request import Balance, Request, in_usual_order
 from rackwise.model.snapshot import MOST_REPLICAS
 
@@ -29,6 +29,12 @@ _FLAGS = [
     option("--brokers", type=IDS, help="Use only these brokers, as 1-4,7."),
     option("--remove", type=IDS, multiple=True, help="Empty these brokers."),
     option(
+        "--replace",
+        type=parsed("OLD:NEW", parse_replacements),
+        multiple=True,
+        help="Give NEW exactly the replicas of OLD.",
+    ),
+    option(
         "--remove-log-dir",
         "remove_log_dirs",
         type=parsed("ID:PATH", parse_log_dirs),
@@ -50,6 +56,7 @@ _FLAGS = [
     ),
     option("--ignore-racks", is_flag=True, help="Plan as if there were no racks."),
     option("--allow-fewer-racks", is_flag=True, help="Let a partition end in fewer racks than now."),
+    option("--keep-racks", is_flag=True, help="Keep each partition in the racks that it is in."),
     option("--max-disk", type=PERCENT, default="90", show_default=True, help="Fill no disk beyond this."),
     option("--smallest-first", is_flag=True, help="Copy the fewest bytes, in place of spreading topics."),
     option("--max-moves", type=click.IntRange(0, 2**60), metavar="N", help="Plan only the most useful N moves."),
@@ -65,6 +72,6 @@ def request_flags(command: Command) -> Command:
 
 def request_from(flags: Mapping[str, Any]) -> Request:
     """A flag that is repeated gives a group of values each time, and the groups are joined."""
-    keys = "remove", "remove_log_dirs", "demote", "add_brokers"
+    keys = "remove", "replace", "remove_log_dirs", "demote", "add_brokers"
     repeated = {key: tuple(each for group in flags[key] for each in group) for key in keys}
     return Request(**{**flags, **repeated})

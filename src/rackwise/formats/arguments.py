@@ -274,6 +274,23 @@ def new_brokers(name: str, value: object) -> tuple[Broker, ...]:
     return tuple(found)
 
 
+def replacements(name: str, value: object) -> tuple[tuple[int, int], ...]:
+    """Text such as `4:7`, pairs such as `(4, 7)`, or a mapping from each broker to its successor."""
+    given = list(items(value.items() if hasattr(value, "items") else value))
+    if isinstance(value, tuple | list) and len(given) == 2 and all(map(_is_number, given)):
+        given = [given]
+    found: list[tuple[int, int]] = []
+    for item in given:
+        if isinstance(item, str):
+            found += _parsed(name, values.parse_replacements, item)
+        elif isinstance(item, tuple | list | np.ndarray) and len(item) == 2:
+            old, new = (whole(name, each, 0, LARGEST_ID, "an id") for each in item)
+            found.append((old, new))
+        else:
+            raise wrong(name, item, "a broker and its successor, such as (4, 7) or '4:7'")
+    return tuple(found)
+
+
 def log_dirs(name: str, value: object) -> tuple[NamedLogDir, ...]:
     """Text such as `2:/data/1`, or pairs such as `(2, "/data/1")`, in which None or `*` is every broker."""
     given = [value] if _is_log_dir_pair(value) else items(value.items() if isinstance(value, Mapping) else value)

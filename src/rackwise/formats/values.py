@@ -157,6 +157,15 @@ def parse_new_brokers(text: str) -> tuple[Broker, ...]:
     )
 
 
+def parse_replacements(text: str) -> tuple[tuple[int, int], ...]:
+    """`OLD:NEW`, or several such pairs with commas or blanks between them."""
+    parts = re.sub(r"\s*:\s*", ":", text).replace(",", " ").split()
+    pairs = [re.fullmatch(r"([0-9]{1,30}):([0-9]{1,30})", part) for part in parts]
+    if not pairs or not all(pairs):
+        raise ValueError(f"{quoted(text)} is not a broker and its successor, such as 4:7")
+    return tuple((parse_ids(pair[1])[0], parse_ids(pair[2])[0]) for pair in pairs if pair)
+
+
 def parse_log_dirs(text: str) -> tuple[NamedLogDir, ...]:
     """`IDS:PATH`, or `*:PATH` for every broker."""
     ids, _, path = (part.strip() for part in text.partition(":"))

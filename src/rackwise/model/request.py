@@ -56,6 +56,7 @@ class Request(Struct, frozen=True, kw_only=True):
     tolerance: float = 5  # percent
     brokers: tuple[int, ...] | None = None
     remove: tuple[int, ...] = ()
+    replace: tuple[tuple[int, int], ...] = ()  # a broker, and the one that takes its replicas
     remove_log_dirs: tuple[tuple[int | None, str], ...] = ()  # a broker and a path; None is every broker
     demote: tuple[int, ...] = ()
     add_brokers: tuple[Broker, ...] = ()
@@ -64,6 +65,7 @@ class Request(Struct, frozen=True, kw_only=True):
     replication_factor: int | None = None
     ignore_racks: bool = False
     allow_fewer_racks: bool = False
+    keep_racks: bool = False
     max_disk: float = 90  # percent
     smallest_first: bool = False
     max_moves: int | None = None
@@ -71,7 +73,7 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def goal(self) -> Balance:
-        """A request to retire brokers or log dirs, or to change the factor does no more, unless it names a goal."""
+        """A request to empty brokers or log dirs, or to change the factor, does no more, unless it names a goal."""
         if self.balance:
             return cast(Balance, in_usual_order(self.balance))
-        return "none" if self.remove or self.remove_log_dirs or self.replication_factor else "count"
+        return "none" if self.remove or self.replace or self.remove_log_dirs or self.replication_factor else "count"
