@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Self, Unpack
 
 from rackwise.api import looking, moves, restarts
+from rackwise.api.labels import ids_on, resolved_on
 from rackwise.api.offline import Globs, Ids, given_plan, nodes_to_stop, read_plan
 from rackwise.api.prepared import Prepared
 from rackwise.api.restarts import Duration, RestartOptions
@@ -111,7 +112,8 @@ class Cluster:
         if isinstance(plan, str | bytes | os.PathLike):
             plan = read_plan(plan)
         given = None if plan is None else given_plan(plan)
-        return looking.check(self._sessions, given, arguments.brokers_and_log_dirs("empty", empty))
+        emptied = resolved_on(self._sessions, arguments.brokers_and_log_dirs("empty", empty))
+        return looking.check(self._sessions, given, emptied)
 
     def history(self) -> History:
         """The last runs, the newest first. Its `unknown` says why those of other machines are missing, if they are."""
@@ -123,8 +125,8 @@ class Cluster:
     ) -> looking.StopAnswer:
         """Whether these nodes may be down together now, in its `ok`. It keeps asking for `wait`, until they may."""
         question = Question(
-            sorted(set(nodes_to_stop(nodes))),
-            arguments.ids("force_nodes", force_nodes),
+            sorted(set(resolved_on(self._sessions, nodes_to_stop(nodes)))),
+            ids_on(self._sessions, "force_nodes", force_nodes),
             arguments.globs("accept_unavailable", accept_unavailable),
         )
         return looking.ask(self._sessions, question, arguments.duration("wait", wait))
@@ -182,7 +184,7 @@ class Cluster:
         """
         return restarts.prepare_roll(
             self._sessions,
-            restarts.read_restarts(options),
+            restarts.read_restarts(self._sessions, options),
             arguments.truth("resume", resume),
             arguments.truth("start_over", start_over),
             arguments.truth("all_pods", all_pods),
@@ -197,7 +199,10 @@ class Cluster:
     ) -> Prepared[Reconfigured, Reconfigured]:
         """Bring brokers to these properties: live where Kafka allows, and otherwise by restarts, as in `roll`."""
         return restarts.prepare_reconfigure(
-            self._sessions, properties, arguments.truth("rollback", rollback), restarts.read_restarts(options)
+            self._sessions,
+            properties,
+            arguments.truth("rollback", rollback),
+            restarts.read_restarts(self._sessions, options),
         )
 
     def create_topic(

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 from msgspec import structs
 
+from rackwise.api.labels import ids_in, resolved_in
 from rackwise.batching import batches as batching
 from rackwise.batching.batches import Batches, Condition
 from rackwise.formats import arguments
@@ -41,11 +43,11 @@ def _goal(name: str, value: object) -> str | None:
 _READERS: dict[str, Callable[[str, object], object]] = {
     "balance": _goal,
     "tolerance": arguments.percent,
-    "brokers": arguments.ids,
-    "remove": arguments.ids,
+    "brokers": arguments.brokers,
+    "remove": arguments.brokers,
     "replace": arguments.replacements,
     "remove_log_dirs": arguments.log_dirs,
-    "demote": arguments.ids,
+    "demote": arguments.brokers,
     "add_brokers": arguments.new_brokers,
     "topics": arguments.globs,
     "exclude": arguments.globs,
@@ -101,7 +103,8 @@ def write_plan(plan: Plan, path: FilePath) -> None:
 
 def plan(snapshot: Snapshot, request: Request | None = None, *, policy: Policy | None = None) -> Proposal:
     """The fewest moves that meet the request; by default, even replica counts. Raises Refused if no plan is legal."""
-    return propose(given_snapshot(snapshot), _request(request), given_policy(policy))
+    snapshot, asked, policy = given_snapshot(snapshot), _request(request), given_policy(policy)
+    return propose(snapshot, resolved_in(snapshot, policy, asked), policy)
 
 
 def check(snapshot: Snapshot, policy: Policy | None = None, *, plan: Plan | None = None, empty: Ids = ()) -> Verdict:
@@ -110,22 +113,28 @@ def check(snapshot: Snapshot, policy: Policy | None = None, *, plan: Plan | None
         given_snapshot(snapshot),
         given_policy(policy),
         plan=None if plan is None else given_plan(plan),
-        empty=arguments.brokers_and_log_dirs("empty", empty),
+        empty=resolved_in(snapshot, policy, arguments.brokers_and_log_dirs("empty", empty)),
     )
 
 
 def ok_to_stop(
-    snapshot: Snapshot, nodes: Ids, *, force_nodes: Ids = (), accept_unavailable: Globs = ()
+    snapshot: Snapshot,
+    nodes: Ids,
+    *,
+    force_nodes: Ids = (),
+    accept_unavailable: Globs = (),
+    policy: Policy | None = None,
 ) -> list[Obstacle]:
     """What stands in the way of these nodes being down together, the gravest first. An empty list is a yes.
 
     `force_nodes` may stop though they are catching up. In topics that match a glob in `accept_unavailable`, a partition
     that could survive no restart needs one replica fewer than it has. A partial snapshot raises BadInput.
+    `policy` gives labels by which to name nodes.
     """
     return stopping.ok_to_stop(
         given_snapshot(snapshot),
-        nodes_to_stop(nodes),
-        force_nodes=arguments.ids("force_nodes", force_nodes),
+        resolved_in(snapshot, given_policy(policy), nodes_to_stop(nodes)),
+        force_nodes=ids_in(snapshot, policy, "force_nodes", force_nodes),
         accept_unavailable=arguments.globs("accept_unavailable", accept_unavailable),
     )
 
@@ -139,22 +148,24 @@ def batches(
     canary: bool = True,
     force_nodes: Ids = (),
     accept_unavailable: Globs = (),
+    policy: Policy | None = None,
 ) -> Batches:
     """The fewest batches that restart these nodes (by default, all), with the active controller in the last.
 
     `max_batch` defaults to a third of the brokers. Under `disjoint`, no two nodes of a batch share a partition or both
     vote; `min-isr` asks only that each batch may stop. With `canary`, one broker goes first, alone.
+    `policy` gives labels by which to name nodes.
     """
-    brokers = batching.broker_count(given_snapshot(snapshot))
+    brokers, policy = batching.broker_count(given_snapshot(snapshot)), given_policy(policy)
     if not isinstance(condition, str):
         raise arguments.wrong("condition", condition, "'disjoint' or 'min-isr'")
     return batching.batches(
         snapshot,
-        None if nodes is None else arguments.ids("nodes", nodes),
+        None if nodes is None else ids_in(snapshot, policy, "nodes", nodes),
         max_batch=None if max_batch is None else arguments.batch_size("max_batch", max_batch, brokers),
         condition=condition,
         canary=arguments.truth("canary", canary),
-        force_nodes=arguments.ids("force_nodes", force_nodes),
+        force_nodes=ids_in(snapshot, policy, "force_nodes", force_nodes),
         accept_unavailable=arguments.globs("accept_unavailable", accept_unavailable),
     )
 
@@ -174,10 +185,10 @@ def _request(value: object) -> requests.Request:
     return request
 
 
-def nodes_to_stop(value: object) -> tuple[int, ...]:
+def nodes_to_stop(value: object) -> tuple[Any, ...]:
     if value is None:
         raise BadInput("nodes: name the nodes to stop, such as 4 or '1-4,7'.")
-    return arguments.ids("nodes", value)
+    return arguments.brokers("nodes", value)
 
 
 def given_snapshot(value: object) -> Snapshot:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypedDict
 
+from rackwise.api.labels import resolved_on
 from rackwise.api.offline import Globs, Ids
 from rackwise.api.prepared import Ending, Prepared, wrapped
 from rackwise.api.sessions import Sessions
@@ -73,10 +74,10 @@ def _sandbox(name: str, value: object) -> str | None:
 
 _READERS: dict[str, Callable[[str, object], Any]] = {
     **dict.fromkeys(("restart", "before", "after", "identity"), arguments.node_command),
-    **dict.fromkeys(("force_nodes", "restarted", "not_restarted"), arguments.ids),
+    **dict.fromkeys(("force_nodes", "restarted", "not_restarted"), arguments.brokers),
     **dict.fromkeys(("kubernetes", "namespace", "node_label", "state_url"), arguments.text),
     **dict.fromkeys(("pause", "timeout"), arguments.duration),
-    "nodes": lambda name, value: tuple(sorted(set(arguments.some(name, value, arguments.ids)))),
+    "nodes": lambda name, value: arguments.some(name, value, arguments.brokers),
     "max_batch": _max_batch,
     "condition": lambda name, value: arguments.choice(name, value, "disjoint", "min-isr"),
     "canary": arguments.truth,
@@ -87,11 +88,14 @@ _READERS: dict[str, Callable[[str, object], Any]] = {
 }
 
 
-def read_restarts(options: Mapping[str, object]) -> Restarts:
+def read_restarts(sessions: Sessions, options: Mapping[str, object]) -> Restarts:
     for name in options:
         if name not in _READERS:
             raise BadInput(f"There is no argument {name!r}.{words.suggestion(name, _READERS)}")
     given = {name: _READERS[name](name, value) for name, value in options.items() if value is not None}
+    given = dict(resolved_on(sessions, tuple(given.items())))
+    if "nodes" in given:
+        given["nodes"] = tuple(sorted(set(given["nodes"])))
     if "timeout" in given:
         given["patience"] = given.pop("timeout")
     return Restarts(no_canary=not given.pop("canary", True), **given)

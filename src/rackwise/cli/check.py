@@ -6,15 +6,16 @@ from typing import Any
 
 import click
 
+from rackwise.cli.labels import resolved
 from rackwise.cli.options import IDS, globs, json_flag, option, verbose_flag
 from rackwise.cli.several import Answer, ask_all, tell_all
 from rackwise.cli.source import Source, with_source
+from rackwise.formats.broker_lists import parse_broker_log_dirs, parse_brokers
 from rackwise.formats.files import write_whole
 from rackwise.formats.plan import read_plan
-from rackwise.formats.values import parse_ids, parse_log_dirs
 from rackwise.model import words
+from rackwise.model.by_label import ByLabel
 from rackwise.model.errors import BadInput
-from rackwise.model.log_dirs import NamedLogDir
 from rackwise.policy import checking
 from rackwise.policy.globs import require_matched, select
 from rackwise.report import violations as report
@@ -32,7 +33,7 @@ class _BrokersOrLogDirs(click.ParamType[Any]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return parse_log_dirs(value) if ":" in value else parse_ids(value)
+            return (parse_broker_log_dirs if ":" in value else parse_brokers)(value, "--empty")
         except ValueError as error:
             self.fail(str(error), param, ctx)
 
@@ -50,15 +51,15 @@ class _BrokersOrLogDirs(click.ParamType[Any]):
 )
 @option("--ignore-racks", is_flag=True, help="Leave out the rack rule.")
 @option("--junit", metavar="FILE", help="Also write JUnit XML here.")
-@with_source(policy=True, many=True)
+@with_source(policy=True, many=True, own_labels=True)
 @json_flag
 @verbose_flag
 def command(
     sources: list[Source],
     plan_file: str | None,
-    only: tuple[int, ...] | None,
+    only: tuple[Any, ...] | None,
     topics: tuple[str, ...],
-    emptied: tuple[tuple[int | NamedLogDir, ...], ...],
+    emptied: tuple[tuple[Any, ...], ...],
     ignore_racks: bool,
     junit: str | None,
     as_json: bool,
@@ -74,11 +75,11 @@ def command(
       rackwise check -b kafka1:9092 --only 1,2,3 --topics 'poc_*'
       rackwise check -b kafka1:9092 --empty 2:/data/1
     """
-    empty = [each for given in emptied for each in given]
+    empty = tuple(each for given in emptied for each in given)
     if topics and not only:
         raise BadInput("--topics goes with --only. A policy names its own topics.")
-    if len(sources) > 1 and (plan_file or only or empty):
-        raise BadInput("--plan, --only and --empty are about one cluster. Give one --context.")
+    if len(sources) > 1 and (plan_file or not all(isinstance(each, ByLabel) for each in (*(only or ()), *empty))):
+        raise BadInput("--plan, and ids after --only and --empty, are about one cluster. Give one --context.")
     if junit == "-":
         raise BadInput("--junit needs the name of a file.")
     plan = read_plan(plan_file) if plan_file else None
@@ -86,14 +87,15 @@ def command(
 
     def ask(source: Source) -> Answer:
         source.protect(junit, plan_file)
-        policy, snapshot = source.policy(), source.snapshot(checking.scope_for(empty))
-        if only:
+        source, (only_here, empty_here) = resolved(source, (only, empty))
+        policy, snapshot = source.policy(), source.snapshot(checking.scope_for(empty_here))
+        if only_here:
             require_matched(select(snapshot.table.topics, topics).unmatched, snapshot.table.topics)
-            if unknown := set(only) - snapshot.table.broker_index.keys():
+            if unknown := set(only_here) - snapshot.table.broker_index.keys():
                 raise BadInput(f"--only: the cluster has no {words.named('broker', unknown)}. Check the ids.")
-            policy = checking.only_rule(only, topics, policy)
+            policy = checking.only_rule(only_here, topics, policy)
         verdict = checking.check(
-            snapshot, policy, plan=plan, empty=empty, ignore_racks=ignore_racks, listed=None if verbose else listed
+            snapshot, policy, plan=plan, empty=empty_here, ignore_racks=ignore_racks, listed=None if verbose else listed
         )
         document = check_document(
             verdict,

@@ -16,7 +16,7 @@ from rackwise.report.terminal import note, show, show_json, wrap
 @click.argument("ids", type=IDS, nargs=-1, required=True)
 @option("--wait", type=DURATION, default="0", help="Keep asking for this long, until the answer is yes.")
 @waiver_flags
-@with_source()
+@with_source(policy=True)
 @json_flag
 @verbose_flag
 def command(
@@ -31,8 +31,9 @@ def command(
     """Say whether these nodes may be down together now. Exit 0 is yes, and 1 is no.
 
     \b
-    Example:
+    Examples:
       rackwise ok-to-stop 1,4 -b kafka1:9092 --wait 10m
+      rackwise ok-to-stop rack=eu-1a -b kafka1:9092
     """
     nodes = sorted({node for group in ids for node in group})
     question = Question(nodes, force_nodes, accept_unavailable)

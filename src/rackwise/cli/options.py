@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from rackwise.formats import values
+from rackwise.formats.broker_lists import parse_brokers
 from rackwise.model.errors import BadInput, Refused
 from rackwise.report.terminal import draw
 
@@ -35,7 +36,19 @@ def parsed(name: str, parse: Callable[[str], object]) -> click.ParamType[Any]:
     return Parsed()
 
 
-IDS = parsed("ids", values.parse_ids)
+def naming_brokers(name: str, parse: Callable[[str, str], object]) -> click.ParamType[Any]:
+    """A value type that may hold labels, which `with_source` turns into ids. `parse` is also given the flag's name."""
+
+    class Named(click.ParamType[Any]):
+        def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+            flag = max(param.opts, key=len) if isinstance(param, click.Option) else ""
+            return parsed(name, lambda text: parse(text, flag)).convert(value, param, ctx)
+
+    Named.name = name
+    return Named()
+
+
+IDS = naming_brokers("ids", parse_brokers)
 SIZE = parsed("size", values.parse_size)
 DURATION = parsed("duration", values.parse_duration)
 PERCENT = parsed("percent", values.parse_percent)

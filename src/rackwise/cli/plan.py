@@ -41,6 +41,7 @@ def command(
     Examples:
       rackwise plan -b kafka1:9092 --out plan.json
       rackwise plan -b kafka1:9092 --remove 4 --out plan.json
+      rackwise plan -b kafka1:9092 --remove rack=eu-1a --out plan.json
       rackwise plan -b kafka1:9092 --replace 4:7 --out plan.json
       rackwise plan -b kafka1:9092 --balance traffic --sample 30s
       rackwise plan -b kafka1:9092 --remove-log-dir 2:/data/1 --out plan.json

@@ -5,8 +5,9 @@ from typing import Any, get_args
 
 import click
 
-from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, option, parsed, tolerance_flag
-from rackwise.formats.values import parse_log_dirs, parse_new_brokers, parse_replacements
+from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, naming_brokers, option, parsed, tolerance_flag
+from rackwise.formats.broker_lists import parse_broker_log_dirs
+from rackwise.formats.values import parse_new_brokers, parse_replacements
 from rackwise.model.request import Balance, Request, in_usual_order
 from rackwise.model.snapshot import MOST_REPLICAS
 
@@ -26,7 +27,7 @@ _FLAGS = [
         help="count (the default), storage, traffic, log-dirs, or several with commas; or topic, leaders or none.",
     ),
     tolerance_flag,
-    option("--brokers", type=IDS, help="Use only these brokers, as 1-4,7."),
+    option("--brokers", type=IDS, help="Use only these brokers, as 1-4,7 or rack=a."),
     option("--remove", type=IDS, multiple=True, help="Empty these brokers."),
     option(
         "--replace",
@@ -37,7 +38,7 @@ _FLAGS = [
     option(
         "--remove-log-dir",
         "remove_log_dirs",
-        type=parsed("ID:PATH", parse_log_dirs),
+        type=naming_brokers("ID:PATH", parse_broker_log_dirs),
         multiple=True,
         help="Empty this log dir; an ID of * is every broker.",
     ),

@@ -23,7 +23,7 @@ from rackwise.report.terminal import Results, note
 @click.argument("file", required=False)
 @option("--rollback", is_flag=True, help="Return to the values from before the last change.")
 @with_restarts
-@with_source(journal=True)
+@with_source(policy=True, journal=True)
 @changing
 @json_flag
 def command(

@@ -22,7 +22,7 @@ def _batch_size(text: str) -> Callable[[int], int]:
 
 
 _FLAGS = [
-    option("--nodes", type=IDS, help="Only these, as 1-4,7."),
+    option("--nodes", type=IDS, help="Only these, as 1-4,7 or rack=a."),
     option("--max-batch", type=parsed("N|N%", _batch_size), help="Nodes at once; a third of the brokers by default."),
     option(
         "--condition",

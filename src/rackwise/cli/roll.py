@@ -21,7 +21,7 @@ from rackwise.report.terminal import Results, note
 @option("--all", "every_pod", is_flag=True, help="With --kubernetes, roll the pods that are up to date too.")
 @option("--resume", is_flag=True, help="Carry on with an interrupted roll, however old, and start no new one.")
 @option("--start-over", is_flag=True, help="Forget an interrupted roll, and restart its nodes again.")
-@with_source(journal=True)
+@with_source(policy=True, journal=True)
 @changing
 @json_flag
 def command(

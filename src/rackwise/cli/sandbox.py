@@ -6,6 +6,7 @@ import click
 
 from rackwise.cli.options import IDS, SETTING, json_flag, option
 from rackwise.model import words
+from rackwise.model.snapshot import Broker, Snapshot
 from rackwise.report.documents.sandbox import sandbox_document
 from rackwise.report.terminal import columns, note, show, show_json
 from rackwise.sandbox import Layout, Sandbox, default_folder
@@ -25,8 +26,14 @@ def _racks(text: str) -> tuple[str, ...]:
     return tuple("" if rack.strip() == "-" else rack.strip() for rack in text.split(","))
 
 
-def _flat(ids: tuple[tuple[int, ...], ...]) -> list[int]:
-    return sorted({node for group in ids for node in group})
+def _chosen(sandbox: Sandbox, ids: tuple[tuple[int, ...], ...]) -> list[int]:
+    """A sandbox knows its brokers' racks, even while they are stopped."""
+    from rackwise.cli.labels import told
+    from rackwise.policy.naming import Naming
+
+    brokers = tuple(Broker(b, rack or None) for b, rack in zip(sandbox.brokers, sandbox.layout.racks, strict=True))
+    groups = told(ids, Naming(Snapshot(brokers=brokers, partitions=()), None).ids)
+    return sorted({node for group in groups for node in group})
 
 
 def _show(sandbox: Sandbox, as_json: bool = False) -> None:
@@ -112,11 +119,12 @@ def stop(folder: str, ids: tuple[tuple[int, ...], ...], kill: bool) -> None:
     """Stop these nodes, or all. Their data stays.
 
     \b
-    Example:
+    Examples:
       rackwise sandbox stop 2
+      rackwise sandbox stop rack=b
     """
     sandbox = Sandbox(folder)
-    (sandbox.kill if kill else sandbox.stop)(*_flat(ids))
+    (sandbox.kill if kill else sandbox.stop)(*_chosen(sandbox, ids))
     _show(sandbox)
 
 
@@ -131,7 +139,7 @@ def start(folder: str, ids: tuple[tuple[int, ...], ...]) -> None:
       rackwise sandbox start 2
     """
     sandbox = Sandbox(folder)
-    sandbox.start(*_flat(ids))
+    sandbox.start(*_chosen(sandbox, ids))
     _show(sandbox)
 
 
@@ -146,7 +154,7 @@ def restart(folder: str, ids: tuple[tuple[int, ...], ...]) -> None:
       rackwise sandbox restart 2
     """
     sandbox = Sandbox(folder)
-    sandbox.restart(*_flat(ids))
+    sandbox.restart(*_chosen(sandbox, ids))
     _show(sandbox)
 
 

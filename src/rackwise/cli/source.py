@@ -12,6 +12,7 @@ import click
 from click.core import ParameterSource
 
 from rackwise.cli.options import RACKS, SETTING, option
+from rackwise.model.by_label import labels_in
 from rackwise.model.errors import BadInput
 from rackwise.operations.source import Source, source_named
 from rackwise.report.terminal import REHEARSAL, note, warn
@@ -53,9 +54,13 @@ _PLACES = ("bootstrap_server", "context", "snapshot")
 
 
 def with_source(
-    *, policy: bool = False, journal: bool = False, many: bool = False
+    *, policy: bool = False, journal: bool = False, many: bool = False, own_labels: bool = False
 ) -> Callable[[Callable[..., int | None]], Callable[..., int | None]]:
-    """Give a command the source flags. It receives `source`, or with `many` the list `sources`."""
+    """Give a command the source flags. It receives `source`, or with `many` the list `sources`.
+
+    Labels among its ids have been replaced by ids. With `own_labels` they are left, for a command of many clusters
+    that calls `labels.resolved` for each.
+    """
 
     def decorate(command: Callable[..., int | None]) -> Callable[..., int | None]:
         @wraps(command)
@@ -69,6 +74,11 @@ def with_source(
             flags = {key: given.pop(key) for key in inspect.getfullargspec(source_named).kwonlyargs if key in given}
             sources = [source_named(name, len(names) > 1, **flags) for name in names or [None]]
             note(*(warning for source in sources for warning in source.warnings))
+            if not own_labels and any(labels_in(tuple(given.values()))):
+                from rackwise.cli.labels import resolved_alike
+
+                sources, pairs = resolved_alike(sources, tuple(given.items()))
+                given = dict(pairs)
             return command(sources=sources, **given) if many else command(source=sources[0], **given)
 
         decorated: Callable[..., int | None] = call

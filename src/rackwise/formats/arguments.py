@@ -12,6 +12,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
@@ -20,6 +21,8 @@ import numpy as np
 from msgspec import structs
 
 from rackwise.formats import values
+from rackwise.formats.broker_lists import log_dir_of_each, parse_broker_log_dirs, parse_brokers
+from rackwise.model.by_label import ByLabel
 from rackwise.model.errors import BadInput
 from rackwise.model.log_dirs import NamedLogDir
 from rackwise.model.moves import Throttle
@@ -66,6 +69,7 @@ def record(name: str, value: Any, kind: type[Kind], advice: str, **members: type
 
 
 def ids(name: str, value: object) -> tuple[int, ...]:
+    """Where a label would make no sense. `brokers` takes those too."""
     found: list[int] = []
     for item in items(value):
         if isinstance(item, str):
@@ -77,12 +81,22 @@ def ids(name: str, value: object) -> tuple[int, ...]:
     return tuple(found)
 
 
-def brokers_and_log_dirs(name: str, value: object) -> tuple[int | NamedLogDir, ...]:
-    """Ids, and text such as `2:/data/1`."""
+def brokers(name: str, value: object) -> tuple[Any, ...]:
+    """Ids, and labels such as `rack=a`, each of which is a `ByLabel` until `rackwise.api.labels` replaces it."""
+    found: list[object] = []
+    for item in items(value):
+        found += _parsed(name, partial(parse_brokers, flag=name), item) if isinstance(item, str) else [item]
+        if len(found) > values.MOST_IDS:
+            raise BadInput(f"{name} has more than {values.MOST_IDS:,} ids, which is the limit.")
+    return tuple(item if isinstance(item, ByLabel) else whole(name, item, 0, LARGEST_ID, "an id") for item in found)
+
+
+def brokers_and_log_dirs(name: str, value: object) -> tuple[Any, ...]:
+    """Ids, labels, and text such as `2:/data/1`."""
     given = list(items(value))
     texts = [item for item in given if isinstance(item, str) and ":" in item]
-    brokers = ids(name, [item for item in given if not (isinstance(item, str) and ":" in item)])
-    return (*brokers, *(each for text in texts for each in _parsed(name, values.parse_log_dirs, text)))
+    whole_brokers = brokers(name, [item for item in given if not (isinstance(item, str) and ":" in item)])
+    return (*whole_brokers, *log_dirs(name, texts))
 
 
 def globs(name: str, value: object) -> tuple[str, ...]:
@@ -291,19 +305,21 @@ def replacements(name: str, value: object) -> tuple[tuple[int, int], ...]:
     return tuple(found)
 
 
-def log_dirs(name: str, value: object) -> tuple[NamedLogDir, ...]:
+def log_dirs(name: str, value: object) -> tuple[NamedLogDir | ByLabel, ...]:
     """Text such as `2:/data/1`, or pairs such as `(2, "/data/1")`, in which None or `*` is every broker."""
     given = [value] if _is_log_dir_pair(value) else items(value.items() if isinstance(value, Mapping) else value)
-    found: list[NamedLogDir] = []
+    found: list[NamedLogDir | ByLabel] = []
     for item in given:
         if isinstance(item, str):
-            found += _parsed(name, values.parse_log_dirs, item)
+            found += _parsed(name, partial(parse_broker_log_dirs, flag=name), item)
+        elif isinstance(item, ByLabel):
+            found.append(item)
         elif isinstance(item, LogDirId):
             found.append(NamedLogDir(item.broker, item.path))
         elif _is_log_dir_pair(item):
-            brokers, where = cast(tuple[object, object], item)
-            everywhere = brokers is None or (isinstance(brokers, str) and brokers.strip() == "*")
-            found += (NamedLogDir(b, path(name, where)) for b in ([None] if everywhere else ids(name, brokers)))
+            whose, where = cast(tuple[object, object], item)
+            everywhere = whose is None or (isinstance(whose, str) and whose.strip() == "*")
+            found += log_dir_of_each([None] if everywhere else brokers(name, whose), path(name, where))
         else:
             raise wrong(name, item, "a log dir such as (2, '/data/1') or '2:/data/1'")
     return tuple(found)

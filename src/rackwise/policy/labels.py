@@ -14,7 +14,8 @@ class Labels:
         self.of: dict[int, dict[str, str]] = {b: {} if rack is None else {RACK: rack} for b, rack in racks.items()}
         self.weight: dict[int, float] = dict.fromkeys(racks, 1)
         self.unmatched: list[Selector] = []
-        for labelling in labellings:
+        self._labellings = tuple(labellings)
+        for labelling in self._labellings:
             picked = self.matching(labelling.match)
             if not picked:
                 self.unmatched.append(labelling.match)
@@ -44,6 +45,27 @@ class Labels:
 
     def lacking(self, labels: Iterable[str]) -> frozenset[int]:
         return frozenset(b for label in labels for b, has in self.of.items() if label not in has)
+
+    def depending_on_rack(self, label: str, brokers: Iterable[int]) -> frozenset[int]:
+        """Of these brokers, whose racks are unknown, those whose value of the label is unknown for that reason."""
+        return frozenset(b for b in brokers if label in self._unknown_without_rack(b))
+
+    def _unknown_without_rack(self, broker: int) -> set[str]:
+        known: dict[str, str] = {}
+        unknown = {RACK}
+        for labelling in self._labellings:
+            match, given = labelling.match, dict(labelling.labels)
+            decidable = [(label, globs) for label, globs in match.labels if label not in unknown]
+            if match.ids is not None and broker not in match.ids:
+                continue
+            if not all(label in known and matches(known[label], globs) for label, globs in decidable):
+                continue
+            if len(decidable) < len(match.labels):
+                unknown.update(given)
+            else:
+                known.update(given)
+                unknown.difference_update(given)
+        return unknown
 
     def groups(self, label: str) -> dict[str, frozenset[int]]:
         """The brokers with each value of a label."""
