@@ -6,7 +6,8 @@ import click
 from click.core import ParameterSource
 
 from rackwise.cli.leftovers import opened_for_moves
-from rackwise.cli.options import DURATION, PERCENT, changing, confirm, json_flag, option, throttle_flag, verbose_flag
+from rackwise.cli.move_flags import limit_flags
+from rackwise.cli.options import changing, confirm, json_flag, option, verbose_flag
 from rackwise.cli.source import Source, warn_beside, with_source
 from rackwise.formats.plan import read_plan
 from rackwise.model.errors import BadInput, Refused
@@ -16,33 +17,10 @@ from rackwise.report import moves as report
 from rackwise.report.documents.apply import NotApplied, applied_document, partition_outcomes, preview_document
 from rackwise.report.terminal import Results
 
-_MOVES = click.IntRange(1, 100_000)
-
 
 @click.command("apply")
 @click.argument("file", metavar="[PLAN]", required=False)
-@throttle_flag
-@option(
-    "--moves-per-broker",
-    "per_broker",
-    type=_MOVES,
-    metavar="N",
-    default=5,
-    help="Copies sent or received at once; 5 by default.",
-)
-@option(
-    "--moves-at-once", "at_once", type=_MOVES, metavar="N", default=100, help="In the whole cluster; 100 by default."
-)
-@option("--by-topic", is_flag=True, help="Finish each topic before the next.")
-@option("--max-disk", type=PERCENT, default="90", show_default=True, help="Fill no disk beyond this, even for a while.")
-@option(
-    "--timeout",
-    "patience",
-    type=DURATION,
-    default="30m",
-    show_default=True,
-    help="Give up after this long without progress.",
-)
+@limit_flags
 @option("--rollback", is_flag=True, help="Return to where the plan started; with no PLAN, the last one.")
 @option("--resume", is_flag=True, help="Carry on with the last plan, from any machine, with no PLAN.")
 @with_source(policy=True, journal=True)

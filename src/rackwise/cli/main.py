@@ -22,6 +22,7 @@ COMMANDS = {
         "top": "Show which brokers are hot, and why.",
         "snapshot": "Save the cluster as one JSON file.",
         "check": "List what breaks the policy or the rack rule.",
+        "what-if": "Say what survives a loss, and how many brokers are needed.",
         "history": "List who changed what, when, and how it ended.",
         "report": "Write one self-contained HTML page.",
     },
@@ -30,6 +31,8 @@ COMMANDS = {
         "apply": "Carry out a plan, or resume one.",
         "cancel": "Stop moves in flight, and clear our throttles.",
         "throttle": "Change the pace of the moves in progress.",
+        "elect": "Hand partitions back to their preferred leaders.",
+        "broker": "Retire, replace, rebuild, demote or reinstate a broker.",
         "topicmappr": "Take topicmappr's flags, and give its output.",
     },
     "Restart": {

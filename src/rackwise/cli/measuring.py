@@ -41,7 +41,7 @@ def measured_snapshot(
         return source.snapshot(scope)
     source.require_live("--sample and --look-back")
     with closing(source.cluster()) as cluster:
-        return measured_on(cluster, source, measuring, scope, tell_account=tell_account)
+        return source.marked(cluster, measured_on(cluster, source, measuring, scope, tell_account=tell_account))
 
 
 def measured_on(

@@ -60,6 +60,12 @@ class Cluster(Protocol):
 
     def alter_configs(self, changes: ConfigChanges, validate_only: bool = False) -> dict[Resource, Rejection]: ...
 
+    def alter_stopped_broker(self, broker: int, values: Mapping[str, str | None]) -> Rejection | None:
+        """Change its configs at the active controller, which many networks hide. They cannot be read back."""
+
+    def unregister(self, broker: int) -> Rejection | None:
+        """Kafka checks neither that it is stopped nor that it is empty. One that is not registered is MISSING."""
+
     def create_topic(
         self, name: str, assignment: Sequence[Replicas], configs: Mapping[str, str], validate_only: bool = False
     ) -> Rejection | None: ...

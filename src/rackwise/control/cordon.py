@@ -10,7 +10,7 @@ from posixpath import normpath
 
 from msgspec import structs
 
-from rackwise.control.operation import INTERRUPTED, Ended, Halt, Next, lasting_failure, refusal
+from rackwise.control.operation import Ended, Halt, Next, reason_to_stop
 from rackwise.control.overrides import entries
 from rackwise.model import words
 from rackwise.model.action import Action, AlterConfigs, Look, Notice
@@ -83,7 +83,7 @@ class Cordon:
         return self.written_at is not None
 
     def step(self, seen: Observation) -> "Next[Cordon] | Ended[Cordon]":
-        if halt := refusal(seen) or (INTERRUPTED if seen.signals else lasting_failure(seen)):
+        if halt := reason_to_stop(seen):
             return Ended(self, (), halt)
         refused = {r: no.message for result in seen.results for r, no in result.rejected.items() if no.final}
         now_at = replace(self, refused={**self.refused, **refused})

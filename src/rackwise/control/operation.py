@@ -70,3 +70,8 @@ def lasting_failure(seen: Observation) -> Halt | None:
         if error and not isinstance(error, Unreachable):
             return Halt(str(error))
     return None
+
+
+def reason_to_stop(seen: Observation) -> Halt | None:
+    """For an operation that has nothing to see through first."""
+    return refusal(seen) or (INTERRUPTED if seen.signals else lasting_failure(seen))

@@ -44,6 +44,7 @@ class Sequence:
     stages: tuple[Stage, ...]  # the one under way, and those after it
     current: Operation
     finished: Mapping[str, Operation] = field(default_factory=dict)  # by this run
+    complete: bool = False  # the last stage has reached its goal too
 
     @classmethod
     def of(cls, document: str, key: str, stages: list[Stage], recorded: Position | None, now: float) -> "Sequence":
@@ -78,7 +79,7 @@ class Sequence:
             return Ended(now_at, stepped.actions, stepped.halt)
         done, *rest = self.stages
         if not rest:
-            return Ended(now_at, [*stepped.actions, Record(self.document, None)])
+            return Ended(replace(now_at, complete=True), [*stepped.actions, Record(self.document, None)])
         finished = {**self.finished, done.name: stepped.operation}
         following = replace(self, stages=tuple(rest), current=rest[0].begin(seen.now), finished=finished)
         return Next(following, [*stepped.actions, Record(self.document, Position(self.key, rest[0].name))], 0)
@@ -93,12 +94,13 @@ class Bookkeeping:
     """A stage that only writes to the journal and speaks, as soon as the session allows it."""
 
     actions: tuple[Action, ...]
+    counts: bool = False  # an operator would count what it writes as a change
+    changed: bool = False
     look: ClassVar[Look] = Look(scope=None)
     tally: ClassVar[Tally] = Tally()
-    changed: ClassVar[bool] = False
 
     def step(self, seen: Observation) -> "Next[Bookkeeping] | Ended[Bookkeeping]":
         if seen.permit.may_start:
-            return Ended(self, self.actions)
+            return Ended(replace(self, changed=self.counts), self.actions)
         halt = refusal(seen) or (INTERRUPTED if seen.signals else None)
         return Ended(self, (), halt) if halt else Next(self, (), POLL_SECONDS)

@@ -78,6 +78,11 @@ class Journal:
         winner, _ = self._versions(name)
         return winner.at if winner and winner.provenance is Provenance.RECORD and self.cluster_record else None
 
+    def unshared(self, name: str) -> bool:
+        """Whether this machine has a version that the record lacks, and that a run could now give it."""
+        entry = self.local.get(name) if self.cluster_record and not self.failure else None
+        return entry is not None and entry.provenance is not Provenance.RECORD
+
     def names(self, prefix: str) -> list[str]:
         recorded = self.cluster_record.names(prefix) if self.cluster_record else []
         return list(dict.fromkeys([*recorded, *self.local.names(prefix)]))

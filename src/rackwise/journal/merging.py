@@ -5,7 +5,7 @@ claim has no epoch to compare, so there the later write wins. And where to drop 
 restart a node twice, it is merged into the winner, against the last version that both had.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ from rackwise.control.settings import Earlier
 from rackwise.control.watch.memory import Budget
 from rackwise.journal.store import NO_EPOCH, Entry, Provenance
 from rackwise.model.admin import MIN_ISR
+from rackwise.model.marks import Marks, Orders
 from rackwise.model.moves import Ledger, Override
 from rackwise.model.plan import Change, Plan
 
@@ -124,10 +125,39 @@ def _budgets(fork: Fork[Budget]) -> Budget | None:
     return replace(fork.winner, spent=tuple(sorted({*fork.winner.spent, *fork.loser.spent})))
 
 
+def _marks(fork: Fork[Marks]) -> Marks:
+    """What either version has added or taken away holds."""
+    winner, loser, base = fork.winner or Marks(), fork.loser or Marks(), fork.base or Marks()
+
+    def merged(of: Callable[[Marks], Iterable[int]]) -> frozenset[int]:
+        ours, theirs = frozenset(of(winner)), frozenset(of(loser))
+        return (ours & theirs) | (ours | theirs).difference(of(base))
+
+    cordons = winner.cordons | loser.cordons if fork.blind else loser.cordons | winner.cordons
+    return Marks(
+        retired=merged(lambda marks: marks.retired),
+        demoted=merged(lambda marks: marks.demoted),
+        rebuilding=merged(lambda marks: marks.rebuilding),
+        unregistered=merged(lambda marks: marks.unregistered),
+        cordons={b: cordons[b] for b in merged(lambda marks: marks.cordons)},
+    )
+
+
+def _orders(fork: Fork[Orders]) -> Orders:
+    """A blind run may have found a list reordered already, so there the other version has the earlier order."""
+    winner, loser, base = (
+        {change.id: change for change in (each or Orders()).partitions} for each in (fork.winner, fork.loser, fork.base)
+    )
+    both = winner | loser if fork.blind else loser | winner
+    return Orders(tuple(c for pid, c in both.items() if pid not in base or (pid in winner and pid in loser)))
+
+
 MERGES: dict[type[Struct], Callable[[Fork[Any]], Any]] = {
     Ledger: _ledgers,
     RollRecord: _rolls,
     Plan: _plans,
     Earlier: _earlier_values,
     Budget: _budgets,
+    Marks: _marks,
+    Orders: _orders,
 }

@@ -10,6 +10,7 @@ from rackwise.control.roll import RollRecord
 from rackwise.control.roll.proof import LEVELS, LOGGERS
 from rackwise.control.sequence import Position
 from rackwise.model.admin import CORDONED, MIN_ISR, TOPIC_NAME
+from rackwise.model.marks import Orders
 from rackwise.model.moves import Ledger, Override, Pace, Throttle
 from rackwise.model.plan import Change, Plan
 from rackwise.model.run import Run
@@ -23,7 +24,7 @@ def sound(document: Struct) -> bool:
     match document:
         case Ledger(overrides, _, flying):
             return all(map(_override, overrides)) and all(map(_change, flying))
-        case Plan():
+        case Plan() | Orders():
             return all(map(_change, document.partitions))
         case RollRecord():
             markers = [attempt.marker for attempt in document.attempts if attempt.marker]

@@ -15,6 +15,7 @@ class Look(Struct, frozen=True):
     configs: tuple[Resource, ...] = ()
     keys: tuple[str, ...] | None = None  # of those configs; None for all
     nodes: bool = False  # what the driver knows
+    ledger: bool = False  # as the journal has it, for a stage that takes it over from another
 
 
 class Action(Struct, frozen=True):
@@ -37,6 +38,15 @@ class AlterConfigs(Action, frozen=True):
     changes: ConfigChanges
     validate_only: bool = False
     needs_record: bool = False  # it lowers a min ISR, so it is not sent while the cluster's record is behind
+
+
+class AlterStoppedBroker(Action, frozen=True):
+    broker: int
+    values: Mapping[str, str | None]
+
+
+class Unregister(Action, frozen=True):
+    broker: int
 
 
 class AddPartitions(Action, frozen=True):

@@ -10,7 +10,7 @@ from rackwise.model import words
 class TargetObstacle(Struct, frozen=True):
     """A broker that the move names, and that cannot take its replica."""
 
-    kind: Literal["unknown_broker", "cordoned", "down", "diskless", "unusable_log_dir", "failed_log_dir"]
+    kind: Literal["unknown_broker", "cordoned", "retired", "down", "diskless", "unusable_log_dir", "failed_log_dir"]
     broker: int
     log_dir: str | None = None
 
@@ -18,6 +18,7 @@ class TargetObstacle(Struct, frozen=True):
         return {
             "unknown_broker": f"the cluster has no broker {self.broker}",
             "cordoned": f"broker {self.broker} is cordoned, so Kafka refuses any target that names it",
+            "retired": f"broker {self.broker} is retired (`rackwise broker reinstate {self.broker}` undoes that)",
             "down": f"broker {self.broker} is down",
             "diskless": f"every log dir of broker {self.broker} has failed",
             "unusable_log_dir": f"broker {self.broker} has no usable log dir {self.log_dir}",

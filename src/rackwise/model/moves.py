@@ -146,3 +146,4 @@ class Progress(Event, frozen=True):
     bytes: int
     elapsed: float
     rate: int | None  # the throttle
+    head_start: int = 0  # of `copied`, what was there before the time began to count

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rackwise.model.action import Action
 from rackwise.model.admin import Configs, Rejection
 from rackwise.model.errors import Unfinished
-from rackwise.model.moves import Pace
+from rackwise.model.moves import Ledger, Pace
 from rackwise.model.nodes import NodeReport
 from rackwise.model.snapshot import Snapshot
 
@@ -36,6 +36,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     snapshot: Snapshot | None = None
     configs: Configs = {}
     nodes: Mapping[int, NodeReport] = {}
+    ledger: Ledger = Ledger()
     permit: Permit = Permit()
     pace: Pace | None = None  # as `rackwise throttle` has set it for this run
     results: tuple[Result, ...] = ()

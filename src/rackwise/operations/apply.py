@@ -28,7 +28,7 @@ from rackwise.operations.draining import Cordons, Drained
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.loop import NO_LOWERING
 from rackwise.operations.measuring import recent_writes
-from rackwise.operations.moves import Moved, left_set, read_ledger
+from rackwise.operations.moves import Moved, left_set, read_ledger, require_min_isr
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -178,7 +178,7 @@ def prepare(session: Session, plan: Plan | None, limits: Mapping[str, Any], roll
     session.read_journal()
     order = _order(session, plan, limits, rollback)
     checked = _check(session, order)
-    _require_facts(session, checked)
+    require_min_isr(session, checked.snapshot, {change.topic for change in checked.wanted.partitions})
     _obey(session.policy(), checked)
     rights = session.cluster.rights({move.id.topic for move in checked.work.moves})
     preflight.require_rights(checked.work, order.limits, rights)
@@ -231,7 +231,7 @@ def _last_plan(session: Session, last: Applying | None, rollback: bool) -> Plan:
 
 
 def _check(session: Session, order: Order) -> Checked:
-    ledger, snapshot = read_ledger(session), session.cluster.snapshot(Scope(quorum=False))
+    ledger, snapshot = read_ledger(session), session.snapshot(Scope(quorum=False))
     started = session.journal.read(order.name, Plan)
     if order.rollback:
         cordons = draining.cordons_to_lift(order.plan, snapshot, ledger)
@@ -251,13 +251,6 @@ def _check(session: Session, order: Order) -> Checked:
     if deleted:
         work = replace(work, warnings=(*work.warnings, f"Deleted, and so left out: {words.some(sorted(deleted))}."))
     return Checked(snapshot, ledger, started, wanted, work, cordons)
-
-
-def _require_facts(session: Session, checked: Checked) -> None:
-    known = checked.snapshot.topic
-    for topic in sorted({change.topic for change in checked.wanted.partitions}) if session.rehearsal else ():
-        if topic in known and known[topic].min_isr is None:
-            raise BadInput(f"The min ISR of {topic} is unknown, so its moves cannot be checked. Pass --min-isr N.")
 
 
 def _obey(policy: Policy | None, checked: Checked) -> None:

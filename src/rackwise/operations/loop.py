@@ -21,6 +21,7 @@ from rackwise.model.action import (
     Action,
     AddPartitions,
     AlterConfigs,
+    AlterStoppedBroker,
     Elect,
     Event,
     MoveLogDirs,
@@ -28,6 +29,7 @@ from rackwise.model.action import (
     Notice,
     Reassign,
     Record,
+    Unregister,
 )
 from rackwise.model.admin import Rejection
 from rackwise.model.errors import BadInput, JournalUnwritable, NotSent, Refused, TakenOver, Unfinished
@@ -227,6 +229,10 @@ class Loop(Generic[Op]):
                 return self._cluster.move_log_dirs(dirs)
             case AlterConfigs(changes, validate_only):
                 return self._cluster.alter_configs(changes, validate_only)
+            case AlterStoppedBroker(broker, values):
+                return {broker: no} if (no := self._cluster.alter_stopped_broker(broker, values)) else {}
+            case Unregister(broker):
+                return {broker: no} if (no := self._cluster.unregister(broker)) else {}
             case AddPartitions(topic, existing, assignment, configs):
                 rejection = (
                     self._cluster.add_partitions(topic, existing, assignment)

@@ -1,5 +1,6 @@
 """What `apply`, `cancel` and `watch` share: how a run of moves ended, and what it left set."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -7,8 +8,10 @@ from msgspec.structs import replace
 from rackwise.control.apply import Moves
 from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.state import State
+from rackwise.model.errors import BadInput
 from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.run import Outcome
+from rackwise.model.snapshot import Snapshot
 from rackwise.operations.runnable import Ran
 from rackwise.operations.session import Session
 
@@ -27,6 +30,13 @@ class Moved:
 
 def read_ledger(session: Session) -> Ledger:
     return session.journal.read(LEDGER, Ledger) or Ledger()
+
+
+def require_min_isr(session: Session, snapshot: Snapshot, topics: Collection[str]) -> None:
+    """Files may lack what a live cluster always tells."""
+    for topic in sorted(topics) if session.rehearsal else ():
+        if topic in snapshot.topic and snapshot.topic[topic].min_isr is None:
+            raise BadInput(f"The min ISR of {topic} is unknown, so its moves cannot be checked. Pass --min-isr N.")
 
 
 def left_set(session: Session, outcome: Outcome | None = None) -> Ledger:

@@ -13,6 +13,7 @@ from rackwise.journal.record import ClusterRecord
 from rackwise.model import words
 from rackwise.model.action import Notice
 from rackwise.model.errors import BadInput, Denied, Unfinished
+from rackwise.model.marks import MARKS, Marks
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.record import RECORD_FACTOR, RECORD_PARTITION, RECORD_TOPIC
@@ -130,4 +131,6 @@ class Recording:
             with suppress(BadInput):
                 last = self._journal.glance(LAST_PLAN, Plan)
                 retiring = last.claims.remove if last and last.claims else ()
+        with suppress(BadInput):
+            retiring = {*retiring, *(self._journal.glance(MARKS, Marks) or Marks()).retired}
         return record_topic.placed(self._cluster, self._policy, self._runnable.plan, retiring)

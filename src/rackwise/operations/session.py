@@ -5,11 +5,13 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from rackwise.cluster.interface import Cluster
+from rackwise.cluster.interface import EVERYTHING, Cluster
 from rackwise.control.lease import LeaseNeed
 from rackwise.journal import Journal
 from rackwise.model.action import Action, Look
+from rackwise.model.admin import Scope
 from rackwise.model.errors import Unfinished
+from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.nodes import NodeReport
 from rackwise.model.observation import Observation
 from rackwise.model.policy import Policy
@@ -17,6 +19,7 @@ from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import record_topic
 from rackwise.operations.loop import Loop
+from rackwise.operations.marks import with_marks
 from rackwise.operations.runnable import Op, Ran, Runnable, Tell
 from rackwise.operations.signals import catching_signals
 
@@ -61,6 +64,10 @@ class Session:
         self._reserved = stack
         return stack
 
+    def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
+        """With the marks that the journal has last read."""
+        return with_marks(self.cluster.snapshot(scope), self.journal)
+
     def observe(self, look: Look, nodes: Callable[[], Mapping[int, NodeReport]] = dict) -> Observation:
         facts: dict[str, Any] = {}
         try:
@@ -68,9 +75,11 @@ class Session:
             if look.configs:
                 facts["configs"] = self.cluster.configs(look.configs, look.keys)
             if look.scope is not None:  # last, so that it is as fresh as can be when a step acts on it
-                facts["snapshot"] = self.cluster.snapshot(look.scope)
+                facts["snapshot"] = self.snapshot(look.scope)
         except Unfinished as error:
             facts = {"error": error, "nodes": facts.get("nodes", {})}
+        if look.ledger:
+            facts["ledger"] = self.journal.read(LEDGER, Ledger) or Ledger()
         return Observation(now=self.cluster.clock.now(), signals=tuple(self.signals), **facts)
 
     def sleep(self, seconds: float, signals_seen: int = 0) -> None:

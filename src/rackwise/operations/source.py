@@ -19,6 +19,7 @@ from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import Snapshot
 
 if TYPE_CHECKING:  # a command that only reads a file should not wait for these
+    from rackwise.journal import Journal
     from rackwise.model.policy import Policy
     from rackwise.operations.session import Session
 
@@ -83,7 +84,15 @@ class Source:
         if self.connection is None:
             return read_snapshot(*self.files, racks=self.racks, min_isr=self.min_isr)
         with closing(self.cluster()) as cluster:
-            return cluster.snapshot(scope)
+            return self.marked(cluster, cluster.snapshot(scope))
+
+    def marked(self, cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+        """A live cluster's snapshot, with the brokers that its record has as retired or demoted."""
+        from rackwise.operations.marks import with_marks
+
+        journal = self._journal(cluster, snapshot.cluster_id, folder=True)
+        journal.read_on()
+        return with_marks(snapshot, journal)
 
     def cluster(self) -> Cluster:
         """The caller closes it."""
@@ -105,23 +114,28 @@ class Source:
 
     def session_on(self, cluster: Cluster, folder: bool = True) -> Session:
         """Without `folder`, the local journal is kept in memory."""
+        from rackwise.journal.folder import Folder
+        from rackwise.operations.session import Session
+
+        if self.connection is None:
+            return Session(cluster, _rehearsal_journal(cluster), self.policy, rehearsal=True)
+        cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
+        journal = self._journal(cluster, cluster_id, folder)
+        session = Session(cluster, journal, self.policy, local_by_choice=self.local_journal)
+        if isinstance(journal.local, Folder):
+            session.lock = journal.local.locked
+        return session
+
+    def _journal(self, cluster: Cluster, cluster_id: str | None, folder: bool) -> Journal:
         from rackwise.journal import Journal
         from rackwise.journal.folder import Folder
         from rackwise.journal.memory import Memory
         from rackwise.journal.record import ClusterRecord
-        from rackwise.operations.session import Session
 
-        if self.connection is None:
-            return Session(cluster, Journal(Memory(), cluster.clock), self.policy, rehearsal=True)
-        cluster_id = cluster.snapshot(Scope(frozenset(), sizes=False, quorum=False)).cluster_id
+        assert self.connection, "a rehearsal has no journal that lasts"
         record = None if self.local_journal else ClusterRecord(cluster, cluster_id or "")
         local = Folder(cluster_id or ",".join(self.connection.bootstrap)) if folder else Memory()
-        session = Session(
-            cluster, Journal(local, cluster.clock, record), self.policy, local_by_choice=self.local_journal
-        )
-        if isinstance(local, Folder):
-            session.lock = local.locked
-        return session
+        return Journal(local, cluster.clock, record)
 
     def policy(self) -> Policy | None:
         if self.policy_file is None:
@@ -130,6 +144,19 @@ class Source:
 
         policy = read_policy(self.policy_file)
         return structs.replace(policy, cluster=self.name, shared=policy.shared or self.one_of_several)
+
+
+def _rehearsal_journal(cluster: Cluster) -> Journal:
+    """It starts with the marks that the snapshot carries."""
+    from rackwise.cluster.simulated import SimulatedCluster
+    from rackwise.journal import Journal
+    from rackwise.journal.memory import Memory
+    from rackwise.model.marks import MARKS, marks_in
+
+    assert isinstance(cluster, SimulatedCluster)
+    journal = Journal(Memory(), cluster.clock)
+    journal.write(MARKS, marks_in(cluster.given))
+    return journal
 
 
 def source_named(

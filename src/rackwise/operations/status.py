@@ -15,6 +15,7 @@ from rackwise.model.policy import Policy
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.history import History, history
+from rackwise.operations.marks import with_marks
 from rackwise.operations.moves import read_ledger
 from rackwise.operations.session import Session
 from rackwise.survey import Survey, survey
@@ -45,6 +46,7 @@ def of_snapshot(
 def status(session: Session, snapshot: Snapshot, tolerance: float, max_disk: float, named: int | None) -> Status:
     """`named` is how many partitions to name in each list, or None for all."""
     policy, runs = session.policy(), history(session)
+    snapshot = with_marks(snapshot, session.journal)
     ledger, applying, roll, damage = Ledger(), None, None, None
     try:
         ledger = read_ledger(session)

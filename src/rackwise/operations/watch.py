@@ -95,6 +95,8 @@ class _Watcher:
 
     def _publish(self, look: Look, measure: bool = True) -> tuple[Observation, Looked]:
         policy = self.session.policy()
+        if not self.session.journal.claimed:  # a repair's own loop reads on
+            self.session.journal.read_on()
         seen = self.session.observe(look)
         if self._meter and seen.snapshot:
             if measure:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from rackwise.control.apply.forecast import Forecast
 from rackwise.control.apply.plans import staying_in_new_dirs
 from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.state import State
 from rackwise.model import words
 from rackwise.model.action import Event, Notice
 from rackwise.model.moves import BURST_SECONDS, Limits, Progress, Status, rate, throttle_flag_for
@@ -13,6 +14,7 @@ from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId
 from rackwise.operations.apply import Applied, Order, PreparedApply, Retirement
 from rackwise.operations.cancel import PreparedCancel
+from rackwise.operations.findings import Findings
 from rackwise.operations.moves import Moved
 from rackwise.operations.source import Source
 from rackwise.report import draining, leftovers, runs
@@ -39,13 +41,20 @@ def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
     if prepared.order.rollback and (staying := staying_in_new_dirs(prepared.order.plan, prepared.checked.wanted)):
         yield f"Nothing says which log dirs {words.some(staying)} started in, so those copies are not taken back."
     if moves or between_dirs:
-        yield from _pace(limits, min(prepared.findings.default_rates.values(), default=None))
+        yield from pace(limits, prepared.findings)
         if prepared.order.paced:
             yield "That throttle is the one that `rackwise throttle` gave this plan. Pass --throttle for another."
         if earlier := prepared.order.earlier:
             yield f"The throttle of its last run was {earlier.throttle or 'none'}. Pass --throttle to keep that."
-        yield from _forecast(prepared.forecast, limits)
-    down = prepared.checked.snapshot.down
+        yield from time_needed(prepared.forecast, limits)
+    yield from cautions(work, prepared.checked.snapshot.down)
+    yield from grouped("Held until that changes", work.held, verbose)
+    for move in sorted(work.moves, key=lambda move: move.id) if verbose else ():
+        dirs = "".join(f", to {path} on broker {b}" for b, path in move.named_dirs.items())
+        yield f"{move.id}: {list(move.origin)} -> {list(move.target)}{dirs}"
+
+
+def cautions(work: Work, down: frozenset[int]) -> Iterator[str]:
     if hurt := {b for move in work.moves if move.id in work.flying for b in (*move.origin, *move.target)} & down:
         yield f"Moves in flight involve {words.named('broker', hurt)}, now down, and may not finish until that mends."
     for topic, (configured, lowered) in sorted(work.lowered.items()):
@@ -54,10 +63,6 @@ def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
             f"With {words.count(lowered, 'replica')} that is its effective value already; without this, writes fail."
         )
     yield from work.warnings
-    yield from grouped("Held until that changes", work.held, verbose)
-    for move in sorted(work.moves, key=lambda move: move.id) if verbose else ():
-        dirs = "".join(f", to {path} on broker {b}" for b, path in move.named_dirs.items())
-        yield f"{move.id}: {list(move.origin)} -> {list(move.target)}{dirs}"
 
 
 def _lifted_cordons(work: Work) -> Iterator[str]:
@@ -74,20 +79,20 @@ def _which_plan(order: Order) -> Iterator[str]:
         yield f"This {'rolls back' if order.rollback else 'is'} the last plan, for {words.some(topics)}.{cancelled}"
 
 
-def _pace(limits: Limits, default_rate: int | None) -> Iterator[str]:
-    """`default_rate` is the throttle that the cluster has for all brokers."""
-    pace = "with no throttle" if default_rate is None else "with no throttle of ours"
+def pace(limits: Limits, found: Findings) -> Iterator[str]:
+    default_rate = min(found.default_rates.values(), default=None)
+    speed = "with no throttle" if default_rate is None else "with no throttle of ours"
     if limits.throttle:
-        pace = f"throttled to {limits.throttle} for each broker"
+        speed = f"throttled to {limits.throttle} for each broker"
     order = ", one topic at a time" if limits.by_topic else ""
-    yield f"At most {limits.per_broker} at a time on a broker and {limits.at_once} in all{order}, {pace}."
+    yield f"At most {limits.per_broker} at a time on a broker and {limits.at_once} in all{order}, {speed}."
     if default_rate is not None:
         overridden = "is overridden on brokers while they copy"
         effect = overridden if limits.throttle else "still holds for whatever it throttles"
         yield f"The cluster's default throttle, {rate(default_rate)}, {effect}."
 
 
-def _forecast(expected: Forecast, limits: Limits) -> Iterator[str]:
+def time_needed(expected: Forecast, limits: Limits) -> Iterator[str]:
     if limits.throttle is None:
         return
     if expected.written:
@@ -141,8 +146,9 @@ def progress_line(progress: Progress) -> str:
         line += f", {progress.held:,} held"
     if progress.bytes:
         line += f"; {words.size(progress.copied)} of {words.size(progress.bytes)}"
-    if 0 < progress.copied < progress.bytes and progress.elapsed >= 5:
-        line += f", {words.duration(progress.elapsed * (progress.bytes / progress.copied - 1))} left"
+    if progress.head_start < progress.copied < progress.bytes and progress.elapsed >= 5:
+        speed = (progress.copied - progress.head_start) / progress.elapsed
+        line += f", {words.duration((progress.bytes - progress.copied) / speed)} left"
     return line
 
 
@@ -184,8 +190,12 @@ def ending(moved: Moved, verbose: bool, did: str = "Changed") -> Iterator[str]:
     total = words.count(len(moves), "partition")
     changed = total if done == len(moves) else f"{done:,} of {total}"
     yield f"{did} {changed}{copied} in {words.duration(moved.ran.seconds)}."
-    if state is None or moved.ran.outcome is Outcome.TAKEN_OVER:  # what it last knew is another run's to tell
-        return
+    if state and moved.ran.outcome is not Outcome.TAKEN_OVER:  # what it last knew is another run's to tell
+        yield from unfinished(state, verbose)
+
+
+def unfinished(state: State, verbose: bool) -> Iterator[str]:
+    moves = state.lanes.moves
     if gone := [move.id for n, move in enumerate(moves) if state.status[n] == Status.GONE]:
         yield f"Deleted meanwhile: {words.some(gone)}."
     for label, statuses in (("Held", (Status.HELD, Status.QUEUED)), ("Failed", (Status.FAILED,))):

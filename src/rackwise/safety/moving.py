@@ -35,6 +35,8 @@ def bad_target(snapshot: Snapshot, origin: Replicas, target: Replicas) -> Target
     for b in target if target != origin else ():
         if b not in snapshot.broker:
             return TargetObstacle("unknown_broker", b)
+        if b not in origin and snapshot.broker[b].retired:
+            return TargetObstacle("retired", b)
         if snapshot.broker[b].cordoned:
             return TargetObstacle("cordoned", b)
         if b in snapshot.down and b not in origin:

@@ -14,6 +14,8 @@ from rackwise.cluster.kafka.lease import GroupLease
 from rackwise.cluster.kafka.observe import observe
 from rackwise.cluster.kafka.quorum import QuorumReader
 from rackwise.cluster.kafka.record import RecordClient
+from rackwise.cluster.kafka.schemas import UnregisterBrokerRequest
+from rackwise.cluster.kafka.wire import address
 from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
 from rackwise.model.connection import Connection
 from rackwise.model.errors import RackwiseError, Unreachable, Unsupported
@@ -151,6 +153,22 @@ class KafkaCluster:
     def alter_configs(self, changes: ConfigChanges, validate_only: bool = False) -> dict[Resource, Rejection]:
         self._brokers.metadata(())
         return configs.alter_configs(self._brokers, changes, validate_only)
+
+    def alter_stopped_broker(self, broker: int, values: Mapping[str, str | None]) -> Rejection | None:
+        self._brokers.metadata(())
+        quorum = self._quorum.read().quorum
+        active = next((voter for voter in quorum.voters if voter.id == quorum.leader), None) if quorum else None
+        if not (active and active.host and active.port):
+            return Rejection(Cause.UNAVAILABLE, "no controller's address is known")
+        changes = {Resource("broker", str(broker)): values}
+        return configs.alter_at_controller(self._brokers, address(active.host, active.port), changes)
+
+    def unregister(self, broker: int) -> Rejection | None:
+        try:
+            response = self._brokers.ask_controller(lambda: UnregisterBrokerRequest(broker_id=broker), again=False)
+        except Unsupported:
+            return Rejection(Cause.MISSING, "this cluster keeps no registration of a stopped broker")
+        return codes.rejection(response.error_code, response.error_message, "Alter") if response.error_code else None
 
     def create_topic(
         self, name: str, assignment: Sequence[Replicas], configs: Mapping[str, str], validate_only: bool = False

@@ -11,7 +11,7 @@ UNSUPPORTED_VERSION, ELECTION_NOT_NEEDED = 35, 84
 PASSING = frozenset({5, 6, 7, 8, 13, 41, 89})  # no leader yet, timed out, not the controller, throttled
 
 _CAUSES = {
-    Cause.MISSING: (UNKNOWN_TOPIC, 9, 100),
+    Cause.MISSING: (UNKNOWN_TOPIC, 9, 100, 102),
     Cause.EXISTS: (36,),
     Cause.POLICY: (44,),
     Cause.DENIED: (TOPIC_DENIED, CLUSTER_DENIED),

@@ -96,11 +96,7 @@ def inherited_by_each(brokers: Brokers, asked: Collection[int], topics: Collecti
 
 def alter_configs(brokers: Brokers, changes: ConfigChanges, validate_only: bool) -> dict[Resource, Rejection]:
     def request(batch: list[Resource]) -> Any:
-        wanted = [
-            (_KINDS[r.kind], r.name, [(key, _DELETE if v is None else _SET, v) for key, v in changes[r].items()])
-            for r in batch
-        ]
-        return IncrementalAlterConfigsRequest(resources=wanted, validate_only=validate_only)
+        return _alter_request({resource: changes[resource] for resource in batch}, validate_only)
 
     rejected = {
         resource: Rejection(Cause.INVALID, f"the value of {key} is longer than {LONGEST_CONFIG:,} bytes")
@@ -126,6 +122,23 @@ def alter_configs(brokers: Brokers, changes: ConfigChanges, validate_only: bool)
                 topic = resource.name if resource.kind == "topic" else None
                 rejected[resource] = codes.rejection(result.error_code, result.error_message, "AlterConfigs", topic)
     return rejected
+
+
+def alter_at_controller(brokers: Brokers, controller: str, changes: ConfigChanges) -> Rejection | None:
+    """For one resource. `controller` is the address of the active one, whose listener may want other credentials."""
+    try:
+        result = brokers.wire.send(controller, _alter_request(changes, validate_only=False)).responses[0]
+    except RackwiseError as error:
+        return Rejection(Cause.UNAVAILABLE, f"the controller cannot be asked: {str(error).rstrip('.')}")
+    return codes.rejection(result.error_code, result.error_message, "AlterConfigs") if result.error_code else None
+
+
+def _alter_request(changes: ConfigChanges, validate_only: bool) -> Any:
+    wanted = [
+        (_KINDS[r.kind], r.name, [(key, _DELETE if v is None else _SET, v) for key, v in values.items()])
+        for r, values in changes.items()
+    ]
+    return IncrementalAlterConfigsRequest(resources=wanted, validate_only=validate_only)
 
 
 def _by_destination(resources: Collection[Resource]) -> tuple[list[Resource], dict[int, list[Resource]]]:

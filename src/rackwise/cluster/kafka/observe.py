@@ -134,6 +134,9 @@ def _partition(
         replicas = tuple(move.replicas)
     leader = given.leader_id if given.leader_id >= 0 else None
     copies = {b: copy for b, copy in disks.replicas.get(key, {}).items() if b in replicas}
+    lagging = len(given.isr_nodes) < len(replicas) and any(
+        b in disks.dirs and b not in given.isr_nodes and b not in (given.offline_replicas or ()) for b in replicas
+    )
     several = any(len(disks.dirs.get(b, ())) > 1 for b in replicas)
     return Partition(
         topic,
@@ -147,7 +150,7 @@ def _partition(
         tuple(b for b in given.offline_replicas or () if b in live),  # Kafka lists stopped brokers here too
         tuple(copies[b][1] if b in copies else ANY_DIR for b in replicas) if several else None,
         tuple(copies[b][0] if b in copies else 0 if b in disks.dirs else None for b in replicas)
-        if move and copies
+        if (move or lagging) and copies
         else None,
         future=tuple(each for each in disks.future.get(key, ()) if each.broker in replicas),
     )

@@ -16,6 +16,7 @@ class Admin:
     def __init__(self, state: State, configs: ConfigStore, settle: Callable[[], None]) -> None:
         self._state, self._configs, self._settle = state, configs, settle
         self._topic_ids = count(1)
+        self.controllers_reachable = True
 
     def reassign(self, targets: Mapping[PartitionId, Replicas | None]) -> dict[PartitionId, Rejection]:
         state = self._state
@@ -42,6 +43,14 @@ class Admin:
         }
         self._settle()
         return rejected
+
+    def alter_at_controller(self, broker: int, values: Mapping[str, str | None]) -> Rejection | None:
+        node = self._state.nodes.get(broker)
+        if self._state.zookeeper or not self.controllers_reachable:
+            return Rejection(Cause.UNAVAILABLE, "the controller cannot be asked")
+        if node is None or not node.registered:
+            return Rejection(Cause.MISSING, f"broker {broker} is not registered")
+        return self._configs.alter(Resource("broker", str(broker)), values, validate_only=False)
 
     def absence(self, resource: Resource) -> Rejection | None:
         """Why the resource's configs can be neither read nor changed."""

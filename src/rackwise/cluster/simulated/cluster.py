@@ -36,7 +36,7 @@ class SimulatedCluster:
     """Implements `Cluster`. Beside that, `nodes` stops and starts things and `admin` is another, luckier client."""
 
     def __init__(self, snapshot: Snapshot, physics: Physics | None = None, faults: Faults | None = None) -> None:
-        self._given = snapshot
+        self.given = snapshot
         self._state = State(snapshot, physics or Physics())
         self._configs = ConfigStore(self._state)
         self._replication = Replication(self._state, self._configs)
@@ -166,6 +166,13 @@ class SimulatedCluster:
             allowed, lambda parts: self.admin.alter_configs({r: changes[r] for r in parts}, validate_only)
         )
 
+    def alter_stopped_broker(self, broker: int, values: Mapping[str, str | None]) -> Rejection | None:
+        refusal = self._refusal("AlterConfigs", None)
+        return refusal or self._change_one(lambda: self.admin.alter_at_controller(broker, values))
+
+    def unregister(self, broker: int) -> Rejection | None:
+        return self._refusal("Alter", None) or self._change_one(lambda: self.nodes.unregister(broker))
+
     def create_topic(
         self, name: str, assignment: Sequence[Replicas], configs: Mapping[str, str], validate_only: bool = False
     ) -> Rejection | None:
@@ -212,7 +219,7 @@ class SimulatedCluster:
             if pid.partition in rows.get(pid.topic, ()):
                 rows[pid.topic] = rows[pid.topic] | {pid.partition: old}
         return Snapshot(
-            cluster_id=self._given.cluster_id,
+            cluster_id=self.given.cluster_id,
             brokers=view.brokers(state, scope),
             topics=tuple(
                 structs.replace(state.topics[n], min_isr=self._configs.min_isr(n, configs.get(Resource("topic", n))))
@@ -221,8 +228,8 @@ class SimulatedCluster:
             partitions=tuple(row for name in names for row in view.partitions(state, rows[name], scope.sizes)),
             quorum=self._controllers.quorum() if scope.quorum else None,
             zookeeper_controller=self._controllers.active if state.zookeeper else None,
-            unknown=self._given.unknown,
-            partial=self._given.partial,
+            unknown=self.given.unknown,
+            partial=self.given.partial,
         )
 
     def _flow(self, seconds: float) -> float:
@@ -301,10 +308,13 @@ class SimulatedCluster:
         return rejected | dict.fromkeys(doubtful, TIMED_OUT)
 
     def _change_topic(self, operation: str, name: str, make: Callable[[], Rejection | None]) -> Rejection | None:
-        def attempt(names: list[str]) -> dict[str, Rejection]:
-            return {name: rejection} if names and (rejection := make()) else {}
+        return self._refusal(operation, name) or self._change_one(make)
 
-        return self._refusal(operation, name) or self._change([name], attempt).get(name)
+    def _change_one(self, make: Callable[[], Rejection | None]) -> Rejection | None:
+        def attempt(parts: list[None]) -> dict[None, Rejection]:
+            return {None: rejection} if parts and (rejection := make()) else {}
+
+        return self._change([None], attempt).get(None)
 
     def _keep_stale(self, parts: Collection[object]) -> None:
         now, seconds = self.clock.now(), self._random.uniform(0, self.faults.lag)

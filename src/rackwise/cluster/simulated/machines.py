@@ -9,6 +9,7 @@ from rackwise.cluster.simulated.configs import ConfigStore
 from rackwise.cluster.simulated.partitions import join_isr, leave_isr, recover_leader
 from rackwise.cluster.simulated.quorum import Controllers
 from rackwise.cluster.simulated.state import Node, Phase, State
+from rackwise.model.admin import Cause, Rejection
 from rackwise.model.snapshot import Broker, PartitionId
 
 
@@ -68,7 +69,7 @@ class Machines:
         machine, physics = self._state.nodes[node], self._state.physics
         if machine.phase != "down":
             return
-        machine.phase = "starting"
+        machine.phase, machine.registered = "starting", True
         machine.starts += 1
         machine.wished.clear()
         self._configs.restart(node)
@@ -149,6 +150,25 @@ class Machines:
         assert node.phase == "down"
         assert not node.logs[path]
         del node.dirs[path]
+
+    def wipe(self, broker: int) -> None:
+        """A broker that is down gets empty disks."""
+        state = self._state
+        assert state.nodes[broker].phase == "down"
+        state.nodes[broker].killed = True  # nothing shows that it had stopped cleanly
+        for pid in state.hosted[broker]:
+            state.write(pid, broker, -state.held(pid, broker))
+            state.behind[pid, broker] = 0
+
+    def unregister(self, broker: int) -> Rejection | None:
+        """It leaves the ISRs, and stays in the replica lists. Its configs stay too."""
+        node = self._state.nodes.get(broker)
+        if node is None or node.broker is None or not node.registered or self._state.zookeeper:
+            return Rejection(Cause.MISSING, f"broker {broker} is not registered")
+        node.registered = False
+        self._fence(node)
+        self._settle()
+        return None
 
     def fill(self, broker: int, path: str, amount: int) -> None:
         """Something other than Kafka writes to a log dir's disk, or with a negative amount frees some."""

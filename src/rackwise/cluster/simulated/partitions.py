@@ -20,7 +20,7 @@ def illegal(state: State, replicas: Replicas) -> Rejection | None:
         return Rejection(Cause.INVALID, "the replica list is empty or names a broker twice")
     for b in replicas:
         node = state.nodes.get(b)
-        if node is None or node.broker is None:
+        if node is None or node.broker is None or not node.registered:
             return Rejection(Cause.INVALID, f"broker {b} is not registered")
         if node.cordoned:
             return Rejection(Cause.INVALID, f"broker {b} has all its log directories cordoned")

@@ -44,6 +44,7 @@ class Node:
     broker: Broker | None  # as it was first described; None for a dedicated controller
     phase: Phase = "up"
     listed: bool = True  # the controller takes it for alive, which lags the truth after a kill
+    registered: bool = True  # until it is unregistered, and again from its next start
     starts: int = 0
     dirs: dict[str, LogDir] = field(default_factory=dict)
     written: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # net bytes by log dir, so far
@@ -122,7 +123,9 @@ class State:
         if broker.cordoned:
             dirs = tuple(structs.replace(log_dir, cordoned=True) for log_dir in dirs)
         self.several_dirs |= len(dirs) > 1
-        self.nodes[broker.id] = Node(broker.id, broker, "up" if alive else "down", alive, 0, {d.path: d for d in dirs})
+        self.nodes[broker.id] = Node(
+            broker.id, broker, "up" if alive else "down", alive, dirs={d.path: d for d in dirs}
+        )
         self.touch()
 
     def _load(self, given: Partition, down: frozenset[int]) -> None:

@@ -15,13 +15,13 @@ def brokers(state: State, scope: Scope) -> tuple[Broker, ...]:
     return tuple(
         _broker(state, node, node.broker, scope)
         for _, node in sorted(state.nodes.items())
-        if node.broker and (node.listed or state.version == "4.4" or state.hosted[node.id])
+        if node.broker and (node.listed or (state.version == "4.4" and node.registered) or state.hosted[node.id])
     )
 
 
 def _broker(state: State, node: Node, given: Broker, scope: Scope) -> Broker:
     sizes = scope.sizes
-    if not node.listed and state.version != "4.4":
+    if not node.listed and (state.version != "4.4" or not node.registered):
         return Broker(node.id, UNSET, alive=False)
     if not sizes or node.phase != "up":
         answering = False if sizes and node.listed else None  # only a question about log dirs goes to every broker
@@ -45,13 +45,22 @@ def partitions(state: State, topic: Mapping[int, Partition], sizes: bool) -> lis
     rows = [topic[number] for number in sorted(topic)]
     if not sizes:
         return [structs.replace(p, size=None) for p in rows]
-    return [_measured(state, p) if p.adding or p.removing or state.several_dirs else p for p in rows]
+    return [_measured(state, p) if state.several_dirs or _unequal(state, p) else p for p in rows]
+
+
+def _unequal(state: State, partition: Partition) -> bool:
+    """Whether it moves, or has a live replica that is out of sync."""
+    isr = partition.isr or ()
+    if len(isr) == len(partition.replicas):
+        return partition.moving
+    behind = (b for b in partition.replicas if b not in isr and b not in partition.offline)
+    return partition.moving or any(state.nodes[b].phase == "up" for b in behind)
 
 
 def _measured(state: State, partition: Partition) -> Partition:
     pid, nodes = partition.id, [state.nodes[b] for b in partition.replicas]
     sizes = log_dirs = None
-    if partition.moving and partition.size is not None:
+    if partition.size is not None and _unequal(state, partition):
         sizes = tuple(round(state.held(pid, node.id)) if node.phase == "up" else None for node in nodes)
     if any(len(node.dirs) > 1 and node.phase == "up" for node in nodes):
         log_dirs = tuple(_log_dir(state, pid, node) for node in nodes)

@@ -266,10 +266,20 @@ def _work(
         flying=frozenset(flying),
         held=held,
         lowered=lowered,
-        warnings=tuple(filter(None, map(rule.warning, sorted(lowered)))),
+        warnings=(*filter(None, map(rule.warning, sorted(lowered))), *_undone_demotions(moves, snapshot)),
         bystanders=beside | cancelling,
         lifted_cordons=_lifted_cordons(staying, snapshot, ledger),
     )
+
+
+def _undone_demotions(moves: list[Move], snapshot: Snapshot) -> list[str]:
+    """A plan may be older than a demotion, or another tool's."""
+    demoted = snapshot.demoted
+    led = [move for move in moves if move.target[0] in demoted and not demoted.issuperset(move.target)]
+    if not led:
+        return []
+    brokers, names = words.named("broker", {move.target[0] for move in led}), words.some([move.id for move in led])
+    return [f"This makes demoted {brokers} the preferred leader of {names}. Plan again to avoid that."]
 
 
 def _as_it_goes(partition: Partition) -> Move:

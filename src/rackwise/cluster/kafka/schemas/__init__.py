@@ -12,3 +12,11 @@ class DescribeShareGroupOffsetsRequest(ApiMessage, load_json=__package__):  # ty
 
 class DescribeShareGroupOffsetsResponse(ApiMessage, load_json=__package__):  # type: ignore[misc,call-arg]
     pass
+
+
+class UnregisterBrokerRequest(ApiMessage, load_json=__package__):  # type: ignore[misc,call-arg]
+    pass
+
+
+class UnregisterBrokerResponse(ApiMessage, load_json=__package__):  # type: ignore[misc,call-arg]
+    pass

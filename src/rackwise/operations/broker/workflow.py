@@ -1,0 +1,256 @@
+"""What the workflows share: an agenda, which is shown, and then run as a sequence.
+
+An agenda is drawn up from the cluster and the record as they are, and leaves out each step whose end already holds. So
+a command that is run again resumes, or does nothing, with no position to trust.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import partial
+
+from msgspec import Struct
+
+from rackwise.cluster.acls import lacking
+from rackwise.control.apply import preflight
+from rackwise.control.apply.forecast import Forecast, forecast
+from rackwise.control.apply.preflight import Work
+from rackwise.control.broker.catch_up import Backlog, CatchUp
+from rackwise.control.broker.drain import Drain
+from rackwise.control.broker.handover import Handover
+from rackwise.control.broker.leaders import Reorders
+from rackwise.control.operation import Halt, Operation
+from rackwise.control.sequence import Bookkeeping, Position, Sequence, Stage
+from rackwise.model import words
+from rackwise.model.action import Record
+from rackwise.model.admin import Scope
+from rackwise.model.errors import BadInput, Denied, Refused
+from rackwise.model.marks import MARKS, ORDERS, Marks, Orders
+from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Move, Pace
+from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.operations.findings import Findings, findings
+from rackwise.operations.measuring import recent_writes
+from rackwise.operations.moves import left_set, read_ledger
+from rackwise.operations.runnable import Ran, Runnable, Tell
+from rackwise.operations.session import Session
+
+POSITION = "broker-position"  # its name in the journal
+SUBJECT = "broker"  # for `rackwise throttle`
+
+
+class Kind(StrEnum):
+    """The values are in JSON output."""
+
+    MARK = "mark"
+    CORDON = "cordon"
+    DRAIN = "drain"
+    CLEAR = "clear"
+    UNREGISTER = "unregister"
+    THROTTLE = "throttle"
+    DEMOTE = "demote"
+    CATCH_UP = "catch up"
+    UNCORDON = "uncordon"
+    UNMARK = "unmark"
+    RESTORE = "restore leaders"
+    FORGET = "forget orders"
+    ELECT = "elect"
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: Kind
+    brokers: frozenset[int]
+    begin: Callable[[float], Operation]
+    reorders: tuple[Move, ...] = ()
+
+
+@dataclass(frozen=True)
+class Known:
+    """One look, and what the journal adds to it."""
+
+    snapshot: Snapshot
+    ledger: Ledger
+    marks: Marks
+    orders: Orders
+    unshared: bool  # only this machine has the latest marks, and the record could take them
+
+    def require_brokers(self, brokers: frozenset[int]) -> None:
+        if strangers := brokers - self.snapshot.table.broker_index.keys():
+            there = words.ids(self.snapshot.table.broker_index)
+            raise BadInput(f"The cluster has no {words.named('broker', strangers)}. Its brokers are {there}.")
+
+
+@dataclass(frozen=True)
+class Agenda:
+    known: Known
+    steps: tuple[Step, ...]
+    held: Mapping[PartitionId, str] = field(default_factory=dict)  # these keep it from its goal for now
+    spared: Mapping[PartitionId, str] = field(default_factory=dict)  # these are rightly left as they are
+    work: Work | None = None  # the first round of a drain
+    backlog: Backlog | None = None
+    notes: tuple[str, ...] = ()
+    on_start: Callable[[], None] = lambda: None
+
+    def has(self, kind: Kind) -> bool:
+        return any(step.kind is kind for step in self.steps)
+
+    @property
+    def bytes(self) -> int:
+        """To copy."""
+        if self.backlog:
+            return self.backlog.bytes - self.backlog.copied
+        return sum(move.bytes for move in self.work.moves) if self.work else 0
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """What is asked for."""
+
+    command: str
+    brokers: frozenset[int]
+    draw_up: Callable[[Session, Known], Agenda]
+    limits: Limits | None = None  # if it copies anything
+    successor: int | None = None
+    empties: bool = False
+    unregisters: bool = False
+    marks: bool = True  # whether it writes them
+
+
+@dataclass(frozen=True)
+class Worked:
+    agenda: Agenda  # as it was drawn up again, once the record was ours
+    ran: Ran[Sequence]
+    left: Ledger
+
+    @property
+    def operations(self) -> dict[Kind, Operation]:
+        """Of the steps that were begun."""
+        if (sequence := self.ran.operation) is None or not self.agenda.steps:
+            return {}
+        return {
+            Kind(name): each for name, each in {**sequence.finished, sequence.stages[0].name: sequence.current}.items()
+        }
+
+    def finished(self, kind: Kind) -> bool:
+        sequence = self.ran.operation
+        return sequence is not None and (kind in sequence.finished or (sequence.complete and self.agenda.has(kind)))
+
+    @property
+    def copied(self) -> int:
+        catch_up = self.operations.get(Kind.CATCH_UP)
+        if isinstance(catch_up, CatchUp):
+            return catch_up.tally.copied - (catch_up.head_start or 0)
+        return self.drain.tally.copied if self.drain else 0
+
+    @property
+    def drain(self) -> Drain | None:
+        return self.ran.operation.stage(Drain) if self.ran.operation else None
+
+
+@dataclass(frozen=True)
+class PreparedWorkflow:
+    session: Session
+    workflow: Workflow
+    agenda: Agenda
+    findings: Findings
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.agenda.steps)
+
+    @property
+    def forecast(self) -> Forecast | None:
+        work, limits = self.agenda.work, self.workflow.limits
+        return forecast(work.moves, limits) if work and limits else None
+
+    def require_possible(self) -> None:
+        if self.agenda.held and not self.agenda.steps:
+            raise Refused(f"{_held(self.agenda.held)}, so nothing was changed. Mend that, and try again.")
+
+    def run(self, tell: Tell) -> Worked:
+        self.require_possible()
+        session, workflow, agenda = self.session, self.workflow, self.agenda
+        if not self.changes:
+            return Worked(agenda, Ran(None, None, False, 0, None), agenda.known.ledger)
+
+        def begin() -> Sequence:
+            nonlocal agenda
+            agenda = workflow.draw_up(session, _known(session))
+            stages = [Stage(step.kind, step.begin) for step in agenda.steps] or [Stage("", lambda _: Bookkeeping(()))]
+            return Sequence.of(POSITION, workflow.command, stages, None, session.cluster.clock.now())
+
+        def on_start() -> None:
+            if workflow.limits and (pace := session.journal.read(PACE, Pace)) and pace.subject == SUBJECT:
+                session.journal.write(PACE, None)
+            agenda.on_start()
+
+        def on_end(ran: Ran[Sequence]) -> Ran[Sequence]:
+            short = ran.halt is None and agenda.held and not agenda.has(Kind.DRAIN)
+            return replace(ran, halt=Halt(f"{_held(agenda.held)}.")) if short else ran
+
+        documents: dict[str, type[Struct]] = {POSITION: Position}
+        if workflow.marks:
+            documents |= {MARKS: Marks, ORDERS: Orders}
+        if workflow.limits:
+            documents[LEDGER] = Ledger
+        runnable = Runnable(
+            command=workflow.command,
+            summary=words.named("broker", workflow.brokers) if workflow.brokers else "every broker",
+            begin=begin,
+            documents=documents,
+            subject=SUBJECT if workflow.limits else None,
+            emptying=workflow.brokers if workflow.empties else (),
+            on_start=on_start,
+            on_end=on_end,
+        )
+        ran = session.run(runnable, tell)
+        return Worked(agenda, ran, left_set(session, ran.outcome))
+
+
+def prepare(session: Session, workflow: Workflow) -> PreparedWorkflow:
+    """Raises Refused if it may not be done at all."""
+    session.read_journal()
+    known = _known(session)
+    agenda = workflow.draw_up(session, known)
+    _require_rights(session, agenda, workflow.limits)
+    if agenda.work and workflow.limits and workflow.limits.throttle:
+        copied = {move.id.topic for move in agenda.work.moves if move.copies}
+        rates = recent_writes(session.cluster, known.snapshot, copied) if copied else {}
+        agenda = replace(agenda, work=preflight.with_inflow(agenda.work, rates))
+    return PreparedWorkflow(session, workflow, agenda, findings(session, known.snapshot, known.ledger))
+
+
+def marking(kind: Kind, brokers: frozenset[int], marks: Marks | None, orders: Orders | None = None) -> Step:
+    """It writes whichever of the two is given."""
+    records = [Record(name, each) for name, each in ((ORDERS, orders), (MARKS, marks)) if each is not None]
+    return Step(kind, brokers, lambda _: Bookkeeping(tuple(records), counts=True))
+
+
+def handing_over(
+    kind: Kind, brokers: frozenset[int], reorders: Reorders, rate: int, required: bool = True
+) -> list[Step]:
+    """There is no step if there is nothing to hand over."""
+    begin = partial(Handover, reorders.moves, rate=rate, restoring=kind is Kind.RESTORE, required=required)
+    return [Step(kind, brokers, begin, reorders.moves)] if reorders.moves else []
+
+
+def _known(session: Session) -> Known:
+    journal = session.journal
+    marks, orders = journal.read(MARKS, Marks) or Marks(), journal.read(ORDERS, Orders) or Orders()
+    return Known(session.snapshot(Scope(quorum=False)), read_ledger(session), marks, orders, journal.unshared(MARKS))
+
+
+def _held(held: Mapping[PartitionId, str]) -> str:
+    pid, why = min(held.items())
+    return f"{words.count(len(held), 'partition')} cannot be changed now ({pid}: {why})"
+
+
+def _require_rights(session: Session, agenda: Agenda, limits: Limits | None) -> None:
+    if not agenda.steps:
+        return
+    rights = session.cluster.rights({move.id.topic for move in agenda.work.moves} if agenda.work else ())
+    if agenda.work and limits:
+        preflight.require_rights(agenda.work, limits, rights)
+    needed = {"Alter"} | ({"AlterConfigs"} if agenda.has(Kind.THROTTLE) or agenda.has(Kind.UNCORDON) else set())
+    if rights.cluster is not None and (missing := sorted(needed - rights.cluster)):
+        raise Denied(f"Nothing was changed: {lacking(missing[0])}.")
