@@ -31,6 +31,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Partitions on {{ $labels.cluster }} are offline or short of min ISR. Run rackwise status."
+      - alert: KafkaLeadersNotPreferred
+        expr: max by (cluster) (rackwise_partitions_electable) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Partitions on {{ $labels.cluster }} could be led by their preferred leaders, and are not. Run rackwise elect."
       - alert: KafkaLogDirNearlyFull
         expr: max by (cluster, broker, path) (rackwise_log_dir_fill_ratio) > 0.9
         for: 5m

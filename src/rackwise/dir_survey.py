@@ -13,8 +13,9 @@ from msgspec import Struct
 
 from rackwise.model.capacity import FileSystem, file_systems, measured
 from rackwise.model.dir_table import DirTable, holds_metadata_log
+from rackwise.model.replica_bytes import ReplicaBytes
 from rackwise.model.snapshot import ANY_DIR, Broker, FutureReplica, LogDir, LogDirId, Partition, Snapshot
-from rackwise.model.table import NONE, Bools, Ints, Table, any_in_row
+from rackwise.model.table import NONE, Bools, Table
 
 # Less than this off its share is not worth a mention, whatever the tolerance.
 SLIGHT_PART = 0.01  # of a file system
@@ -126,20 +127,10 @@ def _brokers_of(table: Table, slots: Bools) -> set[int]:
 def _held(table: Table, where: DirTable) -> list[_Held]:
     """For each dir, what is known to be in it."""
     placed, count = where.replicas != NONE, len(where.dirs)
-    dirs, sizes = where.replicas[placed], _replica_sizes(table)[placed]
+    dirs, sizes = where.replicas[placed], ReplicaBytes(table).of_slots[placed]
     replicas, unsized = np.bincount(dirs, minlength=count), np.bincount(dirs[sizes == NONE], minlength=count)
     stored = np.bincount(dirs, sizes, count)
     return [_Held(int(replicas[n]), None if unsized[n] else int(stored[n])) for n in range(count)]
-
-
-def _replica_sizes(table: Table) -> Ints:
-    """For each slot. A replica that is being added counts for what it has so far, where that is known."""
-    sizes = np.repeat(table.size[:, None], table.replicas.shape[1], axis=1)
-    for row in np.flatnonzero(any_in_row(table.adding)).tolist():
-        for slot, size in enumerate(table.row(row).sizes or ()):
-            if size is not None:
-                sizes[row, slot] = size
-    return sizes
 
 
 def _load(

@@ -4,11 +4,13 @@ from collections.abc import Collection, Sequence
 from itertools import islice
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rackwise.dir_survey import DirSurvey, dir_survey, percent_used
 from rackwise.model.errors import BadInput, Refused
+from rackwise.model.misplaced_leaders import electable, needlessly_on_demoted, not_on_preferred
 from rackwise.model.policy import Policy
+from rackwise.model.replica_bytes import CatchUp, ReplicaBytes
 from rackwise.model.request import Request
 from rackwise.model.snapshot import Broker, LogDir, Partition, Quorum, Replicas, Snapshot, presumption
 from rackwise.model.table import NONE, Bools, Floats, Ints, Table, any_in_row
@@ -23,7 +25,10 @@ NAMED = 100  # partitions that a survey lists for each kind of trouble
 
 
 class Load(Struct, frozen=True, kw_only=True):
-    """Of a broker or a rack. Skew is percent from the mean, by weight, over brokers that are up or hold something."""
+    """Of a broker or a rack. Skew is percent from the mean, by weight, over brokers that are up or hold something.
+
+    A retired broker has no part in any mean, nor a demoted one in that of leaders. Their skew is then 0.
+    """
 
     replicas: int
     leaders: int
@@ -38,6 +43,8 @@ class BrokerLoad(Load, frozen=True, kw_only=True):
     rack: str | None
     alive: bool
     cordoned: bool
+    retired: bool
+    demoted: bool
     failed_log_dirs: int
     disk_percent: float | None
     band: tuple[int, int] | None
@@ -96,6 +103,12 @@ class Survey(Struct, frozen=True, kw_only=True):
     short: Ailing  # under min ISR; those that are offline are not counted here again
     under_replicated: Ailing
     rack_breaking: Ailing
+    not_on_preferred_leader: Ailing  # those that are offline are not counted here again
+    electable: Ailing  # those of them that an election would hand back now
+    catching_up: tuple[CatchUp, ...]
+    retired_holding: dict[int, int]  # by retired broker, the replicas that it still has
+    demoted_leading: dict[int, int]  # by demoted broker, the partitions that it leads and need not
+    departed: tuple[int, ...]  # the brokers that are retired, empty and down, which is no trouble
     eligible_leaders: tuple[EligibleLeaders, ...]  # for the first few partitions that have some, or have no leader
     max_disk: float
     full_log_dirs: tuple[FullDisk, ...]  # fuller than `max_disk`
@@ -135,7 +148,9 @@ def survey(
     unknown = {"in-sync replicas": ~table.isr_known, "min ISRs": table.min_isr == NONE}
     request = Request(tolerance=tolerance, remove=tuple(remove), allow_fewer_racks=True)
     weight_of, log_dirs = weights(snapshot, policy), dir_survey(snapshot, tolerance, named)
-    brokers = _broker_loads(snapshot, fair_shares(snapshot, policy, request, REPLICAS)[0], weight_of)
+    held = ReplicaBytes(table)
+    brokers = _broker_loads(snapshot, fair_shares(snapshot, policy, request, REPLICAS)[0], weight_of, held.of_brokers())
+    retired_holding = _counted(table, table.replicas, snapshot.retired)
     return Survey(
         cluster_id=snapshot.cluster_id,
         topics=len(table.topics),
@@ -146,6 +161,12 @@ def survey(
         short=ailing(short),
         under_replicated=ailing(table.isr_known & any_in_row(table.present & ~table.in_sync & ~table.adding)),
         rack_breaking=ailing(breaking),
+        not_on_preferred_leader=ailing(not_on_preferred(snapshot)),
+        electable=ailing(electable(snapshot)),
+        catching_up=held.catching_up(),
+        retired_holding=retired_holding,
+        demoted_leading=_counted(table, table.leader[needlessly_on_demoted(snapshot), None], snapshot.demoted),
+        departed=tuple(sorted((snapshot.retired & snapshot.down).difference(retired_holding))),
         eligible_leaders=_eligible_leaders(snapshot, short | offline, named),
         max_disk=max_disk,
         full_log_dirs=_full_log_dirs(snapshot, log_dirs, max_disk),
@@ -161,6 +182,14 @@ def survey(
         ),
         missing=snapshot.missing,
     )
+
+
+def _counted(table: Table, sets: Ints, brokers: Collection[int]) -> dict[int, int]:
+    """For each of these brokers that is in any of the sets, in how many."""
+    if not brokers:
+        return {}
+    counts = per_broker(sets, len(table.brokers))
+    return {b: int(counts[n]) for b, n in table.broker_index.items() if b in brokers and counts[n]}
 
 
 def _eligible_leaders(snapshot: Snapshot, short: Bools, named: int | None) -> tuple[EligibleLeaders, ...]:
@@ -201,6 +230,9 @@ def fair_shares(
 
     A broker that is to carry none has no entry. None has, if `plan` would refuse or needs more than the snapshot says.
     """
+    removed = snapshot.retired.union(request.remove)
+    demoted = snapshot.demoted.union(request.demote) - removed
+    request = structs.replace(request, remove=tuple(sorted(removed)), demote=tuple(sorted(demoted)))
     try:
         problem = Problem(snapshot, request, policy)
         found = [shares_of(problem, measure) for measure in measures]
@@ -215,15 +247,16 @@ def acting_leaders(table: Table) -> Ints:
 
 
 def _broker_loads(
-    snapshot: Snapshot, shares: dict[int, FairShare], weight_of: dict[int, float]
+    snapshot: Snapshot, shares: dict[int, FairShare], weight_of: dict[int, float], stored: Ints
 ) -> tuple[BrokerLoad, ...]:
     table, count = snapshot.table, len(snapshot.table.brokers)
     sized = bool((table.size != NONE).any())
     replicas, leaders = per_broker(table.target, count), per_broker(acting_leaders(table)[:, None], count)
-    stored = per_broker(table.target, count, np.maximum(table.size, 0))
     weight = np.array([weight_of[b] for b in table.broker_index], np.float64)
-    equals = weight[table.alive | (replicas > 0)].sum() / weight
-    skew, leader_skew, bytes_skew = (_skew(load, equals) for load in (replicas, leaders, stored))
+    in_use = table.alive | (replicas > 0)
+    retired, demoted = (np.isin(table.brokers, list(marked)) for marked in (snapshot.retired, snapshot.demoted))
+    skew, bytes_skew = (_skew(load, weight, in_use, retired) for load in (replicas, stored))
+    leader_skew = _skew(leaders, weight, in_use, retired | demoted)
     found = []
     for b, n in table.broker_index.items():
         listed, within = snapshot.broker.get(b), shares[b].band if b in shares else None
@@ -233,6 +266,8 @@ def _broker_loads(
                 rack=(listed.rack or None) if listed else None,
                 alive=bool(table.alive[n]),
                 cordoned=bool(listed and listed.cordoned),
+                retired=b in snapshot.retired,
+                demoted=b in snapshot.demoted,
                 failed_log_dirs=sum(each.failed for each in listed.log_dirs) if listed else 0,
                 replicas=int(replicas[n]),
                 leaders=int(leaders[n]),
@@ -248,22 +283,22 @@ def _broker_loads(
     return tuple(found)
 
 
-def _skew(load: Ints, equals: Floats) -> list[float]:
-    """How many percent each load is above its part, where the whole cluster weighs so many `equals` of that broker."""
-    if not load.any():
+def _skew(load: Ints, weight: Floats, in_use: Bools, left_out: Bools) -> list[float]:
+    """How many percent each load is above its part, by weight, of what the brokers that are not left out carry."""
+    if not (total := load[~left_out].sum()):
         return [0.0] * len(load)
+    equals = weight[in_use & ~left_out].sum() / weight  # how many such brokers the cluster weighs
     # Adding 0.0 turns a rounded -0.0 into 0.0.
-    return list((np.round(100 * (load * (equals / load.sum()) - 1), 1) + 0.0).tolist())
+    return list(np.where(left_out, 0, np.round(100 * (load * (equals / total) - 1), 1) + 0.0).tolist())
 
 
 def _rack_loads(brokers: Sequence[BrokerLoad], weight_of: dict[int, float]) -> tuple[RackLoad, ...]:
-    counted = [b for b in brokers if b.alive or b.replicas]
+    counted = [b for b in brokers if (b.alive and not b.retired) or b.replicas]
     found = []
     for rack in sorted({b.rack for b in counted}, key=lambda rack: rack or ""):
         members = [b for b in counted if b.rack == rack]
         sized = members[0].bytes is not None
-        each = [(b.skew, b.leader_skew, b.bytes_skew or 0) for b in members]
-        skews = np.average(each, axis=0, weights=[weight_of[b.id] for b in members]).round(1) + 0.0
+        staying = [b for b in members if not b.retired]
         found.append(
             RackLoad(
                 rack=rack,
@@ -271,12 +306,18 @@ def _rack_loads(brokers: Sequence[BrokerLoad], weight_of: dict[int, float]) -> t
                 replicas=sum(b.replicas for b in members),
                 leaders=sum(b.leaders for b in members),
                 bytes=sum(b.bytes or 0 for b in members) if sized else None,
-                skew=float(skews[0]),
-                leader_skew=float(skews[1]),
-                bytes_skew=float(skews[2]) if sized else None,
+                skew=_mean({b.id: b.skew for b in staying}, weight_of),
+                leader_skew=_mean({b.id: b.leader_skew for b in staying if not b.demoted}, weight_of),
+                bytes_skew=_mean({b.id: b.bytes_skew or 0 for b in staying}, weight_of) if sized else None,
             )
         )
     return tuple(found)
+
+
+def _mean(skews: dict[int, float], weight_of: dict[int, float]) -> float:
+    if not skews:
+        return 0.0
+    return float(np.average(list(skews.values()), weights=[weight_of[b] for b in skews]).round(1)) + 0.0
 
 
 def _in_flight(partition: Partition) -> InFlight:

@@ -324,6 +324,7 @@ LOG_DIR_SERIES = '{cluster="c",broker="2",rack="a",path="/data/1"}'
             {'rackwise_partitions_short{cluster="c"}': 1, 'rackwise_partitions_offline{cluster="c"}': 0},
             {"cluster": "c"},
         ),
+        ("KafkaLeadersNotPreferred", {'rackwise_partitions_electable{cluster="c"}': 4}, {"cluster": "c"}),
         ("KafkaLogDirNearlyFull", {f"rackwise_log_dir_fill_ratio{LOG_DIR_SERIES}": 0.91}, LOG_DIR),
         ("KafkaLogDirFailed", {f"rackwise_log_dir_failed{LOG_DIR_SERIES}": 1}, LOG_DIR),
         ("KafkaNodeCannotStop", {'rackwise_node_ok_to_stop{cluster="c",node="1"}': 0}, {"cluster": "c"}),

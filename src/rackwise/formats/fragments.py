@@ -44,9 +44,8 @@ def merged(fragments: Sequence[Fragment], racks: Mapping[int, str], min_isr: int
     partitions: Sequence[Partition] = next((s.partitions for _, s in parts if s.partitions), ())
     if sum(bool(snapshot.partitions) for _, snapshot in parts) > 1:
         partitions = _merge_by_subject((source, f"partition {p.id}", p) for source, s in parts for p in s.partitions)
-    for fragment in fragments:
-        if fragment.copies:
-            partitions = [_with_sizes(partition, fragment.copies.get(partition.id, {})) for partition in partitions]
+    if listings := [fragment.copies for fragment in fragments if fragment.copies]:
+        partitions = [_with_sizes(p, [listing.get(p.id, {}) for listing in listings]) for p in partitions]
     topics = _merge_by_subject(
         [(source, f"topic {topic.name}", topic) for source, snapshot in parts for topic in snapshot.topics]
         + [("", f"topic {name}", Topic(name)) for name in {partition.topic for partition in partitions}]
@@ -199,8 +198,9 @@ def _shown(value: object) -> str:
     return json.encode(value).decode()
 
 
-def _with_sizes(partition: Partition, copies: Mapping[int, tuple[int, str]]) -> Partition:
-    sizes = {b: copies[b][0] for b in partition.replicas if b in copies}
+def _with_sizes(partition: Partition, listings: Sequence[Mapping[int, tuple[int, str]]]) -> Partition:
+    """Each listing may be of other brokers. Of two readings of one replica, the first counts."""
+    sizes = {b: copies[b][0] for copies in reversed(listings) for b in partition.replicas if b in copies}
     if not sizes or partition.size is not None:
         return partition
     size = (
@@ -208,6 +208,6 @@ def _with_sizes(partition: Partition, copies: Mapping[int, tuple[int, str]]) -> 
         if isinstance(partition.leader, int) and partition.leader in sizes
         else max(sizes.values())
     )
-    return structs.replace(
-        partition, size=size, sizes=tuple(map(sizes.get, partition.replicas)) if partition.moving else None
-    )
+    behind = partition.isr is not None and any(b not in partition.isr for b in sizes)
+    each = tuple(map(sizes.get, partition.replicas)) if partition.moving or behind else None
+    return structs.replace(partition, size=size, sizes=each)

@@ -13,7 +13,7 @@ from rackwise.model import words
 from rackwise.model.admin import TOPIC_NAME
 from rackwise.model.capacity import capacities
 from rackwise.model.errors import BadInput
-from rackwise.model.snapshot import MOST_BROKERS, Partition, Snapshot, Topic
+from rackwise.model.snapshot import LARGEST_SIZE, MOST_BROKERS, Partition, Snapshot, Topic
 
 if TYPE_CHECKING:
     from rackwise.formats.fragments import Fragment
@@ -201,6 +201,8 @@ def _fault(partition: Partition) -> str | None:
     for field in ("log_dirs", "sizes"):
         if (listed := getattr(partition, field)) and len(listed) != len(partition.replicas):
             return f"{field} does not have one entry for each replica"
+    if partition.sizes and not all(size is None or 0 <= size <= LARGEST_SIZE for size in partition.sizes):
+        return "sizes has a number that is below zero or past the limit of 32 PiB"
     if partition.moving and not (partition.target and partition.origin):
         return "every replica is being added, or every one removed"
     return None

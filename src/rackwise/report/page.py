@@ -27,13 +27,13 @@ MOST_GROUPS, MOST_HOT_SPOTS = 100, 5
 def page(found: Outlook, plan: Plan | None = None) -> str:
     snapshot, now = found.snapshot, found.survey
     state = after(plan, snapshot) if plan else snapshot
-    retired = snapshot.broker.keys() & (plan.claims.remove if plan and plan.claims else ())
-    then = survey(state, found.policy, remove=retired) if plan else now
+    removed = snapshot.broker.keys() & (plan.claims.remove if plan and plan.claims else ())
+    then = survey(state, found.policy, remove=removed) if plan else now
     verdict = checking.check(snapshot, found.policy, plan=plan, listed=LISTED) if plan else found.verdict
     racks, before = {b.id: b.rack for b in then.brokers}, {b.id: b for b in now.brokers}
-    request = Request(remove=tuple(retired), allow_fewer_racks=True)
+    request = Request(remove=tuple(removed), allow_fewer_racks=True)
     leader_shares, disk_shares = (fair_shares(state, found.policy, request, each)[0] for each in (LEADERS, DISK))
-    traffic = traffic_survey(state, found.policy, remove=tuple(retired)) if plan else found.traffic
+    traffic = traffic_survey(state, found.policy, remove=tuple(removed)) if plan else found.traffic
 
     def chart(
         of: Callable[[BrokerLoad], float | None],
@@ -76,6 +76,7 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
         survey=now,
         time=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         health=list(status.sentences(now)),
+        marks=dict.fromkeys(snapshot.demoted, "demoted") | dict.fromkeys(snapshot.retired, "retired"),
         plan=plan and _headline(plan, found),
         replicas=chart(lambda b: b.replicas, {b.id: b.band for b in then.brokers if b.band}, "{:,}".format),
         leaders=chart(lambda b: b.leaders, {b: fair.band for b, fair in leader_shares.items()}, "{:,}".format),

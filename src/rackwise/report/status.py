@@ -7,7 +7,7 @@ from rackwise.hotspots import TrafficSurvey
 from rackwise.model import words
 from rackwise.model.capacity import NOTABLE_SPREAD
 from rackwise.model.snapshot import Snapshot
-from rackwise.report import log_dirs
+from rackwise.report import broker_states, log_dirs
 from rackwise.report.terminal import WIDTH, bar, columns, wrap
 from rackwise.report.traffic import broker_lines, summary
 from rackwise.safety.quorum import caught_up
@@ -50,11 +50,8 @@ def status_lines(
 def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = False) -> Iterator[str]:
     if found.missing:
         yield f"This is only part of the cluster. {' '.join(found.missing)}"
-    if down := [b for b in found.brokers if not b.alive]:
-        holders = words.ids(b.id for b in down if b.replicas)
-        mendable = holders and len(down) < len(found.brokers)
-        way_out = f" If that is for good, `rackwise plan --remove {holders}` finds other brokers for the replicas."
-        yield f"Down: {words.named('broker', [b.id for b in down])}.{way_out if mendable else ''}"
+    yield from broker_states.down_sentences(found)
+    yield from broker_states.mark_sentences(found)
     if cordoned := [b.id for b in found.brokers if b.cordoned]:
         yield f"Cordoned: {words.named('broker', cordoned)}."
     yield from log_dirs.sentences(found.log_dirs, cordoned, verbose)
@@ -73,10 +70,11 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
     }
     for label, each in ailing.items():
         if each.count:
-            names = words.some(each.partitions, len(each.partitions) if verbose else 3, each.count)
-            yield f"{label}: {words.count(each.count, 'partition')} ({names})."
+            yield f"{label}: {broker_states.named(each, verbose)}."
     if not any(each.count for each in ailing.values()):
         yield "No partition is known to be offline, short, behind or against the rack rule."
+    yield from broker_states.catch_up_sentences(found, verbose)
+    yield from broker_states.leader_sentences(found, verbose)
     yield from _eligible_leaders(found.eligible_leaders, verbose)
     yield from _in_flight(found, verbose)
     yield from throttled
@@ -114,9 +112,11 @@ def _eligible_leaders(listed: Sequence[EligibleLeaders], verbose: bool) -> Itera
         )
 
 
-def _load(load: Load) -> list[str]:
+def _load(load: Load, retired: bool = False, demoted: bool = False) -> list[str]:
+    skew = "-" if retired else f"{round(load.skew):+}%"
+    leader_skew = "-" if retired or demoted else f"{round(load.leader_skew):+}%"
     logs = "?" if load.bytes is None else words.size(load.bytes)
-    return [f"{load.replicas:,}", f"{round(load.skew):+}%", f"{load.leaders:,}", f"{round(load.leader_skew):+}%", logs]
+    return [f"{load.replicas:,}", skew, f"{load.leaders:,}", leader_skew, logs]
 
 
 def _disk(broker: BrokerLoad, dirs: Sequence[DirLoad]) -> str:
@@ -131,7 +131,8 @@ def _brokers(found: Survey) -> list[str]:
     rows = [["broker", "rack", "replicas", "skew", "leaders", "skew", "logs", "disk"]]
     for b in brokers:
         disk = _disk(b, dirs.get(b.id, ()))
-        rows.append([f"{b.id}{'' if b.alive else ' down'}", b.rack or "", *_load(b), disk])
+        state = " retired" if b.retired else " down" if not b.alive else " demoted" if b.demoted else ""
+        rows.append([f"{b.id}{state}", b.rack or "", *_load(b, b.retired, b.demoted), disk])
     head, *lines = columns(rows, "<<>>>>>>")
     width, most = min(20, WIDTH - len(head) - 2), max((b.replicas for b in brokers), default=0)
     return [head, *(f"{line}  {bar(b.replicas, most, width)}".rstrip() for line, b in zip(lines, brokers, strict=True))]

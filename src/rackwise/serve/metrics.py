@@ -13,6 +13,7 @@ from rackwise.model.violation import RESTART_RULE
 from rackwise.serve.board import Board
 from rackwise.serve.log_dir_metrics import LOG_DIR_METRICS, log_dir_samples
 from rackwise.serve.traffic_metrics import TRAFFIC_METRICS, Sample, traffic_samples
+from rackwise.survey import Survey
 
 METRICS = {
     "up": ("gauge", "1 if the last look at the cluster succeeded and is recent."),
@@ -27,7 +28,13 @@ METRICS = {
     "partitions_short": ("gauge", "Partitions with fewer in-sync replicas than they need."),
     "partitions_under_replicated": ("gauge", "Partitions with a replica out of sync."),
     "partitions_moving": ("gauge", "Partitions with a move in flight."),
-    "broker_up": ("gauge", "1 if the broker is alive."),
+    "partitions_not_on_preferred_leader": ("gauge", "Partitions that another replica than the first is leading."),
+    "partitions_electable": ("gauge", "Those of them whose preferred leader is live, in sync and not demoted."),
+    "broker_up": ("gauge", "1 if the broker is alive; absent once it is retired, empty and down."),
+    "broker_retired": ("gauge", "1 if the broker is retired."),
+    "broker_demoted": ("gauge", "1 if the broker is demoted."),
+    "broker_logs_bytes": ("gauge", "What the broker's replicas hold."),
+    "broker_catch_up_ratio": ("gauge", "The part of its replicas' bytes that it has; only while it lacks some."),
     "broker_replicas": ("gauge", "Replicas on the broker."),
     "broker_outside_band": ("gauge", "1 if its replicas are outside their band."),
     "broker_skew_ratio": ("gauge", "Distance from the mean, as a part of it, of replicas, leaders or bytes."),
@@ -85,13 +92,28 @@ def _of_cluster(found: Outlook) -> Iterator[Sample]:
     yield "partitions_short", {}, survey.short.count
     yield "partitions_under_replicated", {}, survey.under_replicated.count
     yield "partitions_moving", {}, survey.moving
-    for broker in survey.brokers:
-        labels = {"broker": str(broker.id), "rack": broker.rack or ""}
-        yield "broker_up", labels, broker.alive
-        yield "broker_replicas", labels, broker.replicas
-        yield "broker_outside_band", labels, broker.outside_band
-        for of, skew in (("replicas", broker.skew), ("leaders", broker.leader_skew), ("bytes", broker.bytes_skew)):
-            if skew is not None:
-                yield "broker_skew_ratio", labels | {"of": of}, round(skew / 100, 3)
+    yield "partitions_not_on_preferred_leader", {}, survey.not_on_preferred_leader.count
+    yield "partitions_electable", {}, survey.electable.count
+    yield from _of_brokers(survey)
     for node, stoppable in found.stoppable.items():
         yield "node_ok_to_stop", {"node": str(node)}, stoppable
+
+
+def _of_brokers(survey: Survey) -> Iterator[Sample]:
+    catching_up = {each.broker: each.bytes / each.total_bytes for each in survey.catching_up}
+    for broker in survey.brokers:
+        labels = {"broker": str(broker.id), "rack": broker.rack or ""}
+        if broker.id not in survey.departed:
+            yield "broker_up", labels, broker.alive
+        yield "broker_retired", labels, broker.retired
+        yield "broker_demoted", labels, broker.demoted
+        if broker.bytes is not None:
+            yield "broker_logs_bytes", labels, broker.bytes
+        if broker.id in catching_up:
+            yield "broker_catch_up_ratio", labels, catching_up[broker.id]
+        yield "broker_replicas", labels, broker.replicas
+        yield "broker_outside_band", labels, broker.outside_band
+        leader_skew = None if broker.demoted else broker.leader_skew
+        for of, skew in (("replicas", broker.skew), ("leaders", leader_skew), ("bytes", broker.bytes_skew)):
+            if skew is not None and not broker.retired:
+                yield "broker_skew_ratio", labels | {"of": of}, round(skew / 100, 3)

@@ -32,6 +32,9 @@ class BrokerLoad(Load, frozen=True, kw_only=True):
     disk_percent: float | None
     band: tuple[int, int] | None
     outside_band: bool
+    retired: bool  # it then has no band, and its skews are 0
+    demoted: bool  # its leader_skew is then 0
+    leads_needlessly: int  # if it is demoted, the partitions that another in-sync replica could lead
 
 
 class RackLoad(Load, frozen=True, kw_only=True):
@@ -42,6 +45,14 @@ class RackLoad(Load, frozen=True, kw_only=True):
 class Partitions(Struct, frozen=True, kw_only=True):
     count: int
     partitions: tuple[str, ...]  # the first few, or all with --verbose
+
+
+class CatchUp(Struct, frozen=True, kw_only=True):
+    broker: int
+    replicas: int  # that are out of sync
+    bytes: int  # that it has of `total_bytes`
+    total_bytes: int  # of all its replicas, once they are in sync
+    percent: float
 
 
 class EligibleLeaders(Struct, frozen=True, kw_only=True, gc=False):
@@ -136,6 +147,9 @@ class Status(Struct, frozen=True, kw_only=True):
     uneven_log_dirs: list[int]  # the brokers whose log dirs are unevenly full
     copying: int  # between log dirs
     copies: list[LogDirCopy]  # the first few, or all with --verbose
+    not_on_preferred_leader: Partitions
+    electable: Partitions  # those of them that `rackwise elect` can hand back now
+    catching_up: list[CatchUp]
 
 
 def left_set_documents(ledger: Ledger) -> list[LeftSet]:
@@ -151,7 +165,7 @@ def status_document(looked: operation.Status, throttles: Iterable[str]) -> Statu
         cluster_id=found.cluster_id,
         topics=found.topics,
         partitions=found.partitions,
-        brokers=[_broker(broker) for broker in found.brokers],
+        brokers=[_broker(broker, found.demoted_leading.get(broker.id, 0)) for broker in found.brokers],
         racks=[_rack(rack) for rack in found.racks],
         offline=_partitions(found.offline),
         short=_partitions(found.short),
@@ -192,6 +206,18 @@ def status_document(looked: operation.Status, throttles: Iterable[str]) -> Statu
             )
             for each in found.log_dirs.copies
         ],
+        not_on_preferred_leader=_partitions(found.not_on_preferred_leader),
+        electable=_partitions(found.electable),
+        catching_up=[
+            CatchUp(
+                broker=each.broker,
+                replicas=each.replicas,
+                bytes=each.bytes,
+                total_bytes=each.total_bytes,
+                percent=each.percent,
+            )
+            for each in found.catching_up
+        ],
     )
 
 
@@ -212,7 +238,7 @@ def _log_dir(log_dir: dir_survey.DirLoad) -> LogDir:
     )
 
 
-def _broker(broker: survey.BrokerLoad) -> BrokerLoad:
+def _broker(broker: survey.BrokerLoad, leads_needlessly: int) -> BrokerLoad:
     return BrokerLoad(
         replicas=broker.replicas,
         leaders=broker.leaders,
@@ -228,6 +254,9 @@ def _broker(broker: survey.BrokerLoad) -> BrokerLoad:
         disk_percent=broker.disk_percent,
         band=broker.band,
         outside_band=broker.outside_band,
+        retired=broker.retired,
+        demoted=broker.demoted,
+        leads_needlessly=leads_needlessly,
     )
 
 
