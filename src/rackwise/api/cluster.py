@@ -214,6 +214,7 @@ class Cluster:
         configs: Mapping[str, object] | None = None,
         replica_assignment: Assignment | None = None,
         ignore_racks: bool = False,
+        if_needed: bool = False,
     ) -> Prepared[Placed, Placed]:
         """A new topic, placed by policy on the least loaded brokers."""
         wanted = (
@@ -223,8 +224,9 @@ class Cluster:
             {} if configs is None else arguments.properties("configs", configs),
             _assignment(replica_assignment),
             arguments.truth("ignore_racks", ignore_racks),
+            arguments.truth("if_needed", if_needed),
         )
-        return prepare_topic(self._sessions, lambda session: topic.create(session, *wanted))
+        return prepare_topic(self._sessions, "topic create", lambda session: topic.create(session, *wanted))
 
     def grow_topic(
         self,
@@ -233,6 +235,7 @@ class Cluster:
         *,
         replica_assignment: Assignment | None = None,
         ignore_racks: bool = False,
+        if_needed: bool = False,
     ) -> Prepared[Placed, Placed]:
         """More partitions for a topic. `partitions` and `replica_assignment` cover the old ones too."""
         wanted = (
@@ -240,8 +243,9 @@ class Cluster:
             _count("partitions", partitions, LARGEST_ID),
             _assignment(replica_assignment),
             arguments.truth("ignore_racks", ignore_racks),
+            arguments.truth("if_needed", if_needed),
         )
-        return prepare_topic(self._sessions, lambda session: topic.grow(session, *wanted))
+        return prepare_topic(self._sessions, "topic grow", lambda session: topic.grow(session, *wanted))
 
 
 def _count(name: str, value: object, most: int) -> int | None:

@@ -16,9 +16,11 @@ from rackwise.model.measured import Measuring, measuring_for
 from rackwise.model.plan import Plan
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import status, top
+from rackwise.operations.marks import with_marks
 from rackwise.operations.measuring import measure
 from rackwise.operations.ok_to_stop import Question
 from rackwise.policy import checking
+from rackwise.policy.gone_brokers import check_accepting_gone
 from rackwise.report import stopping
 from rackwise.report.documents.check import Check, check_document
 from rackwise.report.documents.ok_to_stop import OkToStop, ok_to_stop_document
@@ -53,7 +55,9 @@ def take_snapshot(sessions: Sessions, measuring: Measuring, scope: Scope = WITH_
     if given := sessions.untouched:
         return given
     with sessions.open() as session:
-        return measure(session.cluster, measuring, scope)
+        snapshot = measure(session.cluster, measuring, scope)
+        session.journal.read_on()
+        return with_marks(snapshot, session.journal)
 
 
 def take_status(sessions: Sessions, measuring: Measuring, tolerance: float, max_disk: float, verbose: bool) -> Status:
@@ -77,7 +81,7 @@ def take_top(sessions: Sessions, measuring: Measuring, tolerance: float, verbose
 def check(sessions: Sessions, plan: Plan | None, empty: Sequence[int | NamedLogDir]) -> Check:
     snapshot, policy = take_snapshot(sessions, Measuring(), checking.scope_for(empty)), sessions.policy
     return check_document(
-        checking.check(snapshot, policy, plan=plan, empty=empty),
+        check_accepting_gone(snapshot, policy, plan=plan, empty=empty),
         utc_time=datetime.now(UTC),
         cluster_id=snapshot.cluster_id,
         policy_sha256=policy.sha256 if policy else None,

@@ -12,22 +12,26 @@ from rackwise.report import topic as report
 from rackwise.report.documents.topic import Placed, placed_document
 
 
-def prepare_topic(sessions: Sessions, place: Callable[[Session], PreparedTopic]) -> Prepared[Placed, Placed]:
+def prepare_topic(
+    sessions: Sessions, command: str, place: Callable[[Session], PreparedTopic]
+) -> Prepared[Placed, Placed]:
     with sessions.open() as session:
         prepared = place(session)
         prepared.validate()
         warnings = report.warnings(prepared)
 
     def carry_out(session: Session, tell: Tell) -> Ending[Placed]:
-        replace(prepared, session=session).run(tell)
-        return Ending(placed_document(prepared, changed=True), [report.ending(prepared)])
+        if prepared.new:
+            replace(prepared, session=session).run(tell)
+        return Ending(placed_document(prepared, changed=bool(prepared.new)), [report.ending(prepared)])
 
     return Prepared(
         sessions,
-        "topic grow" if prepared.kept else "topic create",
+        command,
         preview=placed_document(prepared, changed=False),
         lines=list(report.placement_lines(prepared)),
-        changes=True,
+        changes=bool(prepared.new),
         warnings=warnings,
         carry_out=carry_out,
+        changes_now=lambda session: bool(place(session).new),
     )

@@ -30,6 +30,7 @@ def _shared_flags(command: Callable[..., None]) -> Callable[..., int | None]:
         ),
         option("--print", "only_print", is_flag=True, help="Only print the placement, for kafka-topics."),
         option("--ignore-racks", is_flag=True, help="Place as if there were no racks."),
+        option("--if-needed", is_flag=True, help="Do nothing, and exit 0, if the topic is like this already."),
         with_source(policy=True, journal=True),
         changing,
         json_flag,
@@ -65,6 +66,7 @@ def create(
     given_configs: Sequence[tuple[str, str]],
     given: list[Replicas] | None,
     ignore_racks: bool,
+    if_needed: bool,
     **flags: bool,
 ) -> None:
     """Create a topic.
@@ -76,7 +78,8 @@ def create(
     """
     topic.require_sensible(name, partitions, factor, dict(given_configs), given)
     with _opened(source, flags["only_print"]) as session:
-        _finish(topic.create(session, name, partitions, factor, dict(given_configs), given, ignore_racks), **flags)
+        prepared = topic.create(session, name, partitions, factor, dict(given_configs), given, ignore_racks, if_needed)
+        _finish(prepared, **flags)
 
 
 @command.command("grow")
@@ -84,7 +87,13 @@ def create(
 @option("--partitions", type=click.IntRange(1), metavar="N", help="How many there are to be in all.")
 @_shared_flags
 def grow(
-    source: Source, name: str, partitions: int | None, given: list[Replicas] | None, ignore_racks: bool, **flags: bool
+    source: Source,
+    name: str,
+    partitions: int | None,
+    given: list[Replicas] | None,
+    ignore_racks: bool,
+    if_needed: bool,
+    **flags: bool,
 ) -> None:
     """Add partitions to a topic. Records with a key will go to other partitions than before.
 
@@ -95,7 +104,7 @@ def grow(
       rackwise topic grow orders --partitions 12 -b kafka1:9092
     """
     with _opened(source, flags["only_print"]) as session:
-        _finish(topic.grow(session, name, partitions, given, ignore_racks), **flags)
+        _finish(topic.grow(session, name, partitions, given, ignore_racks, if_needed), **flags)
 
 
 @contextmanager
@@ -107,7 +116,8 @@ def _opened(source: Source, quiet: bool) -> Iterator[Session]:
 
 
 def _finish(prepared: topic.PreparedTopic, only_print: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
-    results, document = Results(as_json), placed_document(prepared, changed=not (only_print or dry_run))
+    results = Results(as_json)
+    document = placed_document(prepared, changed=bool(prepared.new) and not (only_print or dry_run))
     if not only_print:
         results.lines(report.placement_lines(prepared))
     elif not as_json:
