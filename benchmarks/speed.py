@@ -27,10 +27,15 @@ CASES = {  # by how the replicas are placed, whether empty brokers have joined, 
     (clusters.striped, True, clusters.with_traffic): {
         "growth, by all measures": (*PLAN, "--balance", "count,storage,traffic")
     },
-    (clusters.striped, False, clusters.with_traffic): {"hot brokers, by traffic": (*PLAN, "--balance", "traffic")},
+    (clusters.striped, False, clusters.with_traffic): {
+        "hot brokers, by traffic": (*PLAN, "--balance", "traffic"),
+        "what-if --each-rack, with traffic": ("what-if", "--each-rack"),
+    },
     (clusters.striped, False, None): {
         "retirement": (*PLAN, "--remove", "1-3"),
         "roll --dry-run": ("roll", "--dry-run"),
+        "what-if --each-rack": ("what-if", "--each-rack"),
+        "what-if --each-broker": ("what-if", "--each-broker"),
         "check, 100 rules": ("check", "--policy", "policy.json"),
     },
     (clusters.drifted, False, None): {
@@ -38,7 +43,10 @@ CASES = {  # by how the replicas are placed, whether empty brokers have joined, 
         "drift, by topic": (*PLAN, "--balance", "topic"),
         "drift, by storage": (*PLAN, "--balance", "storage"),
     },
-    (clusters.scattered, False, None): {"rack repair": PLAN},
+    (clusters.scattered, False, None): {
+        "rack repair": PLAN,
+        "what-if --each-rack, where most partitions stop": ("what-if", "--each-rack", "--json"),
+    },
     (clusters.skewed, False, None): {"skewed leaders": (*PLAN, "--balance", "leaders")},
     (clusters.striped, False, clusters.with_log_dirs): {
         "log dirs, uneven": BY_DIR,
@@ -71,7 +79,7 @@ def measure(folder: str, *arguments: str) -> tuple[float, float, int]:
         seconds, cpu, peak, status = subprocess.check_output(
             [sys.executable, "-c", TIMER, sys.executable, *arguments], cwd=folder
         ).split()
-        allowed = (0, 1) if arguments[2] == "check" else (0,)  # `check` exits 1 on violations
+        allowed = (0, 1) if arguments[2] in ("check", "what-if") else (0,)  # they exit 1 on what they find
         assert int(status) in allowed, arguments
         runs.append((float(seconds), float(cpu), int(peak) // 1000))
     return tuple(map(min, zip(*runs, strict=True)))

@@ -21,6 +21,7 @@ from rackwise.api.offline import (
     write_snapshot,
 )
 from rackwise.api.prepared import Prepared
+from rackwise.api.scenarios import brokers_needed, what_if
 from rackwise.batching.batches import Batches
 from rackwise.model.errors import BadInput, RackwiseError, Refused, TakenOver, Unfinished
 from rackwise.model.plan import Plan
@@ -48,6 +49,7 @@ __all__ = [
     "Unfinished",
     "Verdict",
     "batches",
+    "brokers_needed",
     "check",
     "connect",
     "ok_to_stop",
@@ -55,6 +57,7 @@ __all__ = [
     "read_plan",
     "read_policy",
     "read_snapshot",
+    "what_if",
     "write_plan",
     "write_snapshot",
 ]

@@ -12,7 +12,10 @@ _LEGAL = string.ascii_letters + string.digits + "._-"  # in a topic's name
 
 
 def export_rules(rulebook: Rulebook, cluster_id: str | None) -> bytes:
-    """Rules that are only warnings refuse nothing, and are left out."""
+    """Rules that are only warnings refuse nothing, and are left out.
+
+    Of `survive` the plugin gets only the brokers that have the label: the rest needs a min ISR that it may not see.
+    """
     demands = [demand for demand in rulebook.demands if demand.rule.severity == "error"]
     mirrors = rulebook.policy.mirrors
     prefixes = (alias + mirrors.separator for alias in mirrors.aliases)
@@ -35,7 +38,7 @@ def _rule(demand: Demand, rulebook: Rulebook) -> Iterator[tuple[str, object]]:
     yield "except", _globs(rule.exclude)
     if demand.banned:
         yield "only.clusters", ", ".join(rule.only_clusters)
-    if rule.only or rule.never or rule.replicas or rule.spread:
+    if rule.only or rule.never or rule.replicas or rule.spread or rule.survive:
         yield "allowed", _ids(demand.allowed)
     if demand.narrows(rulebook.brokers):
         yield "explicit", "true"

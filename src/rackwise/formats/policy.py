@@ -22,7 +22,18 @@ from rackwise.model.policy import (
 from rackwise.model.snapshot import MOST_REPLICAS
 
 VERSION = 1
-DEMANDS = ("only", "never", "dedicated", "factor", "min_isr", "replicas", "spread", "leader", "only_clusters")
+DEMANDS = (
+    "only",
+    "never",
+    "dedicated",
+    "factor",
+    "min_isr",
+    "replicas",
+    "spread",
+    "survive",
+    "leader",
+    "only_clusters",
+)
 
 
 def read_policy(path: FilePath) -> Policy:
@@ -73,6 +84,7 @@ def _rule(node: YamlNode) -> Rule:
         min_isr=min_isr,
         replicas=_counts(given["replicas"]) if "replicas" in given else None,
         spread=_spread(given["spread"]) if "spread" in given else None,
+        survive=_label(given["survive"]) if "survive" in given else None,
         leader=leader,
         clusters=_globs(given["clusters"]) if "clusters" in given else (),
         only_clusters=_globs(given["only_clusters"]) if "only_clusters" in given else (),
@@ -119,6 +131,12 @@ def _counts(node: YamlNode) -> Counts:
 def _spread(node: YamlNode) -> Spread:
     given = node.fields(["by", "max"])
     return Spread(given["by"].text(), given["max"].integer(1, MOST_REPLICAS), node.line)
+
+
+def _label(node: YamlNode) -> str:
+    if not node.text().strip():
+        raise node.error(f"{node.name} is empty. Give a label, such as rack.")
+    return node.text()
 
 
 def _labelling(node: YamlNode) -> Labelling:

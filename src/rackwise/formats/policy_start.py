@@ -17,6 +17,7 @@ _EXAMPLES = """
 #    min_isr: {min: 2}
 #    replicas: {by: dc, counts: {dc1: 2, dc2: 1}}
 #    spread: {by: rack, max: 1}
+#    survive: rack              # writes go on while any one rack is lost
 #    leader: {dc: dc1}
 #    severity: warning          # reported, but does not fail `check`
 """

@@ -89,6 +89,7 @@ class Rule(Struct, frozen=True):
     only_clusters: Globs = ()  # where its topics may exist; anywhere if empty
     severity: Severity = "error"
     line: int = 0
+    survive: str | None = None  # a label: its topics take writes while the brokers with any one value of it are lost
 
 
 class Mirrors(Struct, frozen=True):

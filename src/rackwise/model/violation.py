@@ -27,6 +27,7 @@ Kind = Literal[
     "metadata_log",
     "shared_disk",
     "not_cordoned",
+    "survive",  # and no move can mend it; where one can, the kind is "replicas"
 ]
 
 

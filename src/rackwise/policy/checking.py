@@ -33,8 +33,9 @@ from rackwise.model.violation import (
     Verdict,
     Violation,
 )
+from rackwise.policy import survival
 from rackwise.policy.emptiness import DirAudit, of_hidden_record
-from rackwise.policy.placement import Placement, shape_from_rules
+from rackwise.policy.placement import Duties, Placement, shape_from_rules
 from rackwise.policy.planned import after, arrivals, of_named_dirs
 from rackwise.policy.record import record_has_room
 from rackwise.policy.rulebook import Demand
@@ -86,7 +87,8 @@ def check(
         emptied += [each.flag for each in of_dirs.dirs]
         confirmations = list(of_dirs.confirmations())
     coverage, demands, table = audit.rulebook.coverage, audit.rulebook.demands, snapshot.table
-    covered = {demand.rule.name: int(n) for demand, n in zip(demands, coverage.sum(axis=0), strict=True)}
+    counts = zip(demands, coverage.sum(axis=0).tolist(), strict=True)
+    covered = {demand.rule.name: n for demand, n in counts if demand.for_min_isr is None}
     topics = [table.topics[n] for n in np.flatnonzero(coverage.any(axis=1)).tolist()] if policy else table.topics
     notes = [f"Rule {name!r} matches no topic." for name, n in covered.items() if not n]
     if tiered := sorted({topic.name for topic in snapshot.topics if topic.tiered}.intersection(topics)):
@@ -122,7 +124,8 @@ def added_by(plan: Plan, snapshot: Snapshot, policy: Policy) -> list[Violation]:
 
     def marks(violation: Violation) -> set[object]:
         brokers = violation.brokers if violation.kind in ("only", "dedicated") else [None]
-        return {(violation.rule, violation.reason, violation.topic, violation.number, b) for b in brokers}
+        reason = "" if violation.kind == "survive" else violation.reason  # which changes with the factor
+        return {(violation.rule, reason, violation.topic, violation.number, b) for b in brokers}
 
     before = set().union(*map(marks, errors[0]))
     return [violation for violation in errors[1] if not marks(violation) <= before]
@@ -159,10 +162,12 @@ class Audit:
                 rows = np.flatnonzero(self._on(demand.allowed, slice(None)) & ~covered[self.table.topic] & judged)
                 reason = f"on {words.named('broker', demand.allowed)}, kept for {words.some(rule.topics)}"
                 yield Finding(rule.name, rule.severity, "dedicated", rows, reason, culprits=demand.allowed)
-            if covered.any():
+            if covered.any() and demand.for_min_isr is None:
                 rows = self._rows(covered)
                 yield from self._of_topics(demand, self._firsts[covered[self.table.topic[self._firsts]]])
                 yield from self._of_partitions(demand, rows[judged[rows]])
+                if rule.survive:
+                    yield from self._of_survival(demand, rule.survive, rows[self._ordinary[rows]])
 
     def _of_topics(self, demand: Demand, firsts: Ints) -> Iterator[Finding]:
         rule = demand.rule
@@ -173,10 +178,11 @@ class Audit:
         if demand.banned:
             reason = f"may exist only on {words.some(rule.only_clusters)}"
             yield finding("cluster", firsts, reason, "Stop whatever mirrors or writes to it here, and delete it.")
+        min_isr = self.table.min_isr[firsts]
         if wanted := rule.min_isr:
-            min_isr = self.table.min_isr[firsts]
             wrong = (min_isr != NONE) & ((min_isr < wanted.least) | (min_isr > (wanted.most or min_isr)))
             yield finding("min_isr", firsts[wrong], f"min ISR must be {wanted}", "Set its min.insync.replicas.")
+        if rule.min_isr or rule.survive:
             yield finding("unknown", firsts[min_isr == NONE], "min ISR is unknown", "Pass --min-isr N.")
 
     def _of_partitions(self, demand: Demand, rows: Ints) -> Iterator[Finding]:
@@ -206,6 +212,28 @@ class Audit:
         if demand.leaders is not None:
             wrong = ~among(demand.leaders, table.brokers)[target[:, 0]]
             yield finding("leader", wrong, f"the preferred leader must match {rule.leader}")
+
+    def _of_survival(self, demand: Demand, label: str, rows: Ints) -> Iterator[Finding]:
+        """What moves can mend is one finding. The rest are of a kind that `watch` leaves alone."""
+        rule, table, placement = demand.rule, self.table, self.placement
+        rows = rows[table.min_isr[rows] != NONE]
+        rows = rows[survival.at_risk(self.rulebook, label, table, rows)]
+        keys = np.column_stack([placement.kinds.of_topic[table.topic[rows]], self.factor[rows], table.min_isr[rows]])
+        distinct, key_of = np.unique(keys, axis=0, return_inverse=True)
+        mendable = np.zeros(len(rows), np.bool_)
+        for n, (kind, factor, min_isr) in enumerate(distinct.tolist()):
+            alike = key_of.ravel() == n
+            topics = [table.topics[topic] for topic in np.unique(table.topic[rows[alike]]).tolist()]
+            planned = placement.factor(topics[0], factor)
+            if survival.can_survive(placement, demand, placement.kinds.duties[kind], planned, min_isr):
+                mendable |= alike
+                continue
+            replicas = words.count(factor, "replica")
+            reason = f"cannot survive the loss of one {label} with {replicas} and min ISR {min_isr}"
+            remedy = survival.remedy(placement, demand, topics, factor, min_isr)
+            yield Finding(rule.name, rule.severity, "survive", rows[alike], reason, remedy)
+        reason = f"has too many replicas in one {label} to survive its loss"
+        yield Finding(rule.name, rule.severity, "replicas", rows[mendable], reason)
 
     def conflicts(self) -> list[str]:
         """Why no placement could meet the rules, for each kind of topic of which that is so."""
@@ -298,13 +326,13 @@ class Audit:
             return
         key = np.where(unsure, NONE, kinds.of_topic[table.topic] * (table.target.shape[1] + 1) + self.factor)
         order = np.argsort(key, kind="stable")
-        broken = [order[:0]]
+        broken, placed = [order[:0]], present - unplaced
         for rows in np.split(order, np.flatnonzero(np.diff(key[order])) + 1) if len(order) else ():
             kind, factor = divmod(int(key[rows[0]]), table.target.shape[1] + 1)
-            shape = None if kind < 0 else self.placement.shape_under(kinds.duties[kind], factor, present - unplaced)
+            shape = None if kind < 0 else self.placement.shape_under(kinds.duties[kind], factor, placed)
             if shape and not isinstance(shape, Unplaceable):
                 rows = rows[~admitted(shape, table.target[rows], table.brokers)]
-                lawful = shape_from_rules(kinds.duties[kind], factor, present - unplaced)
+                lawful = shape_from_rules(_in_force(kinds.duties[kind], factor, placed), factor, placed)
                 broken.append(rows[admitted(lawful, table.target[rows], table.brokers)] if lawful else rows[:0])
         reason = "is not as even over racks as its brokers allow"
         yield Finding(RACK_RULE, severity, "rack", np.sort(np.concatenate(broken)), reason)
@@ -319,6 +347,12 @@ class Audit:
     def _rows(self, topics: Bools) -> Ints:
         firsts, lengths = self._starts[:-1][topics], np.diff(self._starts)[topics]
         return np.asarray(np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths))
+
+
+def _in_force(duties: Duties, factor: int, brokers: frozenset[int]) -> Duties:
+    """The duties, less the caps of `survive` that are for another factor or cannot be met."""
+    stated = [duty for duty in duties if duty.demand.for_min_isr is None]
+    return tuple(duty for duty in duties if duty in stated or shape_from_rules([*stated, duty], factor, brokers))
 
 
 def only_rule(brokers: Sequence[int], topics: Sequence[str], policy: Policy | None) -> Policy:

@@ -2,24 +2,30 @@
 
 Whatever is not known fails closed. A broker without a label that a rule needs is not allowed by that rule, and a rule
 that depends on which cluster this is cannot be used until the cluster has a name.
+
+What `survive` allows depends on a topic's factor and min ISR, so it also gives a cap for each pair of them. A cap is a
+demand that is only a warning and holds for one factor. A placement thus meets the one that fits, whatever factor a plan
+gives the topic, and a topic that cannot survive stands in the way of no plan.
 """
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from msgspec import Struct
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput
-from rackwise.model.policy import Globs, Policy, Range, Rule, Selector
+from rackwise.model.policy import RACK, Globs, Policy, Range, Rule, Selector
+from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.shape import Quota
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import Bools
 from rackwise.policy.globs import Names, matches
 from rackwise.policy.labels import Labels
 
+_CAPPED_FACTORS = 9  # `survive` has caps for factors up to this, or up to the cluster's largest
 _CLUSTER_ID = re.compile(r"[\w-]{21}[AQgw]")  # 16 bytes in base64, as Kafka writes them
 
 
@@ -41,9 +47,12 @@ class Demand(Struct, frozen=True, eq=False):
     leaders: frozenset[int] | None
     factors: tuple[Range, ...]
     banned: bool  # its topics may not exist on this cluster
+    for_min_isr: int | None = None  # set on a cap, which is only for the rule's topics that have this min ISR
 
     def narrows(self, brokers: frozenset[int]) -> bool:
         """Whether some choice among all these brokers would break it."""
+        if self.rule.survive not in (None, RACK):  # Kafka itself spreads replicas over racks
+            return True
         return self.allowed != brokers or bool(self.limits) or self.leaders not in (None, brokers)
 
 
@@ -58,12 +67,37 @@ class Rulebook:
         self.brokers = frozenset(self.racks)
         self.labels = Labels(self.racks, [one for one in policy.brokers if self._here(one.clusters, one.match.line)])
         self.unmatched: list[Selector] = list(self.labels.unmatched)
-        self.demands = tuple(self._demand(rule) for rule in policy.rules if self._here(rule.clusters, rule.line))
+        self.retired = snapshot.retired
+        stated = [self._demand(rule) for rule in policy.rules if self._here(rule.clusters, rule.line)]
+        self.demands = tuple(each for demand in stated for each in (demand, *self._caps(demand)))
         if self.unmatched and not policy.shared:
             raise BadInput(self.explain_unmatched(self.unmatched[0]))
 
     def explain_unmatched(self, selector: Selector) -> str:
         return f"{self.policy.at(selector.line)}: {selector} matches no broker. {self.labels.hint(selector)}"
+
+    def cap(self, demand: Demand, min_isr: int, factor: int) -> Demand:
+        """What a rule with `survive` asks of a partition with this min ISR and factor."""
+        rule, label, most = demand.rule, demand.rule.survive or RACK, max(factor - min_isr, 0)
+        groups = self.labels.groups(label).items()
+        return Demand(
+            rule=Rule(rule.name, rule.topics, rule.exclude, severity="warning", line=rule.line),
+            allowed=self.brokers - self.labels.lacking([label]),
+            unlabelled=frozenset(),
+            labels=(),
+            limits=tuple(Limit(Quota(members, 0, most, rule.name), f"{label} {value}") for value, members in groups),
+            leaders=None,
+            factors=(Range(factor, factor),),
+            banned=False,
+            for_min_isr=min_isr,
+        )
+
+    def _caps(self, demand: Demand) -> list[Demand]:
+        if not demand.rule.survive:
+            return []
+        min_isrs = {1, 2, *(topic.min_isr for topic in self._snapshot.topics if topic.min_isr)}
+        largest = max(_CAPPED_FACTORS, self._snapshot.table.replicas.shape[1])
+        return [self.cap(demand, least, n) for least in sorted(min_isrs) for n in range(least + 1, largest + 1)]
 
     def covering(self, topic: str) -> tuple[bool, ...]:
         """For each demand: whether it covers the topic, which need not exist."""
@@ -89,9 +123,20 @@ class Rulebook:
             return found[: len(topics)]
 
         coverage = np.zeros((len(topics), len(self.demands)), np.bool_)
+        with_min_isr = cache(partial(self._with_min_isr, topics))
         for n, demand in enumerate(self.demands):
-            coverage[:, n] = answering(demand.rule.topics) & ~answering(demand.rule.exclude)
+            if demand.for_min_isr is None:
+                coverage[:, n] = of_rule = answering(demand.rule.topics) & ~answering(demand.rule.exclude)
+            else:  # a cap comes after its rule
+                coverage[:, n] = of_rule & with_min_isr(demand.for_min_isr)
         return coverage
+
+    def _with_min_isr(self, topics: Sequence[str], min_isr: int) -> Bools:
+        """A topic that does not exist yet may get any, so it is under every cap. The record is under none."""
+        snapshot = self._snapshot
+        alike = {topic.name for topic in snapshot.topics if topic.min_isr == min_isr}
+        known = snapshot.table.topic_index
+        return np.array([name != RECORD_TOPIC and (name in alike or name not in known) for name in topics], np.bool_)
 
     def _here(self, clusters: Globs, line: int) -> bool:
         """Whether this cluster is one of these; no list at all means every cluster."""
@@ -146,6 +191,9 @@ class Rulebook:
             for value, members in self.labels.groups(spread.by).items():
                 limits.append(Limit(Quota(members, 0, spread.most, rule.name), f"{spread.by} {value}"))
             needed.append(spread.by)
+        if rule.survive:
+            allowed &= self._pick(Selector(None, ((rule.survive, ("*",)),), rule.line), not banned)
+            needed.append(rule.survive)
         leaders = self._pick(rule.leader, not banned) if rule.leader else None
         labels = tuple(dict.fromkeys(needed))
         return Demand(rule, allowed, possible - allowed, labels, tuple(limits), leaders, tuple(factors), banned)

@@ -12,6 +12,8 @@ from rackwise.model.errors import BadInput, Refused
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import MOST_REPLICAS, ReplicaSet
 from rackwise.planner.new_partitions import MOST_PARTITIONS, NewPartitions
+from rackwise.policy import survival
+from rackwise.policy.placement import Duty
 from rackwise.report.documents.admission import TopicVerdict, topic_document
 
 Factor = Annotated[int, Meta(ge=1, le=MOST_REPLICAS)]
@@ -48,7 +50,9 @@ def portal_verdict(request: TopicRequest, outlook: Outlook) -> TopicVerdict:
     if request.topic in outlook.snapshot.topic:
         reasons.append(f"Topic {request.topic} exists already.")
     if not reasons:
-        reasons = new.complaints(given) if given else []
+        if given:
+            min_isr = int(str(request.config.get(MIN_ISR, 1)))
+            reasons = survival.objections(new.placement, new.topic, factor, min_isr, given) or new.complaints(given)
         try:
             assignment = given if given and not reasons else new.place(count, factor)
         except Refused as error:
@@ -127,7 +131,7 @@ def review_reasons(review: Review, outlook: Outlook) -> list[str]:
     reasons = _objections(
         new, spec.replicas, spec.config or {}, outlook.snapshot.topic[name].min_isr if existing else None
     )
-    if spec.replicas is None and not existing and any(duty.covered and duty.demand.factors for duty in new.duties):
+    if spec.replicas is None and not existing and any(map(_limits_factor, new.duties)):
         reasons.append(f"The policy limits the replication factor of {name}. Set spec.replicas.")
     placing = new.placing_rules()
     if placing and not reasons and (spec.partitions or 1) > existing:
@@ -141,6 +145,10 @@ def review_reasons(review: Review, outlook: Outlook) -> list[str]:
     return reasons
 
 
+def _limits_factor(duty: Duty) -> bool:
+    return duty.covered and bool(duty.demand.factors or duty.demand.rule.survive)
+
+
 def _objections(
     new: NewPartitions, factor: int | None, config: dict[str, Any], min_isr: int | None = None
 ) -> list[str]:
@@ -152,4 +160,4 @@ def _objections(
     unset = (
         [f"Rule {limiting[0]!r} limits {MIN_ISR}. Set it in the topic's config."] if limiting and not min_isr else []
     )
-    return new.objections(factor, min_isr) + unset
+    return new.objections(factor, min_isr) + (unset or survival.objections(new.placement, new.topic, factor, min_isr))
