@@ -205,10 +205,9 @@ def test_a_broker_whose_rates_are_unknown_is_not_taken_for_idle():
 
 def test_a_plan_says_when_its_preferred_leaders_are_not_those_that_lead():
     rows = [{"replicas": r, "leader": 1, "bytes_in": 10, "bytes_out": 10} for r in ring([1, 2, 3], 12)]
-    assert (
-        "others lead 8 partitions now"
-        in rackwise.plan(snapshot("abc", {"t": rows}), Request(balance="traffic")).notes[0]
-    )
+    cluster = snapshot("abc", {"t": rows, "u": rows})
+    proposal = rackwise.plan(cluster, Request(balance="traffic", exclude="u"))
+    assert proposal.elections == 8 and "others lead 8 partitions now" in proposal.notes[1]
     hurt = rackwise.plan(snapshot("abc", {"t": rows}, down=(2,)), Request(balance="traffic"))
     assert "This plan takes leaders from broker 2 for being down." in " ".join(hurt.notes)
 

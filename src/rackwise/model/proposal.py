@@ -9,7 +9,7 @@ from rackwise.model.policy import Severity
 from rackwise.model.snapshot import PartitionId
 
 Hold = Literal["moving", "no_source", "cordoned", "down"]  # why a partition cannot be moved
-Role = Literal["", "down", "removed", "cordoned", "demoted", "added", "unused"]  # empty for an ordinary broker
+Role = Literal["", "down", "removed", "retired", "cordoned", "demoted", "added", "unused"]  # empty for an ordinary one
 DirRole = Literal["", "removed", "failed", "cordoned"]  # empty for an ordinary log dir
 MoveReason = Literal["removed log dir", "retired broker", "failed log dir", "factor", "policy", "rack rule", "balance"]
 
@@ -110,3 +110,4 @@ class Proposal(Struct, frozen=True, kw_only=True):
     dir_copies: int = 0  # replicas that are copied to another log dir of their broker; `bytes` counts them too
     dir_bytes: int | None = 0  # their size
     log_dirs: tuple[LogDirOutcome, ...] = ()  # of the brokers that have several
+    elections: int = 0  # partitions that the plan lists unchanged, so that `apply` elects their preferred leaders

@@ -72,6 +72,17 @@ class Request(Struct, frozen=True, kw_only=True):
     max_bytes: int | None = None
 
     @property
+    def leaving(self) -> frozenset[int]:
+        """The brokers that it names to be emptied."""
+        return frozenset(self.remove).union(old for old, _ in self.replace)
+
+    @property
+    def only_replaces(self) -> bool:
+        """Whether the successors' are the only moves that it asks for."""
+        others = self.remove or self.remove_log_dirs or self.replication_factor or self.brokers is not None
+        return bool(self.replace) and self.goal == "none" and not others
+
+    @property
     def goal(self) -> Balance:
         """A request to empty brokers or log dirs, or to change the factor, does no more, unless it names a goal."""
         if self.balance:

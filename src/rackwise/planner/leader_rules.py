@@ -3,9 +3,10 @@
 import numpy as np
 
 from rackwise.model.request import Goal
+from rackwise.model.shape import Shape
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.problem import Problem
-from rackwise.planner.replica_sets import led_by, not_in
+from rackwise.planner.replica_sets import led_by, not_in, per_broker
 
 
 def eligible_brokers(problem: Problem) -> Bools:
@@ -13,14 +14,31 @@ def eligible_brokers(problem: Problem) -> Bools:
     return np.asarray(problem.table.alive & ~problem.removed & ~problem.demoted & ~problem.wanted_but_diskless)
 
 
+def sharing_brokers(problem: Problem) -> Bools:
+    """The eligible brokers that may hold a leader of some partition that can change. They alone have a band."""
+    may_hold = problem.among(frozenset[int]().union(*map(possible_leaders, problem.shapes)))
+    if (held := reorderable_rows(problem) & ~problem.movable).any():
+        may_hold |= per_broker(problem.origin[held], len(may_hold)) > 0
+    return np.asarray(may_hold & eligible_brokers(problem))
+
+
+def possible_leaders(shape: Shape) -> frozenset[int]:
+    return (shape.leaders or shape.allowed).difference(*(quota.brokers for quota in shape.quotas if not quota.most))
+
+
 def reorderable_rows(problem: Problem) -> Bools:
-    """The movable rows, and those that stay only because a broker is down or their traffic is unknown."""
-    held = problem.holds["down"] & ~any_in_row(problem.table.offline)
+    """The movable rows, and those that stay only because a broker is down or their traffic is unknown.
+
+    Under `none`, a row that does not change, or only takes a successor, is reordered for a demotion alone.
+    """
+    table, free = problem.table, problem.movable & ~problem.substituted
+    held = (problem.holds["down"] | problem.bystanders) & ~any_in_row(table.offline) | problem.substituted
     if problem.unmeasured.any():
         held |= problem.unmeasured & problem.selected & ~np.logical_or.reduce(list(problem.holds.values()))
     if Goal.NONE in problem.goals:
-        held &= problem.has_replica_on(problem.demoted)
-    return np.asarray(problem.movable | held)
+        demoted = np.append(problem.demoted, False)
+        held &= demoted[problem.replacements.sets[:, 0]] | demoted[table.leader]
+    return np.asarray(free | held)
 
 
 def lagging_replicas(problem: Problem) -> Ints:
@@ -34,8 +52,8 @@ def lagging_replicas(problem: Problem) -> Ints:
 def leader_candidates(problem: Problem, sets: Ints, reorderable: Bools) -> Ints:
     """The sets, with NONE for each replica that may not lead.
 
-    A leader is live, and the policy allows it. It is eligible too, unless that would leave its partition none. Where
-    leaders are chosen for their traffic, the same goes for being in sync.
+    A leader is live, and the policy allows it. It is in sync or preferred already, and then eligible, unless that
+    would leave its partition none.
     """
     table, eligible = problem.table, eligible_brokers(problem)
     may_lead = (sets != NONE) & reorderable[:, None]
@@ -44,15 +62,19 @@ def leader_candidates(problem: Problem, sets: Ints, reorderable: Bools) -> Ints:
     for shape, rows in problem.rows_by_shape.items():
         if shape.leaders is not None:
             may_lead[rows] &= np.append(problem.among(shape.leaders), False)[sets[rows]]
-    if problem.placement.rulebook.demands:  # held rows have no shape, so their rules are asked one by one
-        for row in np.flatnonzero(~problem.movable & reorderable).tolist():
+    if problem.placement.rulebook.demands:  # these rows have no shape that knows the rules, so each is asked alone
+        for row in np.flatnonzero((~problem.movable | problem.substituted) & reorderable).tolist():
             for demand, covered in problem.placement.duties(table.row(row).topic):
                 if covered and demand.leaders is not None:
                     may_lead[row] &= [b in demand.leaders for b in table.brokers[sets[row]].tolist()]
-    if Goal.TRAFFIC in problem.goals:
+    if some_lag := (table.in_sync != table.present).any():
         may_lead = _narrowed(may_lead, not_in(sets, lagging_replicas(problem)))
     if not eligible.all():
         may_lead = _narrowed(may_lead, np.append(eligible, False)[sets])
+    if some_lag and problem.demoted.any():
+        # A demoted broker that stands in for a lagging preferred leader is relieved only by a new preferred leader.
+        stands_in = np.append(problem.demoted, False)[table.leader] & table.isr_known & ~table.in_sync[:, 0]
+        may_lead = _narrowed(may_lead, ~stands_in[:, None] | (sets != table.replicas[:, :1]))
     return np.where(may_lead, sets, NONE)
 
 

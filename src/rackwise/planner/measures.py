@@ -18,7 +18,13 @@ from rackwise.model.request import Goal
 from rackwise.model.shape import Shape
 from rackwise.model.table import NONE, Ints, Table, any_in_row
 from rackwise.planner.disk_space import UNLIMITED, DiskSpace
-from rackwise.planner.leader_rules import eligible_brokers, leader_candidates, reorderable_rows
+from rackwise.planner.leader_rules import (
+    eligible_brokers,
+    leader_candidates,
+    possible_leaders,
+    reorderable_rows,
+    sharing_brokers,
+)
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import per_broker, replicas_in
 from rackwise.planner.shares import fair_shares
@@ -114,9 +120,11 @@ def _disk_shares(problem: Problem, size: Ints) -> Shares:
 
 
 def _mean_by_weight(problem: Problem, amount: Ints) -> Shares:
-    """Over the brokers that are meant to lead, whatever the rules let them reach."""
-    weights = problem.by_id(problem.weight, eligible_brokers(problem))
-    total, whole = int(amount.sum()), sum(weights.values())
+    """Over the brokers that may hold leaders, whatever the rules let them reach. What others keep does not count."""
+    sharing = sharing_brokers(problem)
+    weights = problem.by_id(problem.weight, sharing)
+    kept_by_others = ~reorderable_rows(problem) & ~sharing[problem.origin[:, 0]]
+    total, whole = int(amount.sum() - amount[kept_by_others].sum()), sum(weights.values())
     return {b: Fraction(total * weight, whole) for b, weight in weights.items()}
 
 
@@ -129,8 +137,7 @@ def _leader_shares(problem: Problem, amount: Ints) -> Shares:
     free, ids = np.zeros_like(stuck), frozenset(problem.ids(sharing))
     amounts: Counter[frozenset[int]] = Counter()
     for shape, rows in problem.rows_by_shape.items():
-        barred = (quota.brokers for quota in shape.quotas if not quota.most)
-        if leaders := ids.intersection(shape.leaders or shape.allowed).difference(*barred):
+        if leaders := ids & possible_leaders(shape):
             free[rows] = ~stuck[rows]
             amounts[leaders] += int(amount[rows] @ free[rows])
     for row in np.flatnonzero(~problem.movable & any_in_row(candidates != NONE) & ~stuck).tolist():

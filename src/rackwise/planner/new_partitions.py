@@ -37,7 +37,8 @@ class NewPartitions:
         self.snapshot, self.topic = snapshot, topic
         self.placement = Placement(snapshot, policy, ignore_racks=ignore_racks)
         cordoned = {broker.id for broker in snapshot.brokers if broker.cordoned}
-        self.available = self.placement.rulebook.brokers - snapshot.down - snapshot.diskless - cordoned
+        unusable = snapshot.down | snapshot.diskless | snapshot.retired | cordoned
+        self.available = self.placement.rulebook.brokers - unusable
         self._with_warnings = record_duties(self.placement) if topic == RECORD_TOPIC else self.placement.duties(topic)
         self.duties = [duty for duty in self._with_warnings if duty.binding]
 

@@ -3,11 +3,10 @@
 A request that is wrong, or that leaves some partition no legal set, is refused here, before any search.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
-from msgspec import structs
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput, Refused
@@ -17,24 +16,28 @@ from rackwise.model.proposal import Hold
 from rackwise.model.record import RECORD_TOPIC, record_rows
 from rackwise.model.request import Goal, Request, goals_in
 from rackwise.model.shape import Shape, Unplaceable
-from rackwise.model.snapshot import LogDirId, Replicas, Snapshot
+from rackwise.model.snapshot import Replicas, Snapshot
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
+from rackwise.planner.brokers import left_without_log_dirs, with_added_brokers
 from rackwise.planner.explain.unusable_brokers import why_nothing_is_copied, with_advice
 from rackwise.planner.log_dirs.layout import Layout, flagged, lookup
+from rackwise.planner.replacements import Replacements
 from rackwise.planner.replica_sets import per_broker, replicas_in
 from rackwise.planner.request_checks import check_request
 from rackwise.planner.swap_rules import SwapRules
 from rackwise.planner.unmeasured import check_enough_is_measured, unmeasured_rows
 from rackwise.policy.globs import require_matched, select
-from rackwise.policy.placement import Placement
+from rackwise.policy.placement import Placement, Quotas
+from rackwise.policy.racks import in_same_racks
 from rackwise.policy.record import record_duties, record_shape
 from rackwise.policy.sets import admitted, among
 
 
 class Problem:
     # For each broker:
-    removed: Bools  # by name, or with every log dir of it that works
-    demoted: Bools
+    retired: Bools  # by its mark
+    removed: Bools  # by name, by that mark, or with every log dir of it that works
+    demoted: Bools  # by name, or by its mark
     cordoned: Bools  # and not removed; also if the log dirs that it is to keep are
     available: Bools  # it may take replicas
     wanted_but_down: Bools  # the request would use it, if it were up
@@ -46,14 +49,16 @@ class Problem:
     selected: Bools  # by --topics and --exclude
     holds: dict[Hold, Bools]  # it is selected, but this keeps it where it is
     unmeasured: Bools  # the goal is traffic, and its rates are unknown; it moves only if the rules say so
-    movable: Bools  # it is selected, and kept in place by neither of those
+    bystanders: Bools  # only a replacement is asked for, and it has no part in that; it could be reordered
+    movable: Bools  # it is selected, and kept in place by none of those
+    substituted: Bools  # only a replacement is asked for, and its other replicas stay, whatever the rules say of them
     shape: Ints  # an index into `shapes`, or NONE if it is not movable
     origin: Ints  # as wide as the largest factor, before the plan or after it
     fixed_sets: Ints  # as `origin`, but empty if it is movable
     size: Ints  # 0 where it is unknown
 
     def __init__(self, snapshot: Snapshot, request: Request, policy: Policy | None) -> None:
-        self.snapshot, self.request, self.policy = _with_added_brokers(snapshot, request), request, policy
+        self.snapshot, self.request, self.policy = with_added_brokers(snapshot, request), request, policy
         self.table = table = self.snapshot.table
         self.index = table.broker_index
         check_request(self.snapshot, request)
@@ -68,11 +73,13 @@ class Problem:
         self.placement = Placement(self.snapshot, policy, ignore_racks=request.ignore_racks)
         self.weight = np.array(list(self.placement.rulebook.labels.whole_weights().values()), np.int64)
 
-        emptied, closed = _left_without_log_dirs(snapshot, frozenset(self.removed_dirs))
-        self.removed, self.demoted = self.among([*request.remove, *emptied]), self.among(request.demote)
+        emptied, closed = left_without_log_dirs(snapshot, frozenset(self.removed_dirs))
+        self.retired, self.demoted = self.among(snapshot.retired), self.among([*request.demote, *snapshot.demoted])
+        self.removed = self.among([*request.leaving, *emptied]) | self.retired
         self.cordoned = self.among(closed) & ~self.removed
         wanted = self.among(self.index if request.brokers is None else request.brokers)
         wanted |= self.among(broker.id for broker in request.add_brokers)
+        wanted |= self.among(new for _, new in request.replace)
         wanted &= ~self.removed
         self.wanted_but_down = wanted & ~table.alive
         self.wanted_but_diskless = wanted & table.alive & self.among(snapshot.diskless)
@@ -82,6 +89,11 @@ class Problem:
         self._record = record_rows(table)
         self.holds = self._find_holds()
         self.movable = self.selected & ~np.logical_or.reduce(list(self.holds.values()))
+        self.replacements = Replacements(self.snapshot, request, self.placement)
+        self.replacements.substitute(self.movable, self.available)
+        self.bystanders = self.substituted = np.zeros(len(table), np.bool_)
+        if request.only_replaces:
+            self._keep_to_replacements()
         self.shapes, self.shape = self._find_shapes()
         self._check_lowered_factors()
         self.rules = SwapRules(self.shapes, self.index)
@@ -208,6 +220,15 @@ class Problem:
             holds[reason], remaining = remaining & rows, remaining & ~rows
         return holds
 
+    def _keep_to_replacements(self) -> None:
+        """Nothing else moves, except in a row with another replica that must go: that is planned as usual."""
+        concerned, target = self.replacements.concerned, self.table.target
+        self.bystanders = (self.movable | self.holds["down"]) & ~concerned
+        self.holds = {reason: rows & concerned for reason, rows in self.holds.items()}
+        self.movable &= concerned
+        must_go = (flagged(~self.available, target) | self._barred) & (self.replacements.sets == target)
+        self.substituted = self.replacements.rows & ~any_in_row(must_go)
+
     def _stays_on_cordoned_broker(self) -> Bools:
         if not self.removed_dirs:
             return self.has_replica_on(self.cordoned)
@@ -223,8 +244,8 @@ class Problem:
     def _find_shapes(self) -> tuple[list[Shape], Ints]:
         """The distinct shapes, and which of them each row has.
 
-        Rows under the same rules, with the same factor and the same barred brokers, have the same shape. They share a
-        key, and the shape is worked out for the first row with each key.
+        Rows under the same rules, with the same factor, the same barred brokers and the same things asked of them,
+        have the same shape. They share a key, and the shape is worked out for the first row with each key.
         """
         table, rows = self.table, np.flatnonzero(self.movable)
         key = (self.placement.kinds.of_topic[table.topic] * (table.present.shape[1] + 1) + self._factor)[rows]
@@ -233,6 +254,8 @@ class Problem:
             barred = np.sort(np.where(self._barred[rows[leaving]], table.replicas[rows[leaving]], NONE), axis=1)
             alike = np.unique(np.column_stack([key[leaving], barred]), axis=0, return_inverse=True)[1]
             key[leaving] = key.max() + 1 + alike
+        for column in self._what_is_asked(rows):
+            key = np.unique(key * (len(self.index) + 1) + column + 1, return_inverse=True)[1]
         first_row = np.full(int(key.max(initial=0)) + 1, NONE)
         first_row[key[::-1]] = rows[::-1]
         numbers: dict[Shape, int] = {}
@@ -243,16 +266,47 @@ class Problem:
         shape[rows] = shape_of_key[key]
         return list(numbers), shape
 
+    def _what_is_asked(self, rows: Ints) -> Iterator[Ints]:
+        """Columns in which these rows differ if `_asked_of` does."""
+        sets = self.replacements.sets
+        if self.request.replace:
+            yield self.substituted[rows].astype(np.int64)
+            yield from np.sort(np.where(sets != self.table.target, sets, NONE)[rows], axis=1).T
+        if self.request.keep_racks:
+            yield from np.sort(np.append(self.rack, NONE)[sets[rows]], axis=1).T
+
+    def _asked_of(self, row: int, factor: int) -> Quotas:
+        """What --replace and --keep-racks ask of a row."""
+        asked, racks = self.replacements.quotas(row), self.placement.rulebook.racks
+        if not self.request.keep_racks:
+            return asked
+        replicas = self.table.ids(self.replacements.sets[row])
+        if not (unknown := [b for b in replicas if racks[b] is None]):
+            return (*asked, *in_same_racks(replicas, factor, racks))
+        if any(racks[b] for b in self.ids(self.available)) and not self._record[row]:
+            raise BadInput(
+                f"--keep-racks needs the rack of {words.named('broker', unknown)}, which is unknown. Start the "
+                "broker, use a snapshot with --racks 1-3=a,4-6=b, or name its successor with --replace."
+            )
+        return asked
+
     def _shape_of(self, row: int) -> Shape:
-        partition = self.table.row(row)
-        factor = self.request.replication_factor or self.placement.factor(partition.topic, len(partition.replicas))
+        partition, placement = self.table.row(row), self.placement
+        factor = self.request.replication_factor or placement.factor(partition.topic, len(partition.replicas))
         usable = frozenset(self.ids(self.available)).difference(self._barred_brokers(row))
-        if partition.topic != RECORD_TOPIC:
-            shape = self.placement.shape(partition.topic, factor, usable)
+        if self.substituted[row]:
+            shape = placement.rackless(usable) or Shape(len(partition.replicas), usable, self.replacements.quotas(row))
+        elif partition.topic != RECORD_TOPIC:
+            shape = placement.shape_under(
+                placement.duties(partition.topic), factor, usable, self._asked_of(row, factor)
+            )
         elif self.request.replication_factor and RECORD_TOPIC in self.request.topics:  # by name, not by a glob
-            shape = self.placement.shape_under(record_duties(self.placement), factor, usable)
+            shape = placement.shape_under(record_duties(placement), factor, usable, self._asked_of(row, factor))
         else:
-            shape = record_shape(self.placement, partition.replicas, usable)
+            factor = len(partition.replicas)
+            shape = placement.shape_under(record_duties(placement), factor, usable, self._asked_of(row, factor))
+            if isinstance(shape, Unplaceable):
+                shape = record_shape(placement, partition.replicas, usable)
         if not isinstance(shape, Unplaceable):
             return shape
         message = f"No legal plan for {partition.id}. {shape.reason}"
@@ -268,7 +322,8 @@ class Problem:
             )
         if stranded := self.table.ids(self.table.replicas[row, self.stranded[row] & ~self.table.offline[row]]):
             message += f" {why_nothing_is_copied(self.snapshot, stranded)}"
-        return Refused(with_advice(message, self.snapshot, self.ids(self.wanted_but_down | self.wanted_but_diskless)))
+        unusable = self.wanted_but_down | self.wanted_but_diskless | self.retired & ~self.among(self.request.leaving)
+        return Refused(with_advice(message, self.snapshot, self.ids(unusable)))
 
     def _check_lowered_factors(self) -> None:
         """A factor may fall only as far as the min ISR."""
@@ -315,35 +370,6 @@ class Problem:
                     )
                 if not self._barred[rows].any():
                     break  # it is the policy that leaves this shape fewer racks
-
-
-def _with_added_brokers(snapshot: Snapshot, request: Request) -> Snapshot:
-    """The cluster as it would be after --add-broker. A broker whose disk is not given gets the median one."""
-    if not request.add_brokers:
-        return snapshot
-    ids = [broker.id for broker in request.add_brokers]
-    if taken := {b for b in ids if b in snapshot.table.broker_index or ids.count(b) > 1}:
-        raise BadInput(f"--add-broker: there is already a {words.named('broker', [min(taken)])}. Choose a new id.")
-    disks = sorted(broker.total_bytes for broker in snapshot.brokers if broker.total_bytes)
-    median = disks[len(disks) // 2] if disks else None
-    # They are not marked alive: where the files list no brokers, every other broker would then count as down.
-    added = (
-        structs.replace(b, alive=None, total_bytes=b.total_bytes or median, free_bytes=b.total_bytes or median)
-        for b in request.add_brokers
-    )
-    return structs.replace(snapshot, brokers=(*snapshot.brokers, *added))
-
-
-def _left_without_log_dirs(snapshot: Snapshot, removed: frozenset[LogDirId]) -> tuple[list[int], list[int]]:
-    """The ids of the brokers that keep no working log dir, and of those that keep only cordoned ones."""
-    emptied, cordoned, losing = [], [], {each.broker for each in removed}
-    for broker in snapshot.brokers:
-        kept = [each for each in broker.log_dirs if not each.failed and LogDirId(broker.id, each.path) not in removed]
-        if broker.id in losing and not kept:
-            emptied.append(broker.id)
-        elif broker.cordoned or (kept and all(each.cordoned for each in kept)):
-            cordoned.append(broker.id)
-    return emptied, cordoned
 
 
 def _selected_topics(topics: list[str], request: Request) -> Bools:

@@ -7,8 +7,9 @@ from rackwise.model.policy import Policy
 from rackwise.model.proposal import Held, Proposal
 from rackwise.model.request import Request
 from rackwise.model.snapshot import Snapshot
-from rackwise.model.table import NONE, Ints, any_in_row
+from rackwise.model.table import NONE, Ints
 from rackwise.planner.explain.broker_outcomes import broker_outcomes
+from rackwise.planner.explain.leaving import retired_in_use
 from rackwise.planner.explain.log_dirs import log_dir_outcomes
 from rackwise.planner.explain.move_reasons import moves_by_reason
 from rackwise.planner.explain.notes import notes
@@ -26,7 +27,7 @@ def propose(snapshot: Snapshot, request: Request, policy: Policy | None = None) 
 
 def proposal_from(solution: Solution) -> Proposal:
     problem, table = solution.problem, solution.problem.table
-    rows = np.flatnonzero(any_in_row(solution.sets != problem.origin) | (solution.between_dirs > 0))
+    rows = np.flatnonzero(solution.changed | solution.elected)
     origin, sets = problem.origin[rows], solution.sets[rows]
     moves = not_in(sets, origin).sum(axis=1)
     between_dirs = solution.between_dirs[rows]
@@ -41,7 +42,7 @@ def proposal_from(solution: Solution) -> Proposal:
         lower_bound=solution.lower_bound,
         bytes=copied,
         bytes_lower_bound=None if copied is None else solution.bytes_lower_bound,
-        remove=tuple(sorted(set(problem.request.remove))),
+        remove=tuple(sorted(problem.request.leaving.union(problem.ids(retired_in_use(problem))))),
         remove_log_dirs=problem.removed_dirs,
     )
     brokers, violations = broker_outcomes(solution), unmended(solution)
@@ -63,6 +64,7 @@ def proposal_from(solution: Solution) -> Proposal:
         dir_copies=int(between_dirs.sum()),
         dir_bytes=_bytes(problem, rows, between_dirs),
         log_dirs=log_dir_outcomes(solution),
+        elections=int(solution.elected.sum()),
     )
 
 

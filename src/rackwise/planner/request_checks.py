@@ -17,6 +17,9 @@ def check_request(snapshot: Snapshot, request: Request) -> None:
             has = f"It has {words.ids(known) or 'none'}."
             advice = _how_to_add(snapshot, unknown) if flag == "--brokers" else ""
             raise BadInput(f"{flag}: the cluster has no {words.named('broker', unknown)}. {has}{advice}")
+    _check_replacements(snapshot, request)
+    if request.keep_racks and request.ignore_racks:
+        raise BadInput("--keep-racks and --ignore-racks contradict each other. Choose one.")
     if request.replication_factor is not None and not request.topics:
         raise BadInput("--replication-factor needs --topics. For every topic, pass --topics '*'.")
     if request.smallest_first and request.goal != "count":
@@ -33,6 +36,21 @@ def check_request(snapshot: Snapshot, request: Request) -> None:
         )
     if not 0 <= request.tolerance <= 100 or not 0 <= request.max_disk <= 100:
         raise BadInput("--tolerance and --max-disk are percentages, from 0 to 100.")
+
+
+def _check_replacements(snapshot: Snapshot, request: Request) -> None:
+    """The old broker may be unknown: once it is stopped and empty, the cluster no longer lists it."""
+    known, successors = snapshot.table.broker_index, dict(request.replace)
+    for old, new in request.replace:
+        if old == new:
+            raise BadInput(f"--replace: broker {old} cannot replace itself. Give its successor another id.")
+        if successors[old] != new:
+            raise BadInput(f"--replace: broker {old} is given two successors, {new} and {successors[old]}. Choose one.")
+        if new in request.leaving:
+            raise BadInput(f"--replace: broker {new} is to be emptied too, so it cannot replace broker {old}.")
+        if new not in known:
+            has = f"It has {words.ids(known) or 'none'}."
+            raise BadInput(f"--replace: the cluster has no broker {new}. {has}{_how_to_add(snapshot, [new])}")
 
 
 def _how_to_add(snapshot: Snapshot, ids: Collection[int]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from rackwise.model.proposal import Remainder
 from rackwise.model.table import Bools, Floats, Ints, any_in_row
 from rackwise.planner.disk_space import DiskSpace
+from rackwise.planner.elections import awaiting_election
 from rackwise.planner.log_dirs.naming import between_dirs
 from rackwise.planner.measures import REPLICAS, Bands, Measure
 from rackwise.planner.problem import Problem
@@ -64,6 +65,16 @@ class Solution:
         if self.dirs is None:
             return np.zeros(len(self.sets), np.int64)
         return between_dirs(self.problem, self.sets, self.dirs)
+
+    @cached_property
+    def changed(self) -> Bools:
+        """For each row of the finished plan: its list changes, or one of its log dirs."""
+        return np.asarray(any_in_row(self.sets != self.problem.origin) | (self.between_dirs > 0))
+
+    @cached_property
+    def elected(self) -> Bools:
+        """For each row of the finished plan: it is listed unchanged, for an election."""
+        return awaiting_election(self.problem, ~self.changed & ~self.unrepaired)
 
     def assignment(self, sets: Ints, pinned: Bools | None = None) -> Assignment:
         """A copy of these sets, for a search to change."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from rackwise.model.errors import BadInput
 from rackwise.model.request import Goal
-from rackwise.model.table import NONE, Ints, any_in_row
+from rackwise.model.table import NONE
 from rackwise.planner.bounds import record_bounds
 from rackwise.planner.goals import count, loads, none, topic
 from rackwise.planner.goals.budget import keep_to_budget
@@ -13,8 +13,9 @@ from rackwise.planner.goals.log_dirs import choose_log_dirs
 from rackwise.planner.goals.max_disk import keep_to_max_disk
 from rackwise.planner.goals.spare_min_isr import spare_fragile_partitions
 from rackwise.planner.measures import REPLICAS, bands_around, shares_of
+from rackwise.planner.places import put_in_places
 from rackwise.planner.problem import Problem
-from rackwise.planner.replica_sets import carried_over, in_order_of, not_in
+from rackwise.planner.replica_sets import carried_over
 from rackwise.planner.search.assignment import Assignment
 from rackwise.planner.search.repair import repaired_sets
 from rackwise.planner.solution import Solution
@@ -34,7 +35,7 @@ def solve(problem: Problem) -> Solution:
     if problem.evens_bytes and problem.is_about_log_dirs:
         loads.shed_from_fullest_disks(solution)
     if Goal.TRAFFIC not in problem.goals:  # where the search has put the lists in order
-        _put_stayers_in_place(problem, solution.sets)
+        put_in_places(problem, solution.sets)
     keep_to_budget(solution)
     changed_for_dirs = problem.has_log_dirs and choose_log_dirs(solution)
     unordered = solution.sets
@@ -99,11 +100,3 @@ def _require_sizes(problem: Problem) -> None:
             f"{flag} needs the size of every partition, and that of {partition.id} is unknown. "
             "Use a snapshot from `rackwise snapshot`, or add the output of kafka-log-dirs as another --snapshot."
         )
-
-
-def _put_stayers_in_place(problem: Problem, sets: Ints) -> None:
-    """A broker that left a set and came back may have come back to another slot. Put it where it was."""
-    rows = np.flatnonzero(any_in_row(sets != problem.origin))
-    origin, changed = problem.origin[rows], sets[rows]
-    rows = rows[any_in_row((changed != origin) & ~not_in(changed, origin))]
-    sets[rows] = in_order_of(problem.origin[rows], sets[rows])

@@ -16,7 +16,7 @@ from rackwise.model.policy import Policy
 from rackwise.model.shape import Quota, Shape, Unplaceable
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import Ints
-from rackwise.policy.racks import even_over_racks
+from rackwise.policy.racks import KEEP_RACKS, even_over_racks
 from rackwise.policy.rulebook import Demand, Rulebook
 from rackwise.policy.sets import choices
 
@@ -34,6 +34,7 @@ class Duty(NamedTuple):
 
 
 Duties = tuple[Duty, ...]
+Quotas = tuple[Quota, ...]
 
 
 class Kinds(NamedTuple):
@@ -49,7 +50,7 @@ class Placement:
         self.rulebook = Rulebook(snapshot, policy or Policy())
         self._racks = {} if ignore_racks else self.rulebook.racks
         self._topic_index = snapshot.table.topic_index
-        self._shapes: dict[tuple[Duties, int, frozenset[int]], Shape | Unplaceable] = {}
+        self._shapes: dict[tuple[Duties, int, frozenset[int], Quotas], Shape | Unplaceable] = {}
         self._with_rack_rule: dict[Shape, Shape] = {}
 
     @cached_property
@@ -80,9 +81,11 @@ class Placement:
         """The legal sets of `factor` brokers among those available. Equal shapes are one object."""
         return self.shape_under(self.duties(topic), factor, available)
 
-    def shape_under(self, duties: Duties, factor: int, available: frozenset[int]) -> Shape | Unplaceable:
-        """As `shape`, for a topic with these duties."""
-        key = duties, factor, available
+    def shape_under(
+        self, duties: Duties, factor: int, available: frozenset[int], asked: Quotas = ()
+    ) -> Shape | Unplaceable:
+        """As `shape`, for a topic with these duties. Quotas that a request has `asked` for bind as rules do."""
+        key = duties, factor, available, asked
         if key not in self._shapes:
             self._shapes[key] = self.rackless(available) or self._shape(*key)
         return self._shapes[key]
@@ -101,20 +104,37 @@ class Placement:
         pairs = zip(self.rulebook.demands, covering, strict=True)
         return tuple(Duty(demand, covered) for demand, covered in pairs if covered or demand.rule.dedicated)
 
-    def _shape(self, duties: Duties, factor: int, available: frozenset[int]) -> Shape | Unplaceable:
+    def _shape(self, duties: Duties, factor: int, available: frozenset[int], asked: Quotas) -> Shape | Unplaceable:
         """Meet the binding rules, then each warning that can still be met, then the rack rule."""
-        shape = shape_from_rules(duties, factor, available)
+        shape = shape_from_rules(duties, factor, available, asked)
         if shape is None:
             kept = [duty for duty in duties if duty.binding]
-            shape = shape_from_rules(kept, factor, available)
+            shape = shape_from_rules(kept, factor, available, asked)
+            if shape is None and asked and (lawful := shape_from_rules(kept, factor, available)):
+                return self._why_not_as_asked(lawful, asked)
             if shape is None:
                 return self.why_unplaceable(kept, factor, available)
             for duty in duties:
-                if not duty.binding and (narrower := shape_from_rules([*kept, duty], factor, available)):
+                if not duty.binding and (narrower := shape_from_rules([*kept, duty], factor, available, asked)):
                     kept, shape = [*kept, duty], narrower
         if shape not in self._with_rack_rule:
             self._with_rack_rule[shape] = even_over_racks(shape, self._racks)
         return self._with_rack_rule[shape]
+
+    def _why_not_as_asked(self, lawful: Shape, asked: Quotas) -> Unplaceable:
+        """For quotas that none of the sets which the policy allows can meet."""
+        flags = " and ".join(sorted({quota.rule for quota in asked}))
+        for quota in asked:
+            have = len(quota.brokers & lawful.allowed)
+            if quota.rule == KEEP_RACKS and have < quota.least and (rack := self._racks.get(min(quota.brokers))):
+                return Unplaceable(
+                    f"It has {words.count(quota.least, 'replica')} in rack {rack}, which has "
+                    f"{words.count(have, 'broker')} that it may use. Add a broker there, or plan without {KEEP_RACKS}."
+                )
+        return Unplaceable(
+            f"No choice of {words.count(lawful.factor, 'broker')} that it may use is as {flags} would have it. "
+            f"Add a broker, or plan without {flags}."
+        )
 
     def why_unplaceable(self, duties: list[Duty], factor: int, available: frozenset[int]) -> Unplaceable:
         """For rules that cannot be met. Those that are not part of the conflict are left out of the answer."""
@@ -138,13 +158,15 @@ class Placement:
         return Unplaceable(f"{verdict} with {wanted}: {why}. {advice}.")
 
 
-def shape_from_rules(duties: Iterable[Duty], factor: int, available: frozenset[int]) -> Shape | None:
-    """The sets that meet these rules, leaving the rack rule aside; None if there is none."""
-    allowed = _allowed(duties := list(duties), available)
+def shape_from_rules(
+    duties: Iterable[Duty], factor: int, available: frozenset[int], asked: Quotas = ()
+) -> Shape | None:
+    """The sets that meet these rules and quotas, leaving the rack rule aside; None if there is none."""
+    allowed = _allowed(duties := list(duties), available).difference(*(q.brokers for q in asked if not q.most))
     demands = [duty.demand for duty in duties if duty.covered]
     if len(allowed) < factor or any(factor not in one for demand in demands for one in demand.factors):
         return None
-    quotas = [limit.quota for demand in demands for limit in demand.limits]
+    quotas = [*(limit.quota for demand in demands for limit in demand.limits), *asked]
     leaders = None
     for demand in demands:
         if demand.leaders is not None:

@@ -6,14 +6,16 @@ choice is a convex flow, whose optima are exactly the flows within such ranges. 
 evenest set, and may admit a few others.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from itertools import count
 
 from msgspec.structs import replace
 
 from rackwise.model.shape import Quota, Shape
 from rackwise.policy.sets import Choices
+
+KEEP_RACKS = "--keep-racks"
 
 
 def even_over_racks(shape: Shape, racks: Mapping[int, str | None]) -> Shape:
@@ -31,3 +33,16 @@ def even_over_racks(shape: Shape, racks: Mapping[int, str | None]) -> Shape:
     for quota, (least, most) in zip(quotas, ranges, strict=True):
         narrowed.setdefault(quota.brokers, replace(quota, least=least, most=most))
     return replace(shape, quotas=tuple(narrowed.values()))
+
+
+def in_same_racks(replicas: Collection[int], factor: int, racks: Mapping[int, str | None]) -> tuple[Quota, ...]:
+    """Quotas that leave each rack the replicas that it has, in place of the rack rule.
+
+    Where the factor rises, those racks gain and no other does. Where it falls, none gains.
+    """
+    held = Counter(racks[b] for b in replicas)
+    quotas = [Quota(frozenset(b for b in racks if racks[b] not in held), 0, 0, KEEP_RACKS)]
+    for rack in sorted(held, key=str):
+        least, most = (0 if factor < len(replicas) else held[rack]), (factor if factor > len(replicas) else held[rack])
+        quotas.append(Quota(frozenset(b for b in racks if racks[b] == rack), least, most, KEEP_RACKS))
+    return tuple(quotas)

@@ -21,10 +21,12 @@ _WHY_HELD = {
 
 
 def headline(proposal: Proposal) -> str:
-    moves, changed = proposal.moves, len(proposal.plan.partitions)
+    moves, changed = proposal.moves, len(proposal.plan.partitions) - proposal.elections
+    elections = words.count(proposal.elections, "preferred leader election")
     if not changed:
-        return _empty_plan_headline(proposal)
-    sentence = f"{_what_changes(proposal)}, in {words.count(changed, 'partition')}."
+        return f"{elections}, and no replica list changes." if proposal.elections else _empty_plan_headline(proposal)
+    sentence = f"{_what_changes(proposal)}, in {words.count(changed, 'partition')}"
+    sentence += f", and {elections}." if proposal.elections else "."
     if not moves and not proposal.dir_copies:
         return sentence + (" No byte is copied." if Goal.TRAFFIC in goals_in(proposal.goal) else "")
     if (least := proposal.bytes_lower_bound) == 0:
@@ -130,7 +132,7 @@ def _log_dir_lines(proposal: Proposal, verbose: bool) -> Iterator[str]:
         gained, more = (abs(figure.after - figure.before) for figure in figures)
         return each.role == "removed", _falls_short(each), gained, more
 
-    log_dirs, leaving = proposal.log_dirs, {broker.id for broker in proposal.brokers if broker.role == "removed"}
+    log_dirs, leaving = proposal.log_dirs, {b.id for b in proposal.brokers if b.role in ("removed", "retired")}
     affected = sorted((each for each in log_dirs if any(need(each))), key=need, reverse=True)
     shown = log_dirs if verbose else sorted(affected[:_MOST_DIRS], key=lambda each: (each.broker, each.path))
     if not shown:

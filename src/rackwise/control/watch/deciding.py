@@ -172,7 +172,7 @@ def _plan(state: Watch, found: Outlook, joined: bool, left: int, now: float) -> 
         request = Request(
             balance=balance, tolerance=options.tolerance, max_moves=max_moves, max_disk=options.limits.max_disk
         )
-        return propose(found.snapshot, request, found.policy)
+        return _without_elections(propose(found.snapshot, request, found.policy))
 
     why_not = ""
     if lasted := imbalance.lasted(state.uneven_since, now, options.grace):
@@ -188,6 +188,12 @@ def _plan(state: Watch, found: Outlook, joined: bool, left: int, now: float) -> 
     return NO_PLAN, why_not
 
 
+def _without_elections(proposal: Proposal) -> Proposal:
+    """Handing partitions back to their preferred leaders is Kafka's own job, and no reason for a repair."""
+    changes = tuple(c for c in proposal.plan.partitions if c.replicas != c.origin or c.log_dirs)
+    return replace(proposal, plan=replace(proposal.plan, partitions=changes), elections=0)
+
+
 def _track_imbalances(state: Watch, found: Outlook, recent: Snapshot | None, now: float) -> str | None:
     """Returns why there is no telling, if so. A hurt cluster is uneven for the time being, which does not count."""
     options, before, state.uneven_since = state.options, state.uneven_since, {}
@@ -201,7 +207,7 @@ def _track_imbalances(state: Watch, found: Outlook, recent: Snapshot | None, now
 
 
 def _brokers_joined(state: Watch, found: Outlook) -> bool:
-    live = frozenset(found.snapshot.broker) - found.snapshot.down
+    live = frozenset(found.snapshot.broker) - found.snapshot.down - found.snapshot.retired
     uneven = any(broker.outside_band for broker in found.survey.brokers)
     if state.members is None or not uneven:
         state.members = live.union(state.members or ())

@@ -23,6 +23,7 @@ def broker_outcomes(solution: Solution) -> tuple[BrokerOutcome, ...]:
     written, sent = (_traffic(solution, each) if rates_known else [None] * count for each in (TRAFFIC_IN, TRAFFIC_OUT))
     sizes_known = bool((problem.table.size != NONE).any())
     roles: dict[Role, Bools] = {  # the first that applies
+        "retired": problem.retired & ~problem.among(problem.request.leaving),
         "removed": problem.removed,
         "down": ~problem.table.alive,
         "cordoned": problem.cordoned,

@@ -36,7 +36,8 @@ def moves_by_reason(solution: Solution, rows: Ints) -> dict[MoveReason, Ints]:
 
 def _driven_out_by_drain(problem: Problem, rows: Ints) -> Ints:
     """How many replicas of each row have no other log dir of their broker to go to, however much room there is."""
-    named = problem.among(each.broker for each in problem.removed_dirs) & ~problem.among(problem.request.remove)
+    leaving = problem.among(problem.request.leaving) | problem.retired
+    named = problem.among(each.broker for each in problem.removed_dirs) & ~leaving
     closed = np.append(named & (problem.removed | problem.cordoned), False)[problem.table.target[rows]]
     return np.asarray((closed | problem.stranded[rows] & ~problem.table.offline[rows]).sum(axis=1))
 

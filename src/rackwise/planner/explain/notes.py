@@ -11,6 +11,8 @@ from rackwise.model.proposal import BrokerOutcome, Unmended
 from rackwise.model.request import Goal
 from rackwise.model.snapshot import presumption
 from rackwise.model.table import NONE, any_in_row
+from rackwise.planner.explain.leaders import leader_notes
+from rackwise.planner.explain.leaving import leaving_notes
 from rackwise.planner.explain.log_dirs import log_dir_notes
 from rackwise.planner.explain.missed_bands import missed_bands
 from rackwise.planner.explain.unusable_brokers import why_unusable
@@ -30,16 +32,11 @@ def notes(solution: Solution, brokers: Sequence[BrokerOutcome], unmended: Sequen
     yield from _unequal_shares(solution)
     yield from missed_bands(solution, brokers)
     yield from _unknown_rates(problem)
-    yield from _acting_leaders(solution, brokers)
-    yield from _not_emptied(problem, brokers)
+    yield from leader_notes(solution, brokers)
+    yield from leaving_notes(problem, brokers)
     yield from log_dir_notes(solution)
     yield from _failures(problem)
     yield from _lowered_min_isr(solution)
-    if stuck := [b for b in brokers if b.id in problem.request.demote and b.leaders.after]:
-        yield (
-            f"{words.count(sum(b.leaders.after for b in stuck), 'partition')} will still be led by demoted "
-            f"{words.named('broker', [b.id for b in stuck])}: they may not change, or no other replica can lead."
-        )
     yield from _assumptions(solution)
     yield from map(_still_violated, unmended[:_MOST_FINDINGS])
     if rest := unmended[_MOST_FINDINGS:]:
@@ -58,34 +55,6 @@ def _unknown_rates(problem: Problem) -> Iterator[str]:
         yield (
             "Reads by consumers are unknown, so traffic out is only what leaders send to their followers. "
             "Measure with --sample DURATION to count consumers too."
-        )
-
-
-def _acting_leaders(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
-    """Traffic out is planned for the preferred leaders, and others may be leading."""
-    problem, table = solution.problem, solution.problem.table
-    if Goal.TRAFFIC not in problem.goals:
-        return
-    if down := [b.id for b in brokers if b.role == "down" and b.leaders.after < b.leaders.before]:
-        yield f"This plan takes leaders from {words.named('broker', down)} for being down. Plan again after the outage."
-    displaced = (table.leader != NONE) & (table.leader != problem.origin[:, 0]) & table.alive[problem.origin[:, 0]]
-    if count := int((displaced & ~table.moving & ~any_in_row(solution.sets != problem.origin)).sum()):
-        yield (
-            f"Traffic out is shown for the preferred leaders, but others lead {words.count(count, 'partition')} now. "
-            "`rackwise top` shows what they send until a preferred leader election."
-        )
-
-
-def _not_emptied(problem: Problem, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
-    if problem.snapshot.missing and (removed := problem.request.remove):
-        yield (
-            f"Do not switch off {words.named('broker', removed)} after this plan: replicas that the snapshot does not "
-            "show may still be there. Plan again from the whole cluster."
-        )
-    elif kept := [b for b in brokers if b.id in problem.request.remove and b.replicas.after]:
-        yield (
-            f"Do not switch off {words.named('broker', [b.id for b in kept])} after this plan: "
-            f"{words.count(sum(b.replicas.after for b in kept), 'replica')} will still be there."
         )
 
 
@@ -127,9 +96,10 @@ def _failures(problem: Problem) -> Iterator[str]:
     yield from why_unusable(problem.snapshot, problem.ids(unusable))
     if problem.wanted_but_down.any():
         yield from presumption(problem.snapshot)
-    if len(rows := np.flatnonzero(any_in_row(table.offline) & ~problem.selected)):
+    if len(rows := np.flatnonzero(any_in_row(table.offline) & (~problem.selected | problem.bystanders))):
         names = words.some([table.row(row).id for row in rows[:3].tolist()], total=len(rows))
-        yield f"A replica on a failed log dir is left in {names}. Plan without --topics or --exclude to replace it."
+        flags = "--replace" if problem.bystanders[rows].any() else "--topics or --exclude"
+        yield f"A replica on a failed log dir is left in {names}. Plan without {flags} to replace it."
 
 
 def _still_violated(unmended: Unmended) -> str:
@@ -166,7 +136,7 @@ def _unequal_shares(solution: Solution) -> Iterator[str]:
     if len(set(weight.values())) > 1:
         aim = "A split of the replicas by weight"
     limits = []
-    if len(set(problem.placement.rulebook.racks.values())) > 1:
+    if len({problem.placement.rulebook.racks[b] for b in shares}) > 1:
         limits.append("the racks")
     if any(problem.placement.kinds.duties):
         limits.append("the policy")

@@ -46,6 +46,7 @@ def explain(solution: Solution, proposal: Proposal, name: str) -> list[str]:
     if not problem.selected[row]:
         return [*lines, "It is not selected: see --topics and --exclude."]
     lines += [sentence for hold, sentence in _HOLDS.items() if problem.holds[hold][row]]
+    lines += _as_asked(solution, row)
     counted = {reason: int(n[0]) for reason, n in moves_by_reason(solution, np.array([row])).items() if n[0]}
     for reason, moves in counted.items():
         if reason in _FORCED:
@@ -74,6 +75,18 @@ def explain(solution: Solution, proposal: Proposal, name: str) -> list[str]:
     return lines
 
 
+def _as_asked(solution: Solution, row: int) -> list[str]:
+    """Its election, and its part in a replacement."""
+    problem, table, lines = solution.problem, solution.problem.table, []
+    if solution.elected[row]:
+        acting, preferred = table.brokers[[table.leader[row], problem.origin[row, 0]]]
+        lines.append(f"Broker {acting} leads it now. It is listed so that `apply` elects broker {preferred}.")
+    if problem.bystanders[row]:
+        lines.append("It has no replica on a broker that is replaced, and --replace moves nothing else.")
+    pairs = zip(table.ids(table.target[row]), table.ids(problem.replacements.sets[row]), strict=True)
+    return lines + [f"Broker {new} is the successor of broker {old}." for old, new in pairs if old != new]
+
+
 def _traffic(problem: Problem, row: int) -> str:
     if problem.unmeasured[row]:
         return "Its traffic is unknown, so it changes only where the rules demand it."
@@ -96,7 +109,7 @@ def _aim(solution: Solution, outcome: dict[int, BrokerOutcome], row: int, givers
 def _new_leader(solution: Solution, row: int, old: BrokerOutcome, new: BrokerOutcome) -> list[str]:
     problem, why = solution.problem, "as broker {} may not or need not lead it"
     measures = [measure for measure in _shown(problem) if measure.leader_only] or [LEADERS]
-    if old.id in problem.request.demote:
+    if problem.demoted[problem.index[old.id]]:
         why = "as broker {} is demoted"
     elif Goal.TRAFFIC in problem.goals:
         candidates = leader_candidates(problem, solution.sets, np.arange(len(solution.sets)) == row)[row]

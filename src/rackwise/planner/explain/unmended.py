@@ -38,10 +38,12 @@ def unmended(solution: Solution) -> tuple[Unmended, ...]:
 
 
 def _findings_in_changed(solution: Solution, policy: Policy, changed: Bools) -> Iterator[Finding]:
-    """A changed partition can still break a rule if it was held and only reordered, or if the rule is a warning."""
+    """A changed partition can still break a rule if it was only reordered or given a successor, or a warning."""
     problem, table, kinds = solution.problem, solution.problem.table, solution.problem.placement.kinds
     has_warnings = np.array([not all(duty.binding for duty in duties) for duties in kinds.duties], np.bool_)
-    rows = np.flatnonzero(changed & (~problem.movable | has_warnings[kinds.of_topic[table.topic]]))
+    rows = np.flatnonzero(
+        changed & (~problem.movable | problem.substituted | has_warnings[kinds.of_topic[table.topic]])
+    )
     if not len(rows):
         return
     topics = map(table.topics.__getitem__, table.topic[rows].tolist())
@@ -71,10 +73,16 @@ def _described(solution: Solution, finding: Finding) -> Unmended:
 def _why_not_mended(solution: Solution, rows: Ints) -> str:
     """What to say in place of `check`'s advice to make a plan, since this plan did not help."""
     problem = solution.problem
+    spared = problem.bystanders[rows] | problem.substituted[rows]
+    held, free = problem.selected[rows] & ~problem.movable[rows] & ~spared, problem.movable[rows] & ~spared
+    unmet = "The brokers that this plan may use cannot meet the rule."
+    if problem.request.keep_racks:
+        unmet = "A plan without --keep-racks may mend it."
     advice = {
         "Plan without --topics or --exclude to repair what they leave out.": ~problem.selected[rows],
-        "What is held can be repaired once it is free to move.": problem.selected[rows] & ~problem.movable[rows],
+        "Plan without --replace to repair it.": spared,
+        "What is held can be repaired once it is free to move.": held,
         "Plan again for what the budget leaves.": solution.postponed[rows],
-        "The brokers that this plan may use cannot meet the rule.": problem.movable[rows] & ~solution.postponed[rows],
+        unmet: free & ~solution.postponed[rows],
     }
     return " ".join(sentence for sentence, members in advice.items() if members.any())

@@ -7,7 +7,14 @@ from rackwise.model.snapshot import LogDirId, Snapshot, presumption
 
 
 def why_unusable(snapshot: Snapshot, ids: Collection[int]) -> Iterator[str]:
-    """A sentence for those of these brokers that are down, and one for those with no working log dir."""
+    """A sentence each for those of these brokers that are retired, that are down, and with no working log dir."""
+    if retired := snapshot.retired.intersection(ids):
+        verb, them = ("is", "it") if len(retired) == 1 else ("are", "them")
+        yield (
+            f"{words.named('Broker', retired)} {verb} retired, and can take no replica. To use {them} again, run "
+            f"`rackwise broker reinstate {words.ids(retired)}`."
+        )
+    ids = set(ids) - retired
     if down := snapshot.down.intersection(ids):
         verb, them = ("is", "it") if len(down) == 1 else ("are", "them")
         yield f"{words.named('Broker', down)} {verb} down, and can take no replica. Bring {them} back to use {them}."
@@ -30,4 +37,5 @@ def why_nothing_is_copied(snapshot: Snapshot, ids: Collection[int]) -> str:
 
 def with_advice(refusal: str, snapshot: Snapshot, ids: Collection[int]) -> str:
     """A refusal, followed by which of these brokers could not be used, since that may be its real cause."""
-    return " ".join([refusal, *why_unusable(snapshot, ids), *presumption(snapshot)])
+    gone_for_good = snapshot.retired & snapshot.down
+    return " ".join([refusal, *why_unusable(snapshot, set(ids) - gone_for_good), *presumption(snapshot)])

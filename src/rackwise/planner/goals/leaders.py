@@ -15,7 +15,7 @@ import numpy as np
 
 from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Bools, Ints
-from rackwise.planner.leader_rules import eligible_brokers, leader_candidates, reorderable_rows
+from rackwise.planner.leader_rules import leader_candidates, reorderable_rows, sharing_brokers
 from rackwise.planner.measures import LEADERS, Bands, bands_of
 from rackwise.planner.replica_sets import led_by
 from rackwise.planner.search.count_flow import make_evenest, make_evenest_by_weight, move_into_bands
@@ -25,7 +25,7 @@ from rackwise.planner.solution import Solution
 
 def order_leaders(solution: Solution) -> None:
     problem, sets = solution.problem, solution.sets
-    eligible = eligible_brokers(problem)
+    eligible = sharing_brokers(problem)
     candidates = leader_candidates(problem, sets, reorderable_rows(problem) & ~solution.unrepaired)
     network = LeaderNetwork(candidates, problem.origin[:, 0], sets[:, 0], len(eligible))
     if Goal.NONE not in problem.goals and eligible.any():

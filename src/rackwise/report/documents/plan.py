@@ -101,6 +101,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     dir_copies: int
     dir_bytes: int | None
     log_dirs: list[LogDirOutcome]
+    elections: int
 
 
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -155,6 +156,7 @@ def _summary(proposal: model.Proposal) -> Summary:
         dir_copies=proposal.dir_copies,
         dir_bytes=proposal.dir_bytes,
         log_dirs=[_log_dir(each) for each in proposal.log_dirs],
+        elections=proposal.elections,
     )
 
 
