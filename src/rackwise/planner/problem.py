@@ -65,6 +65,7 @@ class Problem:
         self.goals = goals_in(request.goal)
         # Whether brokers are chosen by the priced search, for the fewest bytes.
         self.evens_bytes = len(self.goals) > 1 or not self.goals.isdisjoint({Goal.STORAGE, Goal.TRAFFIC})
+        self.evens_leaders_by_topic = Goal.TOPIC in self.goals or (Goal.LEADERS in self.goals and bool(request.topics))
         if self.goals == {Goal.LOG_DIRS}:
             self.goals |= {Goal.NONE}  # it asks nothing of brokers or leaders
         self.removed_dirs = resolve(request.remove_log_dirs, self.snapshot, "--remove-log-dir")

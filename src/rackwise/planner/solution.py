@@ -45,6 +45,7 @@ class Solution:
 
         # What the plan leaves undone.
         self.uneven_topics = 0
+        self.unevenly_led_topics = 0
         self.postponed: Bools = np.zeros(len(repaired), np.bool_)  # the rows that a budget left out
         self.remainder: Remainder | None = None
 

@@ -11,6 +11,7 @@ from rackwise.planner.goals.budget import keep_to_budget
 from rackwise.planner.goals.leaders import order_leaders
 from rackwise.planner.goals.log_dirs import choose_log_dirs
 from rackwise.planner.goals.max_disk import keep_to_max_disk
+from rackwise.planner.goals.new_replicas import trade_new_replicas
 from rackwise.planner.goals.spare_min_isr import spare_fragile_partitions
 from rackwise.planner.measures import REPLICAS, bands_around, shares_of
 from rackwise.planner.places import put_in_places
@@ -36,6 +37,7 @@ def solve(problem: Problem) -> Solution:
         loads.shed_from_fullest_disks(solution)
     if Goal.TRAFFIC not in problem.goals:  # where the search has put the lists in order
         put_in_places(problem, solution.sets)
+    trade_new_replicas(solution)
     keep_to_budget(solution)
     changed_for_dirs = problem.has_log_dirs and choose_log_dirs(solution)
     unordered = solution.sets

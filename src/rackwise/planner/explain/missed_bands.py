@@ -29,12 +29,23 @@ def missed_bands(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Iterat
         for measure in _SUBJECTS:
             yield from _missed_load(solution, brokers, measure)
     yield from _beyond_any_move(solution)
+    yield from _missed_leaders(solution, brokers)
+
+
+def _missed_leaders(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
+    problem = solution.problem
+    topics_first = problem.evens_leaders_by_topic and bool(problem.request.topics)
     if missed := [b.id for b in brokers if b.leaders.outside]:
         named = _brokers(missed)
-        if Goal.TRAFFIC not in solution.problem.goals:
+        if topics_first:
+            yield f"Leader counts miss their band on {named}: only the topics in --topics change, and they come first."
+        elif Goal.TRAFFIC not in problem.goals:
             yield f"No reordering brings the leaders of {named} into their band; this is nearest."
         elif not solution.remainder:
             yield f"Leader counts miss their band on {named}: no plan was found that does better."
+    if solution.unevenly_led_topics:
+        why = "no reordering does better" if topics_first else "no reordering was found that also suits the totals"
+        yield f"The leaders of {words.count(solution.unevenly_led_topics, 'topic')} will not be even: {why}."
 
 
 def _missed_counts(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:

@@ -21,6 +21,7 @@ from rackwise.model.moves import Move
 from rackwise.model.proposal import Remainder
 from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
+from rackwise.planner.explain.room import lacking_by_rack
 from rackwise.planner.log_dirs.copy_budget import copies_left_out, drained_in_place, drains_left_out
 from rackwise.planner.log_dirs.evening import evened
 from rackwise.planner.log_dirs.layout import flagged
@@ -163,7 +164,9 @@ def _refusal(problem: Problem, places: Places, slots: Ints) -> Refused:
     brokers = words.named("broker", problem.table.brokers[places.sets.flat[slots]].tolist())
     drained = [problem.layout.dirs[n] for n in np.unique(places.old_dir.flat[slots]).tolist() if n != NONE]
     task = f"no way to empty {words.some(drained)}" if drained else "no legal plan"
+    by_broker = per_broker(places.sets.take(slots)[:, None], len(problem.index), problem.size[rows])
     return Refused(
         f"Found {task}: room is lacking for {lacking} ({names}). No log dir of {brokers} can take that within {limit}, "
-        "nor can another broker that the rules allow. Add a disk or a broker, free some space, or raise --max-disk."
+        f"nor can another broker that the rules allow. Make room for {lacking_by_rack(problem, by_broker)}. Add a disk "
+        "or a broker, free some space, or raise --max-disk."
     )

@@ -19,6 +19,7 @@ from rackwise.model.errors import Refused
 from rackwise.model.request import Goal
 from rackwise.model.table import Bools, Ints, any_in_row
 from rackwise.planner.disk_space import UNLIMITED
+from rackwise.planner.explain.room import lacking_by_rack
 from rackwise.planner.goals.loads import COUNTS_FIRST, carry_out, task_for
 from rackwise.planner.measures import DISK, Bands
 from rackwise.planner.problem import Problem
@@ -35,6 +36,8 @@ def keep_to_max_disk(solution: Solution, plan: Assignment) -> Assignment:
     if not plan.overflow().any():
         return plan
     problem, disks, shares = solution.problem, solution.disks, solution.bands.get(DISK)
+    if problem.substituted[problem.movable].all():  # there is nothing to choose
+        raise _refusal(problem, plan)
     too_full = disks.logs_before > disks.ceiling
     for task in _tasks(solution, plan):
         closed = too_full & (shares.high > disks.ceiling) if shares else too_full
@@ -87,13 +90,16 @@ def _without_optional_overflow(solution: Solution, plan: Assignment, start: Ints
 
 
 def _refusal(problem: Problem, assignment: Assignment) -> Refused:
-    """It names the first broker that overflows, and the largest partition that the rules force onto it."""
+    """It names the first broker that overflows, the largest partition that must go there, and all that is lacking."""
     overflow = assignment.overflow()
     broker = int(np.flatnonzero(overflow)[0])
     copies = (assignment.sets == broker) & not_in(assignment.sets, assignment.origin)
     row = int(np.where(copies.any(axis=1) & problem.illegal, assignment.size + 1, 0).argmax())
+    rest, way_out = "no other broker that may take it has room", "Add a broker"
+    if broker in problem.replacements.successor:
+        rest, way_out = "--replace names it as the successor", "Choose a larger successor"
     return Refused(
         f"Found no legal plan for {problem.table.row(row).id}: broker {problem.table.brokers[broker]} would pass "
-        f"--max-disk {problem.request.max_disk:g}% by {words.size(int(overflow[broker]))}, and no other "
-        "broker that may take it has room. Add a broker, free some space, or raise --max-disk."
+        f"--max-disk {problem.request.max_disk:g}% by {words.size(int(overflow[broker]))}, and {rest}. "
+        f"Room is lacking for {lacking_by_rack(problem, overflow)}. {way_out}, free some space, or raise --max-disk."
     )

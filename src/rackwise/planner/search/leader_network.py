@@ -24,9 +24,12 @@ class LeaderNetwork:
         return np.bincount(self._admitted(giver, prices)[1], minlength=len(self.load))
 
     def give(self, giver: int, limits: Ints, total: int, prices: Ints, strict: bool) -> Ints:
-        rows, takers = pick_pairs(*self._admitted(giver, prices), limits, total, giver)
+        return self._hand_over(giver, *pick_pairs(*self._admitted(giver, prices), limits, total, giver))
+
+    def _hand_over(self, giver: int, rows: Ints, takers: Ints) -> Ints:
+        """Returns how many each broker took."""
         self.leader[rows] = takers
-        given = np.bincount(takers, minlength=len(limits))
+        given = np.bincount(takers, minlength=len(self.load))
         self.load += given
         self.load[giver] -= given.sum()
         return given

@@ -15,7 +15,7 @@ from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import in_order_of, not_in, per_broker
 from rackwise.planner.search.legal_sets import cheapest_sets
-from rackwise.planner.search.sampling import rank_in_group
+from rackwise.planner.search.sampling import rank_in_group, scramble
 
 _TRIES = 8  # other brokers of its rack that a new replica is offered to
 
@@ -30,14 +30,15 @@ def repaired_sets(problem: Problem) -> Ints:
     worth = 2 * width * (origin == table.leader[rows, None]) + width * in_sync + np.arange(width)[::-1]
     for_staying = 4 * width * width  # more than the worth of a whole set
     found, _ = cheapest_sets(problem, rows, np.zeros(len(problem.index), np.int64), -worth - for_staying)
-    sets[rows] = in_order_of(origin, _dealt_round_racks(problem, problem.shape[rows], origin, found))
+    sets[rows] = in_order_of(origin, _dealt_round_racks(problem, rows, found))
     return sets
 
 
 def slots_worth_keeping(problem: Problem, sets: Ints) -> Bools | None:
     """The slots that a falling factor should not drop, or None if no factor falls.
 
-    They are the leader's, and in a partition with a lagging replica, those of the in-sync ones.
+    They are the acting leader's, or the preferred leader's if that one is unknown or must go; and in a partition with a
+    lagging replica, those of the in-sync ones.
     """
     table = problem.table
     rows = np.flatnonzero(problem.illegal)
@@ -45,21 +46,29 @@ def slots_worth_keeping(problem: Problem, sets: Ints) -> Bools | None:
     if not len(rows):
         return None
     lagging = any_in_row(table.present[rows] & ~table.in_sync[rows])[:, None]
-    keep = table.in_sync[rows] & lagging | (table.replicas[rows] == table.leader[rows, None])
+    acting = table.leader[rows, None]
+    leader = np.where(any_in_row((sets[rows] == acting) & (acting != NONE))[:, None], acting, table.replicas[rows, :1])
+    keep = table.in_sync[rows] & lagging | (table.replicas[rows] == leader)
     pinned = np.zeros(sets.shape, np.bool_)
     pinned[rows] = ~not_in(sets[rows], np.where(keep, table.replicas[rows], NONE))
     return pinned
 
 
-def _dealt_round_racks(problem: Problem, shape: Ints, origin: Ints, sets: Ints) -> Ints:
-    """The cheapest sets put all new replicas on the same few brokers. Deal them round each rack, emptiest first."""
+def _dealt_round_racks(problem: Problem, repaired: Ints, sets: Ints) -> Ints:
+    """The cheapest sets put all new replicas on the same few brokers. Deal them round each rack, emptiest first.
+
+    Each column is dealt topic by topic, which spreads the topics, and in an order of its own, which varies the peers.
+    """
+    shape, origin, topic = problem.shape[repaired], problem.origin[repaired], problem.table.topic[repaired]
     load = per_broker(problem.origin, len(problem.index))
     group_of = 2 * problem.rack + problem.available  # a rack's available brokers are a group of their own
     by_group, group_size = np.lexsort((load, group_of)), np.bincount(group_of)
     group_start = np.cumsum(group_size) - group_size
     for column, is_copy in enumerate(not_in(sets, origin).T):
         rows = np.flatnonzero(is_copy)
-        rows = rows[np.argsort(group_of[sets[rows, column]], kind="stable")]
+        place_of_topic = np.argsort(scramble(np.arange(len(problem.table.topics)), column), kind="stable")
+        run = group_of[sets[rows, column]] * len(place_of_topic) + place_of_topic[topic[rows]]
+        rows = rows[np.argsort(run + scramble(rows, column), kind="stable")]
         group = group_of[sets[rows, column]]
         turn = rank_in_group(group) + column
         for attempt in range(_TRIES):

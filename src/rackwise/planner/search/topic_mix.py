@@ -8,6 +8,13 @@ from rackwise.planner.search.assignment import Assignment
 from rackwise.planner.search.sampling import rank_in_group, scramble
 
 
+def topic_means(problem: Problem) -> Floats:
+    """For each topic, its movable replicas for an allowed broker whose weight is 1."""
+    allowed_weight = (problem.rules.allowed[:, :-1] * problem.weight).sum(axis=1)
+    per_partition = np.append([shape.factor for shape in problem.shapes] / allowed_weight, 0)
+    return np.asarray(np.bincount(problem.table.topic, per_partition[problem.shape]), np.float64)
+
+
 class TopicMix:
     """Prefers the topics that the taker has least of, compared with their mean.
 
@@ -22,11 +29,7 @@ class TopicMix:
 
     @classmethod
     def of(cls, problem: Problem, assignment: Assignment) -> "TopicMix":
-        topic = problem.table.topic
-        allowed_weight = (problem.rules.allowed[:, :-1] * problem.weight).sum(axis=1)
-        per_partition = np.append([shape.factor for shape in problem.shapes] / allowed_weight, 0)
-        mean = np.asarray(np.bincount(topic, per_partition[problem.shape]), np.float64)
-        return cls(assignment, topic, mean, problem.weight)
+        return cls(assignment, problem.table.topic, topic_means(problem), problem.weight)
 
     def choose(self, giver: int, taker: int, slots: Ints, wanted: int, strict: bool) -> Ints:
         assignment = self._assignment
