@@ -5,18 +5,30 @@ from collections.abc import Iterable, Mapping
 from typing import Self, Unpack
 
 from rackwise.api import looking, moves, restarts
+from rackwise.api.brokers import (
+    DrainOptions,
+    PreparedWorkflow,
+    one_broker,
+    prepare_workflow,
+    read_drain,
+    read_per_second,
+    some_brokers,
+)
 from rackwise.api.labels import ids_on, resolved_on
 from rackwise.api.offline import Globs, Ids, given_plan, nodes_to_stop, read_plan
 from rackwise.api.prepared import Prepared
 from rackwise.api.restarts import Duration, RestartOptions
 from rackwise.api.sessions import Sessions
 from rackwise.api.topics import prepare_topic
+from rackwise.control.apply.state import ELECTIONS_A_SECOND
 from rackwise.formats import arguments
 from rackwise.formats.files import FilePath
+from rackwise.model.moves import Limits
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.snapshot import LARGEST_ID, MOST_REPLICAS, Replicas, Snapshot
 from rackwise.operations import topic
+from rackwise.operations.broker import leadership, rebuild, retire
 from rackwise.operations.history import history
 from rackwise.operations.ok_to_stop import Question
 from rackwise.planner.new_partitions import MOST_PARTITIONS
@@ -168,6 +180,46 @@ class Cluster:
     def throttle(self, rate: float | str) -> Prepared[Throttled, Throttled]:
         """Change the pace of the moves in progress, whoever runs them."""
         return moves.prepare_throttle(self._sessions, arguments.throttle("rate", rate))
+
+    def elect(
+        self, *, brokers: Ids | None = None, topics: Globs | None = None, per_second: int = ELECTIONS_A_SECOND
+    ) -> PreparedWorkflow:
+        """Hand partitions back to their preferred leaders: all, or only those of these brokers or topics."""
+        ids = () if brokers is None else some_brokers(self._sessions, "brokers", brokers)
+        chosen = () if topics is None else arguments.some("topics", topics, arguments.globs)
+        return prepare_workflow(self._sessions, leadership.elect(ids, chosen, read_per_second(per_second)))
+
+    def retire_brokers(
+        self, brokers: Ids, *, unregister: bool = False, keep_racks: bool = False, **options: Unpack[DrainOptions]
+    ) -> PreparedWorkflow:
+        """Mark brokers as retired, cordon them, and move everything off them."""
+        ids, how = some_brokers(self._sessions, "brokers", brokers), read_drain(options, keep_racks)
+        return prepare_workflow(self._sessions, retire.retire(ids, *how, arguments.truth("unregister", unregister)))
+
+    def replace_broker(
+        self, old: Ids, new: Ids, *, unregister: bool = False, **options: Unpack[DrainOptions]
+    ) -> PreparedWorkflow:
+        """Give `new` exactly the replicas and places of `old`, and retire that."""
+        pair = one_broker(self._sessions, "old", old), one_broker(self._sessions, "new", new)
+        workflow = retire.replace_broker(*pair, *read_drain(options), arguments.truth("unregister", unregister))
+        return prepare_workflow(self._sessions, workflow)
+
+    def rebuild_broker(
+        self, broker: Ids, *, throttle: float | str | None = None, timeout: Duration | None = None
+    ) -> PreparedWorkflow:
+        """Throttle a broker that returns with empty disks, and keep leadership off it until it is whole."""
+        limits = Limits(**moves.read_limits({"throttle": throttle, "timeout": timeout}))
+        return prepare_workflow(self._sessions, rebuild.rebuild(one_broker(self._sessions, "broker", broker), limits))
+
+    def demote_brokers(self, brokers: Ids, *, per_second: int = ELECTIONS_A_SECOND) -> PreparedWorkflow:
+        """Take leadership off brokers, and keep it off until they are reinstated."""
+        ids = some_brokers(self._sessions, "brokers", brokers)
+        return prepare_workflow(self._sessions, leadership.demote(ids, read_per_second(per_second)))
+
+    def reinstate_brokers(self, brokers: Ids, *, per_second: int = ELECTIONS_A_SECOND) -> PreparedWorkflow:
+        """Undo a retirement or a demotion. No replica moves back."""
+        ids = some_brokers(self._sessions, "brokers", brokers)
+        return prepare_workflow(self._sessions, leadership.reinstate(ids, read_per_second(per_second)))
 
     def roll(
         self,

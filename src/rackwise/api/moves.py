@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from rackwise.api.offline import given_plan
 from rackwise.api.prepared import Ending, Prepared, wrapped
@@ -34,12 +35,17 @@ _LIMITS: dict[str, tuple[str, Callable[[str, object], object]]] = {  # by argume
 }
 
 
+def read_limits(limits: Mapping[str, object]) -> dict[str, Any]:
+    """Those that are given, by their fields of `Limits`."""
+    return {field: read(name, limits[name]) for name, (field, read) in _LIMITS.items() if limits.get(name) is not None}
+
+
 def prepare_apply(
     sessions: Sessions, plan: object, resume: bool, rollback: bool, limits: Mapping[str, object]
 ) -> Prepared[documents.NotApplied, documents.Applied]:
     if plan is None and resume == rollback:
         raise BadInput("Give a plan, or else one of resume=True and rollback=True.")
-    given = {field: read(name, limits[name]) for name, (field, read) in _LIMITS.items() if limits[name] is not None}
+    given = read_limits(limits)
     wanted = None if plan is None else _plan(plan)
     with sessions.open() as session:
         prepared = apply.prepare(session, wanted, given, rollback)
@@ -66,7 +72,7 @@ def prepare_apply(
         warnings=[*warnings, *leftovers.left_set(checked.ledger)],
         carry_out=carry_out,
         changes_now=lambda session: apply.prepare(session, wanted, given, rollback).changes,
-        left_behind=partial(_left_set, sessions),
+        left_behind=partial(left_behind, sessions),
     )
 
 
@@ -96,7 +102,7 @@ def prepare_cancel(
         warnings=warnings,
         carry_out=carry_out,
         changes_now=lambda session: cancel.prepare(session, topics, throttles).changes,
-        left_behind=partial(_left_set, sessions),
+        left_behind=partial(left_behind, sessions),
     )
 
 
@@ -132,5 +138,5 @@ def _plan(value: object) -> Plan:
         raise BadInput("plan: it holds a value that is neither text nor a plain int.") from None
 
 
-def _left_set(sessions: Sessions, session: Session, _broke_off: bool) -> Iterator[str]:
+def left_behind(sessions: Sessions, session: Session, _broke_off: bool) -> Iterator[str]:
     return leftovers.leftovers(left_set(session), sessions.source.flags)

@@ -13,9 +13,10 @@ def not_on_preferred(snapshot: Snapshot) -> Bools:
 
 
 def electable(snapshot: Snapshot) -> Bools:
-    """Those of `not_on_preferred` whose preferred leader is live, in sync and not demoted."""
+    """Those of `not_on_preferred` that are not moving, and whose preferred leader is in sync and not demoted."""
     table = snapshot.table
-    return np.asarray(not_on_preferred(snapshot) & table.in_sync[:, 0] & ~_demoted(snapshot)[table.replicas[:, 0]])
+    may_lead = table.in_sync[:, 0] & ~_demoted(snapshot)[table.replicas[:, 0]]
+    return np.asarray(not_on_preferred(snapshot) & may_lead & ~table.moving)
 
 
 def needlessly_on_demoted(snapshot: Snapshot) -> Bools:

@@ -11,6 +11,7 @@ from rackwise.model.run import Outcome
 from rackwise.operations.broker.workflow import Agenda, Kind, PreparedWorkflow, Step, Worked, Workflow
 from rackwise.report import moves
 from rackwise.report.moves import grouped
+from rackwise.report.terminal import wrap
 
 _MARKS = {"broker demote": "demoted", "broker rebuild": "being rebuilt"}
 
@@ -22,7 +23,8 @@ def preview(prepared: PreparedWorkflow, verbose: bool) -> Iterator[str]:
         yield _behind(agenda.backlog, workflow, agenda)
     shown = [step for step in agenda.steps if step.kind is not Kind.FORGET]
     for number, step in enumerate(shown, 1):
-        yield f"{number}. {_step(step, workflow, agenda)}" if len(shown) > 1 else _step(step, workflow, agenda)
+        sentence = _step(step, workflow, agenda)
+        yield from wrap(f"{number}. {sentence}", hang="   ") if len(shown) > 1 else [sentence]
     expected = prepared.forecast
     if agenda.work and agenda.work.moves and workflow.limits and expected and agenda.steps:
         yield from moves.pace(workflow.limits, prepared.findings)
