@@ -115,7 +115,7 @@ def wiped(simulate, topics, back_after):
 
 def test_a_rebuild_keeps_to_its_throttle_from_the_first_byte_and_restores_everything(rackwise, simulate):
     lists = ring([1, 2, 3], 9)
-    cluster, joined = wiped(simulate, {"t": lists}, back_after=10), []
+    cluster, joined = wiped(simulate, {"t": lists}, back_after=40), []
     began = cluster.clock.now()
 
     def watch(_):
@@ -125,8 +125,9 @@ def test_a_rebuild_keeps_to_its_throttle_from_the_first_byte_and_restores_everyt
 
     cluster.on_change(watch)
     ran = rackwise("broker", "rebuild", 1, "--throttle", "10MB", *AT, "--json")
-    assert "Waiting for broker 1. Start it now." in ran.prose and ran.json["bytes"] == 900 * MB
-    assert joined[-1] - began - 17 == pytest.approx(90, abs=3)  # it serves after 15 s, and fetches after 17
+    assert ran.prose.index("Keep broker 1 down until it has been for 30s") < ran.prose.index("Start it now.")
+    assert ran.json["bytes"] == 900 * MB
+    assert joined[-1] - began - 47 == pytest.approx(90, abs=3)  # it fetches 7 s after its start
     assert [(p.replicas, p.leader) for p in rows(cluster)] == [(each, each[0]) for each in lists]
     assert overrides(cluster) == {} and rackwise("broker", "rebuild", 1, "-b", "any").out.startswith("Nothing to do")
 

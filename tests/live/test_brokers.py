@@ -6,8 +6,10 @@ import time
 from contextlib import closing
 
 import pytest
+from kafka.errors import RequestTimedOutError
 
 from rackwise.model.admin import CORDONED, Resource
+from rackwise.model.snapshot import PartitionId
 from rackwise.sandbox import Layout
 from tests.support.operating import SAFE, moving, producing, replicas, running, throttles, unthrottled
 from tests.support.stage import connect
@@ -94,11 +96,12 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
 
 
 def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path, record_property):
-    at, rate, size = ("-b", kafka.address(1)), 5 * MB, 30 * MB
+    """Kafka lets ten seconds of a throttle through at once, so the copy has to take several times that."""
+    at, rate, size = ("-b", kafka.address(1)), 4 * MB, 50 * MB
     lists = [(4, 2, 3), (2, 3, 4), (3, 4, 2)] * 2
     topic = kafka.create_topic(lists, SAFE)
     kafka.fill(topic, size)
-    with producing(kafka, topic, per_second=20):
+    with producing(kafka, topic, per_second=20) as producer:
         kafka.stop(4)
         wipe(kafka, 4)
         with running("broker", "rebuild", 4, *at, "--yes", "--throttle", rate, log=tmp_path / "log") as rebuilding:
@@ -107,8 +110,10 @@ def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp
             began = time.monotonic()
 
             def whole():
-                assert 4 not in leaders(kafka, topic) or all(len(p["isr_nodes"]) == 3 for p in kafka.partitions(topic))
-                return all(len(partition["isr_nodes"]) == 3 for partition in kafka.partitions(topic))
+                partitions = kafka.partitions(topic)
+                in_sync = all(len(partition["isr_nodes"]) == 3 for partition in partitions)
+                assert in_sync or all(partition["leader_id"] != 4 for partition in partitions)
+                return in_sync
 
             shown = next(b for b in rackwise("status", *at, "--json").json["brokers"] if b["id"] == 4)
             assert shown["bytes"] < len(lists) * size * 0.9
@@ -116,8 +121,7 @@ def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp
             measured = len(lists) * size / (time.monotonic() - began) / rate
             assert rebuilding.wait(120) == 0, (tmp_path / "log").read_text()
     record_property("times_the_throttle", measured)
-    print(f"rebuilt at {measured:.2f} times the throttle", (tmp_path / "log").read_text())
-    assert 0.75 <= measured <= 1.25
+    assert 0.75 <= measured <= 1.25 and not producer.errors[RequestTimedOutError]
     kafka.wait_until(lambda: (replicas(kafka, topic), leaders(kafka, topic)) == (lists, [4, 2, 3] * 2), "the order", 10)
     assert unthrottled(kafka, topic)
     assert rackwise("broker", "rebuild", 4, *at, "--json").json["steps"] == []
@@ -133,13 +137,8 @@ def test_a_demoted_broker_stays_so_while_kafka_rebalances_leaders(kafka, version
         # Kafka's rebalancing is seen to run: it gives back a partition whose list is reordered behind our back.
         witness = kafka.create_topic([(1, 3)])
         with closing(connect(kafka)) as cluster:
-            assert (
-                cluster.reassign(
-                    {(pid := next(iter(p.id for p in cluster.snapshot().partitions if p.topic == witness))): (3, 1)}
-                )
-                == {}
-            )
-        kafka.wait_until(lambda: leaders(kafka, pid.topic) == [3], "Kafka to rebalance leaders", 60)
+            assert cluster.reassign({PartitionId(witness, 0): (3, 1)}) == {}
+        kafka.wait_until(lambda: leaders(kafka, witness) == [3], "Kafka to rebalance leaders", 60)
         assert 2 not in leaders(kafka, topic)
 
         switch_machine()

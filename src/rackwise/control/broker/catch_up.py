@@ -3,6 +3,9 @@
 Its own follower rate is the one cap on the total, and can be set only while it is up. Until that has been read back,
 the leaders are throttled instead, each to its part of the rate. They are then let go, since in-sync followers spend a
 leader's quota too. A partition is throttled only while it is behind on this broker and not short of in-sync replicas.
+
+For `replica.lag.time.max.ms` after a broker stops, its leaders still count it as caught up. If it returns empty within
+that time, they hold back acks=all writes for it. So the operator is told to start it only once that has passed.
 """
 
 from collections.abc import Mapping
@@ -11,7 +14,7 @@ from functools import partial
 
 from rackwise.control import overrides
 from rackwise.control.apply.flight import GAUGE_SECONDS
-from rackwise.control.apply.state import HURRY_SECONDS, POLL_SECONDS, SETTLE_SECONDS
+from rackwise.control.apply.state import HURRY_SECONDS, POLL_SECONDS, REPEAT_SECONDS, SETTLE_SECONDS
 from rackwise.control.broker.leaders import partitions_on
 from rackwise.control.broker.settings import resource_of
 from rackwise.control.operation import Ended, Halt, Next, reason_to_stop
@@ -73,6 +76,7 @@ class CatchUp:
     patience: float
     topics: frozenset[str]  # those that the broker holds
     peers: frozenset[int]  # and the other brokers that hold them
+    lag_seconds: float  # the leaders' replica.lag.time.max.ms
     began: float
     until_throttled: bool = False  # end as soon as the throttles are in force, and leave them for a later stage
     ledger: Ledger | None = None  # as it was last recorded; None before the first look
@@ -81,7 +85,7 @@ class CatchUp:
     head_start: int | None = None  # the bytes that it had when it was first seen
     least_behind: tuple[int, int] | None = None  # in partitions and bytes
     gained_at: float | None = None
-    warned_at: float | None = None
+    said: tuple[str, float] | None = None  # the last warning, and when
     closing_at: float | None = None
     changed: bool = False
 
@@ -192,13 +196,23 @@ class CatchUp:
         told: list[Action] = [
             Progress(tally.done, tally.total, moving, 0, tally.copied, tally.bytes, now - self.began, rate, head_start)
         ]
-        stalled = now - (self.gained_at or self.began) >= GAUGE_SECONDS
-        if not (away or stalled) or (self.warned_at is not None and now - self.warned_at < 2 * GAUGE_SECONDS):
+        text = self._warning(away, now)
+        if text is None or (self.said and self.said[0] == text and now - self.said[1] < REPEAT_SECONDS):
             return self, told
+        return replace(self, said=(text, now)), [*told, Notice(text)]
+
+    def _warning(self, away: bool, now: float) -> str | None:
+        if away and now - self.began < self.lag_seconds:
+            return (
+                f"Keep broker {self.broker} down until it has been for {words.duration(self.lag_seconds)}. If it "
+                "returns empty any sooner, its leaders hold back writes for it."
+            )
+        if away:
+            return f"Waiting for broker {self.broker}. Start it now."
+        if now - (self.gained_at or self.began) < GAUGE_SECONDS:
+            return None
         advice = " `rackwise throttle` raises the throttle." if self.throttle else ""
-        text = f"Broker {self.broker} is not gaining on its producers.{advice}"
-        told.append(Notice(f"Waiting for broker {self.broker}. Start it now." if away else text))
-        return replace(self, warned_at=now), told
+        return f"Broker {self.broker} is not gaining on its producers.{advice}"
 
     def _shortfall(self) -> Halt | None:
         if not self.backlog.stuck:

@@ -8,9 +8,10 @@ from rackwise.control.apply.preflight import still_flying
 from rackwise.control.apply.state import ELECTIONS_A_SECOND
 from rackwise.control.broker import leaders
 from rackwise.control.broker.catch_up import CatchUp, backlog
+from rackwise.control.broker.settings import resource_of
 from rackwise.control.throttles import THROTTLES
 from rackwise.model import words
-from rackwise.model.errors import BadInput, Refused
+from rackwise.model.errors import BadInput, Denied, Refused, Unsupported
 from rackwise.model.marks import marked
 from rackwise.model.moves import Limits
 from rackwise.model.snapshot import require_whole
@@ -18,6 +19,8 @@ from rackwise.operations.broker.leadership import restoring
 from rackwise.operations.broker.workflow import Agenda, Kind, Known, Step, Workflow, handing_over, marking
 from rackwise.operations.moves import require_min_isr
 from rackwise.operations.session import Session
+
+LAG_TIME, USUAL_LAG_MS = "replica.lag.time.max.ms", 30_000
 
 
 def rebuild(broker: int, limits: Limits) -> Workflow:
@@ -45,7 +48,7 @@ def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agen
         return Agenda(known, (), found.stuck, backlog=found)
     topics = frozenset(partition.topic for partition in held_there)
     peers = frozenset(b for partition in held_there for b in partition.replicas)
-    catch_up = partial(CatchUp, broker, limits.throttle, limits.patience, topics, peers)
+    catch_up = partial(CatchUp, broker, limits.throttle, limits.patience, topics, peers, _lag_seconds(session, peers))
     steps, spared = [], {}
     if waits:
         marks = replace(known.marks, rebuilding=known.marks.rebuilding | ids)
@@ -64,6 +67,15 @@ def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agen
     notes = _loss_warning(broker, known) if away else ()
     on_start = partial(_rehearse_the_return, session, broker)
     return Agenda(known, (*steps, *back), restored.held, spared, backlog=found, notes=notes, on_start=on_start)
+
+
+def _lag_seconds(session: Session, brokers: frozenset[int]) -> float:
+    try:
+        configs = session.cluster.configs(list(map(resource_of, brokers)), [LAG_TIME])
+    except (Denied, Unsupported):
+        configs = {}
+    values = [int(setting.value) for settings in configs.values() for setting in settings.values() if setting.value]
+    return max(values, default=USUAL_LAG_MS) / 1000
 
 
 def _loss_warning(broker: int, known: Known) -> tuple[str, ...]:
