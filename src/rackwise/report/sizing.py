@@ -11,7 +11,7 @@ from rackwise.scenarios.limits import shown
 from rackwise.scenarios.sizing import Sizing
 
 _BINDS = {
-    "rack": "one broker to a rack",
+    "rack": "none; it keeps one broker",
     "placement": "the factor or the policy",
     "survive": "--survive rack",
 }
@@ -45,10 +45,8 @@ def sizing_lines(sizing: Sizing, command: str | None) -> Iterator[str]:
     now, needed = sum(rack.now for rack in sizing.racks), sum(rack.needed for rack in sizing.racks)
     growth = f" after {sizing.needs.growth:g}% growth" if sizing.needs.growth else ""
     surviving = ", to survive the loss of any rack" if sizing.needs.survive_rack else ""
-    yield from wrap(
-        f"The cluster needs {words.count(needed, 'broker')}{growth}{surviving}, and has {now:,}. "
-        f"The limit that binds is {_binding(sizing.binds)}."
-    )
+    why = "Each rack keeps one." if sizing.binds == "rack" else f"The limit that binds is {_binding(sizing.binds)}."
+    yield from wrap(f"The cluster needs {words.count(needed, 'broker')}{growth}{surviving}, and has {now:,}. {why}")
     racks = ([rack.rack or "-", f"{rack.now:,}", f"{rack.needed:,}", _binding(rack.binds)] for rack in sizing.racks)
     yield from ("", *columns([["rack", "now", "needed", "limit that binds"], *racks], "<>><"), "")
     limits = [["limit", "allowed", "reached", "on"]]
@@ -58,8 +56,7 @@ def sizing_lines(sizing: Sizing, command: str | None) -> Iterator[str]:
     yield from (*columns(limits, "<>><"), "")
     if sizing.at_fair_shares < needed:
         yield from wrap(
-            f"If every broker could carry exactly its share, {sizing.at_fair_shares:,} would do. No plan was found "
-            "that comes so close."
+            f"If every broker carried exactly its share, {sizing.at_fair_shares:,} would do. {_gap(sizing)}"
         )
     for note in sizing.notes:
         yield from wrap(note)
@@ -72,6 +69,12 @@ def sizing_lines(sizing: Sizing, command: str | None) -> Iterator[str]:
     yield f"  {command}"
     if sizing.request.add_brokers:
         yield "Once the new brokers have joined, plan again without --add-broker."
+
+
+def _gap(sizing: Sizing) -> str:
+    if sizing.fullest[0].lost_rack:
+        return "But a lost rack's leaders fall to whichever replica is next in each list, and no plan evens that."
+    return "No plan was found that packs whole partitions so well."
 
 
 def _binding(name: str) -> str:

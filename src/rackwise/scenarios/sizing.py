@@ -7,7 +7,8 @@ Method: first as if partitions could be cut up, which needs no plan. Bisect on t
 the racks, then take brokers from each rack while the fair shares still fit. Then plan for those counts. Whole
 partitions may not pack so well, so racks in which a broker is over a limit get more, and again give up what they can.
 
-Cost: fair shares for some twenty sets of brokers, and usually one or two plans.
+Cost: fair shares for some twenty sets of brokers, and usually one or two plans. Where the traffic after the loss of a
+rack binds, it can be a few dozen plans.
 """
 
 from collections.abc import Callable

@@ -84,7 +84,9 @@ class Trials:
             tolerance = 0 if exact else _tolerance([each for each in shares.readings if each.limit in limits])
             trial = self._planned(replace(shares.request, balance=balance, tolerance=tolerance))
             more = {reading.limit for reading in trial.exceeded} - limits
-            if trial.enough or not (more or tolerance):
+            # A band does not bound what falls to a broker when a rack is lost, so narrowing it wins back little.
+            hopeless = any(each.lost_rack and each.fill > 1 + tolerance / 100 for each in trial.exceeded)
+            if trial.enough or not (more or (tolerance and not hopeless)):
                 return trial
             limits, exact = limits | more, exact or not more
 
