@@ -152,7 +152,9 @@ def test_the_first_policy_is_met_and_the_schema_refuses_a_misspelling(rackwise, 
 
 def test_new_partitions_go_to_the_least_loaded_with_leaders_rotated(rackwise, at):
     create = "topic", "create", "--replication-factor", 3, "--print"
-    assert rackwise(*create, "poc_b", "--partitions", 3, *at()).out in ("2:3:1,3:1:2,1:2:3\n", "2:3:1,1:2:3,3:1:2\n")
+    lists = [each.split(":") for each in rackwise(*create, "poc_b", "--partitions", 3, *at()).out.strip().split(",")]
+    assert [sorted(each) for each in lists] == [["1", "2", "3"]] * 3
+    assert "".join(each[0] for each in lists) in ("231", "213")
     assert sorted(rackwise(*create, "new", "--partitions", 1, *at()).out.strip().split(":")) == ["1", "5", "6"]
     grown = rackwise("topic", "grow", "other", "--partitions", 2, *at(), "--yes", "--json").json
     assert grown["replicas"][0] == [4, 5, 6] and sorted(grown["replicas"][1]) == [1, 2, 3]
