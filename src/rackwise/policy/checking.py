@@ -35,7 +35,7 @@ from rackwise.model.violation import (
 )
 from rackwise.policy import survival
 from rackwise.policy.emptiness import DirAudit, of_hidden_record
-from rackwise.policy.placement import Duties, Placement, shape_from_rules
+from rackwise.policy.placement import Placement, shape_from_rules
 from rackwise.policy.planned import after, arrivals, of_named_dirs
 from rackwise.policy.record import record_has_room
 from rackwise.policy.rulebook import Demand
@@ -332,7 +332,7 @@ class Audit:
             shape = None if kind < 0 else self.placement.shape_under(kinds.duties[kind], factor, placed)
             if shape and not isinstance(shape, Unplaceable):
                 rows = rows[~admitted(shape, table.target[rows], table.brokers)]
-                lawful = shape_from_rules(_in_force(kinds.duties[kind], factor, placed), factor, placed)
+                lawful = shape_from_rules(survival.in_force(kinds.duties[kind], factor, placed), factor, placed)
                 broken.append(rows[admitted(lawful, table.target[rows], table.brokers)] if lawful else rows[:0])
         reason = "is not as even over racks as its brokers allow"
         yield Finding(RACK_RULE, severity, "rack", np.sort(np.concatenate(broken)), reason)
@@ -347,12 +347,6 @@ class Audit:
     def _rows(self, topics: Bools) -> Ints:
         firsts, lengths = self._starts[:-1][topics], np.diff(self._starts)[topics]
         return np.asarray(np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths))
-
-
-def _in_force(duties: Duties, factor: int, brokers: frozenset[int]) -> Duties:
-    """The duties, less the caps of `survive` that are for another factor or cannot be met."""
-    stated = [duty for duty in duties if duty.demand.for_min_isr is None]
-    return tuple(duty for duty in duties if duty in stated or shape_from_rules([*stated, duty], factor, brokers))
 
 
 def only_rule(brokers: Sequence[int], topics: Sequence[str], policy: Policy | None) -> Policy:

@@ -36,6 +36,12 @@ def can_survive(placement: Placement, demand: Demand, duties: Duties, factor: in
     return shape_from_rules([*binding, cap], factor, rulebook.brokers - rulebook.retired) is not None
 
 
+def in_force(duties: Duties, factor: int, brokers: frozenset[int]) -> Duties:
+    """The duties, less the caps of `survive` that are for another factor or cannot be met."""
+    stated = [duty for duty in duties if duty.demand.for_min_isr is None]
+    return tuple(duty for duty in duties if duty in stated or shape_from_rules([*stated, duty], factor, brokers))
+
+
 def remedy(placement: Placement, demand: Demand, topics: Sequence[str], factor: int, min_isr: int) -> str:
     """For topics under the same rules that no move can mend."""
     if larger := _least_factor(placement, demand, placement.duties(topics[0]), factor, min_isr):
