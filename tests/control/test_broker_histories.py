@@ -45,9 +45,9 @@ class History:
         }
         self.start = snapshot("abcabca", topics, size=rng.choice([10**7, 10**8]), quorum=QUORUM)
         chance = rng.choice([0, 0.03, 0.1]) * faulty
-        faults = Faults(seed, chance / 2, chance, 2 * chance, rng.choice([0, 0.5, 2]) * faulty, timeout=3)
+        self.faults = Faults(seed, chance / 2, chance, 2 * chance, rng.choice([0, 0.5, 2]) * faulty, timeout=3)
         self.version = rng.choice(["3.7", "3.9", "4.4"]) if faulty else ["4.4", "3.7"][seed % 2]
-        self.cluster = SimulatedCluster(self.start, Physics(version=self.version), faults)
+        self.cluster = SimulatedCluster(self.start, Physics(version=self.version))
         self.cluster.admin.alter_configs(THEIRS)
         self.limits = Limits(at_once=rng.randint(1, 5), throttle=Throttle(RATE, RATE), patience=90)
         self.operator, self.machines = Operator(self.cluster, shared=True), []
@@ -110,27 +110,29 @@ class History:
 
     def run(self, workflow):
         """Until it reaches its goal."""
+        why = None
         for _ in range(40):
             try:
-                if self.once(workflow)[1].ran.halt is None:
+                if (why := self.once(workflow)[1].ran.halt) is None:
                     return
             except Killed:
                 if not self.operator.missed_the_record:  # else only this machine knows what it has done
                     self.operator.machine = Memory()
-            except (Unfinished, Refused):
+            except (Unfinished, Refused) as error:
+                why = error
                 self.cluster.clock.sleep(10)
             self.cluster.clock.sleep(self.random.uniform(2, 10))
-        pytest.fail(f"no run finished: {self.operator.said[-1000:]}")
+        pytest.fail(f"no run finished: {why} {self.operator.said[-1000:]}")
 
     def settle(self, workflow):
         """Run it to its end, and again once the cluster is well. A third run then has nothing to do."""
+        self.cluster.faults = self.faults
         self.run(workflow)
-        faults, self.cluster.faults = self.cluster.faults, Faults()
+        self.cluster.faults = Faults()
         self.cluster.clock.sleep(120)
         self.operator.signals.clear()
         self.run(workflow)
         assert self.once(workflow)[0].agenda.steps == ()
-        self.cluster.faults = faults
 
     def only_their_configs_are_set(self, **on_broker_1):
         ours = {Resource("broker", "1"): on_broker_1} if on_broker_1 else {}
@@ -153,6 +155,7 @@ class History:
     def replacement(self):
         if self.random.random() < 0.5:
             self.stop()
+            self.cluster.clock.after(600, lambda: self.cluster.nodes.start(1))  # topic c may have no other way back
         self.settle(retire.replace_broker(1, SPARE, Request(), self.limits, unregister=False))
         assert self.lists() == {
             pid: tuple(SPARE if b == 1 else b for b in was) for pid, was in self.lists(self.start).items()

@@ -15,6 +15,7 @@ from rackwise.model.action import AlterConfigs
 from rackwise.model.admin import Configs, Origin, Rejection, Resource, Setting
 from rackwise.model.moves import Override
 from rackwise.model.observation import Observation
+from rackwise.model.snapshot import Snapshot
 
 Slot = tuple[Resource, str]
 Wanted = Callable[[str | None], str | None]  # from the original value to the one that is wanted
@@ -66,6 +67,12 @@ def still_set(override: Override, configs: Configs) -> bool:
         return override.resource.kind == "broker"
     current = own_value(configs[override.resource], override.key)
     return _borne_out(override, current) is not None if override.doubtful else current != override.original
+
+
+def restorable(overrides: Iterable[Override], snapshot: Snapshot) -> list[Override]:
+    """Those that can be put back now, which is all but those of brokers that are down."""
+    up = {str(b) for b in snapshot.broker.keys() - snapshot.down}
+    return [each for each in overrides if each.resource.kind == "topic" or each.resource.name in up]
 
 
 def _borne_out(doubtful: Override, current: str | None) -> Override | None:

@@ -14,6 +14,7 @@ from rackwise.control.apply.direction import Forward
 from rackwise.control.apply.preflight import Work
 from rackwise.control.broker.leaders import partitions_on
 from rackwise.control.operation import Ended, Halt, Next, reason_to_stop
+from rackwise.control.overrides import restorable
 from rackwise.model import words
 from rackwise.model.action import Look, Notice
 from rackwise.model.admin import MIN_ISR, Scope
@@ -75,13 +76,8 @@ class Emptying:
         plan = Plan(version=1, partitions=tuple(changes.values()))
         work = preflight.prepare(plan, Forward(), snapshot, self.limits, ledger, no_lowering)
         held |= {pid: str(why) for pid, why in work.held.items()}
-        return Round(work, held, len(work.moves) > len(work.held) or _restorable(ledger, snapshot))
-
-
-def _restorable(ledger: Ledger, snapshot: Snapshot) -> bool:
-    up = {str(b) for b in snapshot.broker.keys() - snapshot.down}
-    resources = (each.resource for each in ledger.overrides)
-    return bool(ledger.flying) or any(kind == "topic" or name in up for kind, name in resources)
+        left_over = bool(ledger.flying or restorable(ledger.overrides, snapshot))
+        return Round(work, held, len(work.moves) > len(work.held) or left_over)
 
 
 @dataclass(frozen=True)

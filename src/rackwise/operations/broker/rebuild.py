@@ -9,6 +9,7 @@ from rackwise.control.apply.state import ELECTIONS_A_SECOND
 from rackwise.control.broker import leaders
 from rackwise.control.broker.catch_up import CatchUp, backlog
 from rackwise.control.broker.settings import resource_of
+from rackwise.control.overrides import restorable
 from rackwise.control.throttles import THROTTLES
 from rackwise.model import words
 from rackwise.model.errors import BadInput, Denied, Refused, Unsupported
@@ -38,8 +39,9 @@ def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agen
     require_min_isr(session, snapshot, {partition.topic for partition in held_there})
     away, begun = broker in snapshot.down, broker in known.marks.rebuilding
     waits = bool(found.throttled or found.short or (found.stuck and away))
-    restores = begun and any(each.key in THROTTLES for each in known.ledger.overrides)
-    if (waits or restores) and (flying := still_flying(known.ledger, snapshot)):
+    flying = still_flying(known.ledger, snapshot)
+    restores = not flying and any(each.key in THROTTLES for each in restorable(known.ledger.overrides, snapshot))
+    if waits and flying:
         raise Refused(
             f"An earlier run is still moving {words.some([each.id for each in flying])}, with throttles of its own. "
             "Run it again to finish it, or `rackwise cancel`."
