@@ -151,3 +151,17 @@ def test_the_plugin_gets_one_rule_that_leaves_only_racks_to_kafka(rackwise, at):
     cluster = snapshot(SIX_RACKS, {"t": [(1, 3, 5)]})
     by_rack, by_dc = (rackwise("policy", "export", *at(cluster, policy)).out for policy in (BY_RACK, BY_DC))
     assert "rules=1\n" in by_rack and "explicit" not in by_rack and "rule.0.explicit=true" in by_dc
+
+
+def test_a_topic_that_could_not_survive_is_not_created(rackwise, at):
+    create = "topic", "create", "new", *at(snapshot(SIX_RACKS, {"t": [(1, 3, 5)]}), BY_DC), "--print"
+    pair, two = ("--partitions", 1, "--replication-factor", 2), ("--config", "min.insync.replicas=2")
+    assert "Give it 3 replicas." in rackwise(*create, *pair, *two, expect=1).err
+    assert "would not on brokers 1-3" in rackwise(*create, "--replica-assignment", "1:2:3", *two, expect=1).err
+    assert "Give --config" in rackwise(*create, *pair, expect=2).err
+
+
+def test_a_plan_names_the_rule_once_and_blames_it_only_for_its_own_moves(rackwise, at):
+    plan = "plan", *at(snapshot("abcabc", {"t": [(1, 4, 2)]}, min_isr=1)), "--balance", "none"
+    assert "The rules that bear on it: safe." in rackwise(*plan, "--explain", "t-0").prose
+    assert rackwise(*plan, "--json").json["summary"]["causes"] == {"rack rule": 1}

@@ -15,6 +15,7 @@ from rackwise.model.snapshot import Partition, Replicas, Snapshot
 from rackwise.operations.runnable import Runnable, Tell
 from rackwise.operations.session import Session
 from rackwise.planner.new_partitions import MOST_PARTITIONS, NewPartitions
+from rackwise.policy import survival
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def create(
         raise Refused(f"Topic {name} exists already. To add partitions, use `rackwise topic grow`.")
     new = NewPartitions(snapshot, session.policy(), name, ignore_racks)
     factor = factor or 0
-    _require(new.objections(factor, _min_isr(session, new, configs)))
+    min_isr = _min_isr(session, new, configs)
+    _require(new.objections(factor, min_isr) or survival.objections(new.placement, name, factor, min_isr, given or ()))
     return PreparedTopic(
         session, name, [], _checked(new, given, 0) if given else new.place(partitions or 0, factor), configs
     )
@@ -180,11 +182,14 @@ def _min_isr(session: Session, new: NewPartitions, configs: Mapping[str, str]) -
     """The topic's own, or else what it would inherit, where a rule asks."""
     if MIN_ISR in configs:
         return int(configs[MIN_ISR])
-    rules = [duty.demand.rule for duty in new.duties if duty.covered and duty.demand.rule.min_isr]
-    if not rules:
+    covering = [duty.demand.rule for duty in new.duties if duty.covered]
+    rules = [rule for rule in covering if rule.min_isr]
+    if not rules and not any(rule.survive for rule in covering):
         return None
     brokers = [] if session.rehearsal else [Resource("broker", str(b)) for b in new.available]
     values = {s[MIN_ISR].value for s in session.cluster.configs(brokers, [MIN_ISR]).values() if MIN_ISR in s}
+    if len(values) != 1 and not rules:
+        raise BadInput(f"Whether {new.topic} can survive a loss depends on its min ISR. Give --config {MIN_ISR}=N.")
     if len(values) != 1:
         raise BadInput(f"Rule {rules[0].name!r} asks for a min ISR of {rules[0].min_isr}. Give --config {MIN_ISR}=N.")
     return int(values.pop() or 1)

@@ -9,6 +9,7 @@ from rackwise.planner.replica_sets import not_in
 from rackwise.planner.solution import Solution
 from rackwise.policy.placement import shape_from_rules
 from rackwise.policy.sets import admitted
+from rackwise.policy.survival import in_force
 
 
 def moves_by_reason(solution: Solution, rows: Ints) -> dict[MoveReason, Ints]:
@@ -51,6 +52,7 @@ def _breaks_policy(problem: Problem, rows: Ints) -> Bools:
     kind_of, factor_of = kinds.of_topic[table.topic[rows]], table.present[rows].sum(axis=1)
     for kind, factor in set(zip(kind_of.tolist(), factor_of.tolist(), strict=True)):
         alike = (kind_of == kind) & (factor_of == factor)
-        shape = shape_from_rules(kinds.duties[kind], factor, frozenset(problem.index))
+        brokers = frozenset(problem.index)
+        shape = shape_from_rules(in_force(kinds.duties[kind], factor, brokers), factor, brokers)
         breaks[alike] = ~admitted(shape, problem.origin[rows[alike]], table.brokers) if shape else True
     return breaks

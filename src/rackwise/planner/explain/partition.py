@@ -55,7 +55,7 @@ def explain(solution: Solution, proposal: Proposal, name: str) -> list[str]:
         lines.append(_traffic(problem, row))
         if any(giants(solution, measure)[row] for measure in (TRAFFIC_IN, TRAFFIC_OUT)):
             lines.append("That is more than a broker's whole band, which no move can mend.")
-    if rules := [duty.demand.rule.name for duty in problem.placement.duties(topic)]:
+    if rules := list(dict.fromkeys(duty.demand.rule.name for duty in problem.placement.duties(topic))):
         lines.append(f"The rules that bear on it: {words.some(rules, 10)}.")
     if problem.fragile[row]:
         lines.append("Its factor is below its min ISR, which `apply` must lower to give it a replica.")
