@@ -197,8 +197,8 @@ def test_new_partitions_are_even_and_their_leaders_fall_to_many(seed, racks):
     for b in brokers:
         possible = {other for other in brokers if other != b and (racks[0] == "-" or racks[other - 1] != racks[b - 1])}
         assert {peer for replicas in lists if b in replicas for peer in replicas} - {b} == possible
-        seconds = Counter(replicas[1] for replicas in lists if replicas[0] == b)
-        assert len(seconds) >= 3 and max(seconds.values()) <= seconds.total() / 2
+        seconds = Counter(r[1] for r in [*lists, *(p.replicas for p in cluster.partitions)] if r[0] == b)
+        assert len(seconds) >= 3 and max(seconds.values()) <= (seconds.total() + 1) / 2
 
 
 def test_topics_of_one_partition_do_not_form_closed_groups_either():

@@ -109,3 +109,10 @@ def test_a_violation_still_gets_its_grace_beside_an_imbalance_that_cannot_be_men
 )
 def test_a_goal_that_could_do_nothing_is_bad_input(rackwise, flags, said):
     assert said in rackwise("watch", "-b", "127.0.0.1:1", *flags, expect=2).prose
+
+
+def test_a_repair_leaves_out_partitions_that_only_await_an_election(watching):
+    awaiting = [{"replicas": (2, 3), "leader": 3}] * 4 + [{"replicas": (3, 2), "leader": 2}] * 2
+    watched = watching([(1, 3)] * 6 + awaiting)
+    watched.rebalance(1000, "leaders")
+    assert len(watched.times("Repairing")) == len(watched.times("Repairing 2 partitions with 0 moves")) == 1

@@ -38,7 +38,10 @@ def _missed_leaders(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Ite
     if missed := [b.id for b in brokers if b.leaders.outside]:
         named = _brokers(missed)
         if topics_first:
-            yield f"Leader counts miss their band on {named}: only the topics in --topics change, and they come first."
+            yield (
+                f"Leader counts miss their band on {named}: no reordering of the topics in --topics was found that "
+                "comes nearer and leaves each of them as even."
+            )
         elif Goal.TRAFFIC not in problem.goals:
             yield f"No reordering brings the leaders of {named} into their band; this is nearest."
         elif not solution.remainder:

@@ -19,7 +19,7 @@ from rackwise.planner.measures import Bands
 from rackwise.planner.search.sampling import rank_in_group
 from rackwise.planner.topic_leaders import TopicLeaders, step_cost
 
-MOST_CANDIDATES = 30_000
+MOST_CANDIDATES = 9_000
 
 
 class _Steps(NamedTuple):
