@@ -18,6 +18,19 @@ KEYS = {
     "admission.Denial": "code message",
     "admission.ReviewResponse": "uid allowed status",
     "admission.TopicVerdict": "allowed reasons assignment",
+    "broker.Step": "step brokers done",
+    "broker.Workflow": "command brokers dry_run rehearsal changed seconds bytes steps partitions left_set",
+    "what_if.Change": "before after",
+    "what_if.Limit": "name allowed reached broker lost_rack",
+    "what_if.Loss": "ok rack nodes offline read_only unclean quorum survivors leaders_changed new_leaders",
+    "what_if.NewBroker": "id rack",
+    "what_if.Quorum": "state lost left need unknown_racks",
+    "what_if.RackSize": "rack now needed binds",
+    "what_if.Size": (
+        "now needed at_fair_shares binds growth racks limits add remove balance tolerance moves bytes command notes"
+    ),
+    "what_if.Survivor": "id leaders bytes_in bytes_out",
+    "what_if.WhatIf": "ok losses already_offline already_read_only warnings",
     "check.Check": "ok time cluster_id policy_sha256 plan errors warnings violations unlisted rules topics notes empty",
     "check.Violation": "rule severity kind topic partition brokers reason remedy log_dir",
     "failure.Failure": "error",
@@ -38,13 +51,14 @@ KEYS = {
     "plan.Remainder": "moves bytes repairs dir_copies",
     "plan.Summary": (
         "goal moves lower_bound bytes bytes_lower_bound leaders_changed causes brokers held remainder notes unmended "
-        "partial dir_copies dir_bytes log_dirs"
+        "partial dir_copies dir_bytes log_dirs elections"
     ),
     "plan.Unmended": "rule severity reason remedy count topics partitions",
     "sandbox.Node": "id role rack address state",
     "sandbox.SandboxStatus": "version dir bootstrap zookeeper nodes",
     "several.Clusters": "clusters",
-    "status.BrokerLoad": f"{LOAD} id rack alive cordoned failed_log_dirs disk_percent band outside_band",
+    "status.BrokerLoad": f"{LOAD} id rack alive cordoned failed_log_dirs disk_percent band outside_band retired demoted leads_needlessly",
+    "status.CatchUp": "broker replicas bytes total_bytes percent",
     "status.EligibleLeaders": "partition leader eligible",
     "status.FullLogDir": "broker path percent",
     "status.LeftSet": "kind name key original",
@@ -61,7 +75,7 @@ KEYS = {
     "status.Status": (
         "cluster_id topics partitions brokers racks offline short under_replicated rack_breaking eligible_leaders "
         "max_disk full_log_dirs moving moves quorum zookeeper_controller unknown missing throttles left_set runs "
-        "traffic log_dirs unknown_log_dirs uneven_log_dirs copying copies"
+        "traffic log_dirs unknown_log_dirs uneven_log_dirs copying copies not_on_preferred_leader electable catching_up"
     ),
     "status.Voter": "id last_caught_up_ms host port",
     "apply.Applied": "rehearsal seconds bytes peak_disk_bytes partitions left_set drained",
