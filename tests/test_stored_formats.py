@@ -12,6 +12,7 @@ from rackwise.control.roll import RollRecord
 from rackwise.control.settings import Earlier
 from rackwise.formats.plan import encode_plan
 from rackwise.formats.snapshot import encode_snapshot
+from rackwise.model.marks import MARKS, ORDERS, Marks, Orders
 from rackwise.model.moves import Ledger
 from tests.support.simulating import local_journal
 
@@ -48,6 +49,14 @@ def test_a_journal(name, kind):
     journal = local_journal("c")
     shutil.copytree(STORED / "journal", journal.local.path)
     stored = json.loads((STORED / "journal" / f"{name}.json").read_text())["document"]
+    assert holds(json.loads(msgspec.json.encode(journal.read(name, kind))), stored)
+
+
+@pytest.mark.parametrize(("name", "kind"), [(MARKS, Marks), (ORDERS, Orders)])
+def test_the_marks_of_brokers(name, kind):
+    journal = local_journal("c")
+    shutil.copytree(STORED / "marks", journal.local.path)
+    stored = json.loads((STORED / "marks" / f"{name}.json").read_text())["document"]
     assert holds(json.loads(msgspec.json.encode(journal.read(name, kind))), stored)
 
 

@@ -304,3 +304,24 @@ def test_the_simulation_knows_every_broker_config_and_which_are_thread_pools(sta
         for key in sorted(set(THREAD_POOLS) - {"log.cleaner.threads"}):  # a sandbox has memory for only one cleaner
             too_many = {broker: {key: str(2 * int(described[key].value) + 1)}}
             assert "double the current value" in stage.cluster.alter_configs(too_many, True)[broker].message
+
+
+def test_a_stopped_broker_takes_configs_at_the_controller_until_it_is_unregistered(stage):
+    cluster, four, pid = stage.cluster, Resource("broker", "4"), stage.topic((1, 4))
+    assert cluster.alter_configs({four: {RATE: "5000000"}}) == {}
+    stage.until(lambda: stage.setting(four, RATE))
+    stage.stop(4)
+    stage.until(lambda: 4 in cluster.snapshot().down)
+    if stage.zookeeper:
+        assert cluster.alter_stopped_broker(4, {RATE: None}).cause is Cause.UNAVAILABLE
+        assert cluster.unregister(4).cause is Cause.MISSING
+        return
+    assert cluster.alter_stopped_broker(4, {RATE: None, CORDONED: None}) is None
+    assert cluster.unregister(4) is None, "though it holds a replica"
+    assert cluster.unregister(4).cause is Cause.MISSING
+    assert cluster.alter_stopped_broker(4, {RATE: None}) is not None
+    assert stage.until(lambda: cluster.snapshot().broker[4].rack is UNSET) and stage.partition(pid).replicas == (1, 4)
+    assert causes(cluster.reassign({pid: (4, 1)})) == {pid: Cause.INVALID}
+    stage.start(4)
+    stage.partition_when(pid, lambda partition: 4 in partition.isr)
+    assert stage.setting(four, RATE) is None

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from kafka.errors import RequestTimedOutError
 
-from rackwise.model.admin import CORDONED, Resource
+from rackwise.model.admin import CORDONED, Cause, Resource
 from rackwise.model.snapshot import PartitionId
 from rackwise.sandbox import Layout
 from tests.support.operating import SAFE, moving, producing, replicas, running, throttles, unthrottled
@@ -59,10 +59,11 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
     at = "-b", kafka.address(1)
     topic = kafka.create_topic([(4, 2, 3), (2, 3, 4), (3, 4, 2), (1, 2, 3)], SAFE)
     kafka.fill(topic, 8 * MB)
+    busy = kafka.create_topic([(4, 2, 3), (2, 3, 4)], SAFE)
     refused = rackwise("broker", "retire", 4, "--unregister", *at, "--yes", expect=1)
     assert "lists broker 4 as running" in refused.prose and "_rackwise" not in kafka.admin().list_topics()
 
-    with producing(kafka, topic):
+    with producing(kafka, busy):
         flags = "--yes", "--throttle", "2MB", "--moves-at-once", 1
         with running("broker", "retire", 4, *at, *flags, log=tmp_path / "log") as retiring:
             kafka.wait_until(lambda: moving(kafka), "the first move")
@@ -86,7 +87,7 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
     kafka.wait_gone(4)
     assert "no longer in the cluster" in rackwise("broker", "retire", 4, "--unregister", *at, "--yes").prose
     with closing(connect(kafka)) as cluster:
-        assert "not registered" in cluster.unregister(4).message
+        assert cluster.unregister(4).cause is Cause.MISSING
     assert rackwise("broker", "retire", 4, "--unregister", *at, "--json").json["steps"] == []
     rackwise("check", "--empty", 4, *at)
 
@@ -95,13 +96,13 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
     assert rackwise("plan", *at, "--json").json["rackwise"]["moves"] > 0
 
 
-def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path, record_property):
+def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path):
     """Kafka lets ten seconds of a throttle through at once, so the copy has to take several times that."""
     at, rate, size = ("-b", kafka.address(1)), 4 * MB, 50 * MB
     lists = [(4, 2, 3), (2, 3, 4), (3, 4, 2)] * 2
-    topic = kafka.create_topic(lists, SAFE)
+    topic, busy = kafka.create_topic(lists, SAFE), kafka.create_topic(lists[:3], SAFE)
     kafka.fill(topic, size)
-    with producing(kafka, topic, per_second=20) as producer:
+    with producing(kafka, busy, per_second=20) as producer:
         kafka.stop(4)
         wipe(kafka, 4)
         with running("broker", "rebuild", 4, *at, "--yes", "--throttle", rate, log=tmp_path / "log") as rebuilding:
@@ -120,7 +121,7 @@ def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp
             kafka.wait_until(whole, "broker 4 to catch up", 180)
             measured = len(lists) * size / (time.monotonic() - began) / rate
             assert rebuilding.wait(120) == 0, (tmp_path / "log").read_text()
-    record_property("times_the_throttle", measured)
+    print(f"Kafka {version}: rebuilt at {measured:.2f} times the throttle")
     assert 0.75 <= measured <= 1.25 and not producer.errors[RequestTimedOutError]
     kafka.wait_until(lambda: (replicas(kafka, topic), leaders(kafka, topic)) == (lists, [4, 2, 3] * 2), "the order", 10)
     assert unthrottled(kafka, topic)
