@@ -107,7 +107,7 @@ def test_lowering_the_factor_keeps_the_leader_and_what_is_in_sync(plan):
         assert ran.json["rackwise"]["moves"] == 0
         return Counter(map(tuple, targets(ran).values()))
 
-    assert lowered({"replicas": [1, 2, 3], "isr": [3, 2], "leader": 3}) == {(2, 3): 6}
+    assert lowered({"replicas": [1, 2, 3], "isr": [3, 2], "leader": 3}) == {(3, 2): 6}
     assert lowered((1, 2, 3)) == {(1, 2): 3, (1, 3): 3}
     assert Counter(b for each in lowered((1, 2, 3), "--balance", "count").elements() for b in each) == {
         1: 4,

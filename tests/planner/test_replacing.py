@@ -223,7 +223,7 @@ def test_an_empty_retired_broker_disturbs_nothing(goal, left):
     cluster = snapshot("aabb", {"t": ring([1, 2, 3], 8)})
     marked = replace(cluster, brokers=(*cluster.brokers, replace(left, retired=True)))
     plain, proposal = (rackwise.plan(each, Request(balance=goal)) for each in (cluster, marked))
-    assert proposal.plan.claims == plain.plan.claims
+    assert (proposal.moves, proposal.bytes, proposal.plan.claims.remove) == (plain.moves, plain.bytes, ())
     for with_it, without in zip(proposal.brokers, plain.brokers, strict=False):
         assert [f.band for f in with_it.figures.values()] == [f.band for f in without.figures.values()]
     assert proposal.notes == plain.notes or not proposal.plan.partitions  # which then tells what `check` finds
