@@ -12,9 +12,11 @@ from msgspec import Struct
 
 from rackwise.formats.contexts import Context
 from rackwise.formats.files import unzipped
+from rackwise.model import words
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Unreachable
 from rackwise.model.snapshot import PartitionId, Replicas, ReplicaSet
+from rackwise.operations.source import Source
 from rackwise.report.terminal import note
 from rackwise.topicmappr.flags import Flags
 
@@ -62,6 +64,10 @@ def _from_brokers(flags: Flags, wanted: Callable[[str], bool]) -> ClusterFacts:
     note(*connection.warnings)
     with closing(KafkaCluster(connection)) as cluster:
         snapshot = cluster.snapshot(Scope(sizes=flags.placement == "storage", quorum=False))
+        snapshot = Source(connection).marked(cluster, snapshot)
+    if snapshot.retired:
+        retired = words.named("broker", snapshot.retired)
+        note(f"The record has {retired} as retired. Leave that out of --brokers, or this map may use it again.")
     return ClusterFacts(
         where="the cluster",
         assignment={p.id: p.target for p in snapshot.partitions if wanted(p.topic)},

@@ -48,7 +48,7 @@ def _missed_leaders(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Ite
             yield f"Leader counts miss their band on {named}: no plan was found that does better."
     if solution.unevenly_led_topics:
         why = "no reordering does better" if topics_first else "no reordering was found that also suits the totals"
-        yield f"The leaders of {words.count(solution.unevenly_led_topics, 'topic')} will not be even: {why}."
+        yield f"Leaders stay uneven in {words.count(solution.unevenly_led_topics, 'topic')}: {why}."
 
 
 def _missed_counts(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Iterator[str]:
