@@ -10,7 +10,7 @@ from rackwise.cluster.simulated import Physics
 from rackwise.control.throttles import LEADER_RATE
 from rackwise.model.admin import CORDONED, Resource
 from rackwise.model.record import RECORD_TOPIC
-from rackwise.model.snapshot import LogDir, PartitionId
+from rackwise.model.snapshot import LogDir, PartitionId, Quorum, Voter
 from tests.support.clusters import ring, saved, snapshot
 from tests.support.operating import reassignment
 from tests.support.simulating import overrides, send
@@ -83,10 +83,73 @@ def test_a_broker_that_hangs_is_not_taken_for_stopped(rackwise, simulate):
 
 def test_a_broker_that_starts_during_its_drain_is_not_unregistered(rackwise, simulate):
     cluster = simulate(six(down=[4]))
+    cluster.admin.alter_at_controller(4, {CORDONED: "*"})
     cluster.clock.after(1, lambda: cluster.nodes.start(4))
     said = rackwise("broker", "retire", 4, "--unregister", *AT, expect=3).prose
-    assert "lists broker 4 as running" in said and "The record still has broker 4 as retired" in said
-    assert cluster.truth().broker[4].alive
+    assert "lists broker 4 as running" in said and "The mark stays, with broker 4 as retired" in said
+    assert cluster.truth().broker[4].alive and cluster.truth().broker[4].cordoned
+
+
+def test_a_broker_that_is_still_recovering_its_logs_is_not_taken_for_stopped(rackwise, simulate):
+    cluster = simulate(snapshot("abca", {"t": [(1, 2, 3)]}, down=[4]))
+    cluster.nodes.start(4, recovery=600)
+    assert "still hears from broker 4" in rackwise("broker", "retire", 4, "--unregister", *AT, expect=1).err
+
+
+def test_before_kafka_4_a_stopped_empty_broker_is_retired_though_it_is_not_listed(rackwise, simulate):
+    quorum = Quorum(101, 2000, (Voter(101, 10**6),))
+    cluster = simulate(
+        snapshot("abca", {"t": [(1, 2, 3)] * 4}, down=[4], quorum=quorum), physics=Physics(version="3.7")
+    )
+    assert "as a controller" in rackwise("broker", "retire", 101, "--unregister", *AT, expect=2).err
+    assert "no broker 33" in rackwise("broker", "replace", 33, 1, *AT, expect=2).err
+    assert "does not list broker 4" in rackwise("broker", "retire", 4, *AT).prose
+    assert steps(rackwise("broker", "retire", 4, "-b", "any", "--json")) == []
+    cluster.nodes.start(4)
+    cluster.clock.sleep(10)
+    assert rackwise("plan", "-b", "any", "--json").json["rackwise"]["moves"] == 0
+
+
+def test_the_record_is_not_created_on_the_broker_that_is_being_retired(rackwise, simulate):
+    simulate(six())
+    assert RECORD_TOPIC not in [
+        each["topic"] for each in rackwise("broker", "retire", 1, *AT, "--json").json["partitions"]
+    ]
+
+
+def test_a_retirement_can_be_cancelled_though_its_cordon_bars_a_reorder(rackwise, simulate):
+    cluster = simulate(six())
+    send(cluster, 3, signal.SIGINT, signal.SIGINT)
+    rackwise("broker", "retire", 4, *AT, expect=130)
+    assert "keep the order that Kafka leaves" in rackwise("cancel", *AT).prose
+    assert not cluster.truth().in_flight and overrides(cluster) == {FOUR: {CORDONED: "*"}}
+
+
+@pytest.mark.parametrize("mark", ["demote", "retire"])
+def test_an_operators_own_cordon_outlasts_a_reinstatement(rackwise, simulate, mark):
+    cluster = simulate(snapshot("abca", {"t": [(1, 2, 3)]}))
+    cluster.admin.alter_configs({FOUR: {CORDONED: "*"}})
+    rackwise("broker", mark, 4, *AT)
+    assert "The cordon on broker 4 stays" in rackwise("broker", "reinstate", 4, *AT).prose
+    assert overrides(cluster) == {FOUR: {CORDONED: "*"}}
+
+
+def test_a_mark_is_written_again_once_the_record_has_been_deleted(rackwise, simulate, switch_machine):
+    cluster = simulate(six())
+    rackwise("broker", "retire", 4, *AT)
+    cluster.admin.delete_topic(RECORD_TOPIC)
+    rackwise("broker", "retire", 4, *AT)
+    switch_machine()
+    assert rackwise("snapshot", "-b", "any").json["brokers"][3]["retired"]
+
+
+def test_the_successor_of_a_demoted_broker_gets_the_places_that_it_had_before(rackwise, simulate):
+    cluster = simulate(snapshot("abca", {"t": ring([1, 2, 3], 3)}))
+    rackwise("broker", "demote", 1, *AT)
+    rackwise("broker", "replace", 1, 4, *AT)
+    now = [(p.replicas, p.leader) for p in cluster.truth().partitions if p.topic == "t"]
+    assert now == [(each, each[0]) for each in ring([4, 2, 3], 3)]
+    assert steps(rackwise("broker", "replace", 1, 4, "-b", "any", "--json")) == []
 
 
 @pytest.mark.parametrize("version", ["3.7", "4.4"])
@@ -106,11 +169,13 @@ def test_a_cordon_that_the_controller_cannot_be_asked_to_clear_is_named_and_lift
     cluster.admin.controllers_reachable = False
     rackwise("broker", "retire", 4, *AT)
     cluster.nodes.stop(4)
-    assert "the cordon of broker 4 stay" in rackwise("broker", "retire", 4, "--unregister", *AT).prose
+    assert "cordon of broker 4 stays" in rackwise("broker", "retire", 4, "--unregister", *AT).prose
     cluster.nodes.start(4)
     cluster.clock.sleep(10)
     assert overrides(cluster) == {FOUR: {CORDONED: "*"}}
-    assert steps(rackwise("broker", "reinstate", 4, *AT, "--json")) == ["uncordon"] and overrides(cluster) == {}
+    assert (
+        steps(rackwise("broker", "reinstate", 4, *AT, "--json")) == ["uncordon", "unmark"] and overrides(cluster) == {}
+    )
 
 
 def test_a_broker_that_dies_in_its_drain_leaves_no_throttle_for_later_runs_to_wait_on(rackwise, simulate, tmp_path):
@@ -164,11 +229,14 @@ def test_a_mark_that_only_this_machine_has_is_shared_by_the_next_run(rackwise, s
     assert rackwise("snapshot", "-b", "any").json["brokers"][3]["retired"]
 
 
-def test_marks_that_cannot_be_read_are_a_warning(rackwise, simulate):
+def test_marks_that_cannot_be_read_are_a_warning(rackwise, simulate, switch_machine):
     cluster = simulate(six())
     rackwise("broker", "demote", 4, *AT)
     cluster.denied.add(("Read", RECORD_TOPIC))
-    assert "Brokers may be retired or demoted without it showing here" in rackwise("plan", "-b", "any").prose
+    switch_machine()
+    for command in ("plan", "topic create u --partitions 1 --replication-factor 3 --dry-run"):
+        assert "may be retired or demoted without it showing here" in rackwise(*command.split(), "-b", "any").prose
+    assert "The marks are unknown" in rackwise("broker", "reinstate", 4, *AT, expect=3).err
     cluster.denied.clear()
     cluster.record.lose(600)
     assert "The marks are unknown" in rackwise("broker", "reinstate", 4, *AT, expect=3).err

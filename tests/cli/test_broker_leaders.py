@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
+from rackwise import connect
 from rackwise.control.throttles import FOLLOWER_LIST, FOLLOWER_RATE, LEADER_LIST, LEADER_RATE
 from rackwise.model.admin import Resource
-from rackwise.model.snapshot import PartitionId
+from rackwise.model.snapshot import PartitionId, Quorum, Voter
 from tests.support.clusters import ring, saved, snapshot
 from tests.support.operating import reassignment
 from tests.support.simulating import overrides, send
@@ -148,13 +149,39 @@ def test_a_partition_that_is_or_becomes_short_is_not_throttled_even_by_an_operat
     assert overrides(cluster) == theirs
 
 
+def test_a_partition_that_becomes_short_is_let_go_even_while_leaders_are_being_moved(rackwise, simulate):
+    cluster, lists = wiped(simulate, {"t": [(1, 2, 3)] * 400}, back_after=0), []
+    cluster.clock.after(2, lambda: cluster.nodes.stop(3))
+    for at in (1.9, 3):
+        cluster.clock.after(at, lambda: lists.append(overrides(cluster).get(Resource("topic", "t"))))
+    send(cluster, 3.1, signal.SIGINT)
+    rackwise("broker", "rebuild", 1, "--throttle", "1MB", *AT, expect=130)
+    assert lists[0][FOLLOWER_LIST] and lists[1] is None and any(p.replicas[0] == 1 for p in rows(cluster))
+
+
+def test_what_does_not_fit_on_a_throttle_list_is_named(rackwise, simulate):
+    simulate(snapshot("abc", {"t": [(2, 1, 3)] * 3500, "u": [(2, 1, 3)] * 3000}, down=[1]))
+    said = rackwise("broker", "rebuild", 1, "-b", "any", "--dry-run").prose
+    assert "has no room: 485 partitions of t." in said and "of u." not in said
+
+
+def test_a_roll_gives_nothing_back_to_a_demoted_broker(simulate):
+    cluster = simulate(snapshot("abc", {"t": [(2, 1, 3)]}, quorum=Quorum(101, 2000, (Voter(101, 10**6),))))
+    with connect("any") as connected:
+        connected.demote_brokers(1).run()
+        cluster.admin.create_topic("u", [(1, 2, 3)], {})
+        connected.roll(nodes=1, restart=cluster.nodes.restart).run()
+    assert leaders(cluster, "u") == [2]
+
+
 def test_an_interrupted_rebuild_stays_throttled_and_demoted_and_status_shows_its_true_bytes(rackwise, simulate):
     cluster = wiped(simulate, {"t": ring([1, 2, 3], 9)}, back_after=0)
     send(cluster, 37, signal.SIGINT)
     said = rackwise("broker", "rebuild", 1, "--throttle", "10MB", *AT, expect=130).prose
-    assert "throttles are still set on broker 1 and topic t" in said and "still has broker 1 as being rebuilt" in said
+    assert "throttles are still set on broker 1 and topic t" in said and "with broker 1 as being rebuilt" in said
     shown = rackwise("status", "-b", "any", "--json").json["brokers"][0]
     assert shown["demoted"] and shown["bytes"] == pytest.approx(300 * MB, rel=0.05)
+    assert rackwise("broker", "rebuild", 2, *AT).out.startswith("Nothing to do") and overrides(cluster)
     rackwise("broker", "rebuild", 1, *AT)
     assert overrides(cluster) == {} and leaders(cluster)[0] == 1
 

@@ -310,8 +310,10 @@ def test_a_stopped_broker_takes_configs_at_the_controller_until_it_is_unregister
     cluster, four, pid = stage.cluster, Resource("broker", "4"), stage.topic((1, 4))
     assert cluster.alter_configs({four: {RATE: "5000000"}}) == {}
     stage.until(lambda: stage.setting(four, RATE))
+    assert cluster.fetching([3, 4]) == (set() if stage.zookeeper else {3, 4})
     stage.stop(4)
     stage.until(lambda: 4 in cluster.snapshot().down)
+    assert cluster.fetching([3, 4]) == (set() if stage.zookeeper else {3})
     if stage.zookeeper:
         assert cluster.alter_stopped_broker(4, {RATE: None}).cause is Cause.UNAVAILABLE
         assert cluster.unregister(4).cause is Cause.MISSING

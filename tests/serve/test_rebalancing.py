@@ -2,7 +2,8 @@
 
 import pytest
 
-from rackwise.cluster.simulated import SimulatedCluster
+from rackwise import connect
+from rackwise.cluster.simulated import Physics, SimulatedCluster
 from rackwise.model.snapshot import PartitionId
 from tests.serve.test_watch import Watched
 from tests.support.clusters import busy, ring, snapshot
@@ -116,3 +117,17 @@ def test_a_repair_leaves_out_partitions_that_only_await_an_election(watching):
     watched = watching([(1, 3)] * 6 + awaiting)
     watched.rebalance(1000, "leaders")
     assert len(watched.times("Repairing")) == len(watched.times("Repairing 2 partitions with 0 moves")) == 1
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_retired_broker_is_not_refilled_nor_a_demoted_one_made_leader(tmp_path, simulate, lost):
+    cluster = simulate(snapshot("abcabc", {"t": ring(range(1, 7), 12)}), physics=Physics(version="3.7"))
+    with connect("any") as connected:
+        connected.retire_brokers(4).run()
+        connected.demote_brokers(2).run()
+    if lost:
+        cluster.record.lose(10**6)
+    watched = Watched(tmp_path, {}, cluster)
+    watched.run(3600, remediate=True, rebalance=True)
+    assert all(4 not in p.replicas and 2 not in (p.leader, p.replicas[0]) for p in cluster.truth().partitions)
+    assert bool(watched.times("Not repairing: Brokers may be retired")) == lost

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rackwise.api.prepared import Ending, Prepared
 from rackwise.api.sessions import Sessions
+from rackwise.operations.marks import marks_warning
 from rackwise.operations.runnable import Tell
 from rackwise.operations.session import Session
 from rackwise.operations.topic import PreparedTopic
@@ -18,7 +19,7 @@ def prepare_topic(
     with sessions.open() as session:
         prepared = place(session)
         prepared.validate()
-        warnings = report.warnings(prepared)
+        warnings = [*filter(None, [marks_warning(session.journal)]), *report.warnings(prepared)]
 
     def carry_out(session: Session, tell: Tell) -> Ending[Placed]:
         if prepared.new:

@@ -12,6 +12,7 @@ from rackwise.formats.values import parse_assignment
 from rackwise.model import words
 from rackwise.model.snapshot import MOST_REPLICAS, Replicas
 from rackwise.operations import topic
+from rackwise.operations.marks import marks_warning
 from rackwise.operations.session import Session
 from rackwise.planner.new_partitions import MOST_PARTITIONS
 from rackwise.report import topic as report
@@ -118,6 +119,7 @@ def _opened(source: Source, quiet: bool) -> Iterator[Session]:
 def _finish(prepared: topic.PreparedTopic, only_print: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
     results = Results(as_json)
     document = placed_document(prepared, changed=bool(prepared.new) and not (only_print or dry_run))
+    warn(*filter(None, [marks_warning(prepared.session.journal)]))
     if not only_print:
         results.lines(report.placement_lines(prepared))
     elif not as_json:

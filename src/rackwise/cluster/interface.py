@@ -40,6 +40,9 @@ class Cluster(Protocol):
     def rights(self, topics: Collection[str]) -> Rights:
         """A topic that does not exist is left out, except the record's: its rights are known before it is created."""
 
+    def fetching(self, brokers: Collection[int]) -> frozenset[int]:
+        """Those that are following the metadata log, as one does that runs but is fenced. This takes a moment."""
+
     def logs(self, snapshot: Snapshot) -> Logs:
         """Offsets and sizes now, from the snapshot's leaders. A partition that has another by now is left out."""
 

@@ -80,8 +80,10 @@ class Journal:
 
     def unshared(self, name: str) -> bool:
         """Whether this machine has a version that the record lacks, and that a run could now give it."""
-        entry = self.local.get(name) if self.cluster_record and not self.failure else None
-        return entry is not None and entry.provenance is not Provenance.RECORD
+        record = self.cluster_record
+        if record is None or self.failure or (entry := self.local.get(name)) is None:
+            return False
+        return entry.provenance is not Provenance.RECORD or entry.topic_id != record.topic_id or not record.get(name)
 
     def names(self, prefix: str) -> list[str]:
         recorded = self.cluster_record.names(prefix) if self.cluster_record else []

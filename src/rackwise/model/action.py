@@ -15,6 +15,7 @@ class Look(Struct, frozen=True):
     configs: tuple[Resource, ...] = ()
     keys: tuple[str, ...] | None = None  # of those configs; None for all
     nodes: bool = False  # what the driver knows
+    fetching: frozenset[int] = frozenset()  # the brokers to ask `Cluster.fetching` about
     ledger: bool = False  # as the journal has it, for a stage that takes it over from another
 
 

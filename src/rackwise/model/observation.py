@@ -36,6 +36,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     snapshot: Snapshot | None = None
     configs: Configs = {}
     nodes: Mapping[int, NodeReport] = {}
+    fetching: frozenset[int] = frozenset()
     ledger: Ledger = Ledger()
     permit: Permit = Permit()
     pace: Pace | None = None  # as `rackwise throttle` has set it for this run

@@ -10,12 +10,29 @@ from rackwise.model.snapshot import Snapshot
 
 def with_marks(snapshot: Snapshot, journal: Journal) -> Snapshot:
     """By what the journal has last read. Marks that cannot be read are a warning."""
-    why = journal.failure or journal.denied
+    marks, damage = _glance(journal)
+    snapshot = marked(snapshot, marks)
+    if warning := _warning(damage or journal.failure or journal.denied):
+        return replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, warning))))
+    return snapshot
+
+
+def marks_warning(journal: Journal) -> str | None:
+    return _warning(_glance(journal)[1] or journal.failure or journal.denied)
+
+
+def never_seen(journal: Journal) -> str | None:
+    """The same, but only if this process has not read marks that these credentials are meant to read."""
+    record = journal.cluster_record
+    return _warning(_glance(journal)[1] or (journal.failure if record and not record.exists else None))
+
+
+def _glance(journal: Journal) -> tuple[Marks, str | None]:
     try:
-        snapshot = marked(snapshot, journal.glance(MARKS, Marks) or Marks())
+        return journal.glance(MARKS, Marks) or Marks(), None
     except BadInput as error:
-        why = str(error)
-    if why is None:
-        return snapshot
-    warning = f"Brokers may be retired or demoted without it showing here: {why.rstrip('.')}."
-    return replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, warning))))
+        return Marks(), str(error)
+
+
+def _warning(why: str | None) -> str | None:
+    return why and f"Brokers may be retired or demoted without it showing here: {why.rstrip('.')}."

@@ -126,11 +126,11 @@ class Recording:
 
     def _placed(self) -> Replicas:
         """Brokers that a plan was to remove stay clear of it after that run too, until another plan is applied."""
-        retiring = self._runnable.emptying
+        retiring = set(self._runnable.emptying)
         if self._runnable.plan is None:
             with suppress(BadInput):
                 last = self._journal.glance(LAST_PLAN, Plan)
-                retiring = last.claims.remove if last and last.claims else ()
+                retiring.update(last.claims.remove if last and last.claims else ())
         with suppress(BadInput):
-            retiring = {*retiring, *(self._journal.glance(MARKS, Marks) or Marks()).retired}
+            retiring.update((self._journal.glance(MARKS, Marks) or Marks()).retired)
         return record_topic.placed(self._cluster, self._policy, self._runnable.plan, retiring)

@@ -74,6 +74,8 @@ class Session:
             facts["nodes"] = nodes()
             if look.configs:
                 facts["configs"] = self.cluster.configs(look.configs, look.keys)
+            if look.fetching:
+                facts["fetching"] = self.cluster.fetching(look.fetching)
             if look.scope is not None:  # last, so that it is as fresh as can be when a step acts on it
                 facts["snapshot"] = self.snapshot(look.scope)
         except Unfinished as error:

@@ -81,5 +81,5 @@ def prepare(session: Session, throttle: Throttle | None) -> PreparedThrottle:
         raise Unfinished(f"No run of moves is in progress on this machine, and the record cannot be read: {unknown}")
     raise Refused(
         "No run of moves is in progress, so nothing was changed. To take up one that has stopped, at another pace, use "
-        "`rackwise apply --resume --throttle RATE`."
+        "`rackwise apply --resume --throttle RATE`, or run the same `rackwise broker` command with --throttle."
     )

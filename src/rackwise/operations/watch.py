@@ -29,6 +29,7 @@ from rackwise.model.request import Goal, goals_in
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import measuring
+from rackwise.operations.marks import marks_warning, never_seen
 from rackwise.operations.moves import read_ledger
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -68,6 +69,7 @@ class _Watcher:
     tell: Tell
     _looked_at: float = field(default=0.0, init=False)
     _decision: str | None = field(default=None, init=False)
+    _marks_warning: str | None = field(default=None, init=False)
     _meter: Meter | None = field(default=None, init=False)
     _recent: Meter | None = field(default=None, init=False)  # tells an imbalance that lasts from a burst that is over
 
@@ -120,11 +122,15 @@ class _Watcher:
             return None, seen
         journal = self.session.journal
         self.session.read_journal()
+        if (warning := marks_warning(journal)) and journal.denied and warning != self._marks_warning:
+            self.tell(Notice(warning))
+        self._marks_warning = warning
         budget = journal.read(BUDGET, Budget) or Budget()
         recalled = Recalled(budget, read_ledger(self.session), journal.read(REPAIR, Position))
         recent = self._recent.rated(seen.snapshot, seen.now) if self._recent and seen.snapshot else None
         self.state, due = deciding.decide(self.state, seen, looked.outlook, recalled, recent)
-        return due, seen
+        unseen = never_seen(journal) if isinstance(due, Repair) else None  # nobody is there to read a warning
+        return unseen or due, seen
 
     def _hold(self, why: str | None) -> None:
         """Each reason is told once, for as long as it holds."""

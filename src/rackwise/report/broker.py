@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from rackwise.control.broker.catch_up import Backlog
+from rackwise.control.broker.backlog import Backlog
 from rackwise.control.broker.handover import Handover
 from rackwise.model import words
 from rackwise.model.moves import BURST_SECONDS, Move
@@ -27,6 +27,8 @@ def preview(prepared: PreparedWorkflow, verbose: bool) -> Iterator[str]:
         yield from wrap(f"{number}. {sentence}", hang="   ") if len(shown) > 1 else [sentence]
     expected = prepared.forecast
     if agenda.work and agenda.work.moves and workflow.limits and expected and agenda.steps:
+        if flying := sorted(agenda.work.flying):
+            yield f"This takes over the moves in flight of {words.some(flying)}, whoever began them."
         yield from moves.pace(workflow.limits, prepared.findings)
         yield from moves.time_needed(expected, workflow.limits)
         yield from moves.cautions(agenda.work, agenda.known.snapshot.down)
@@ -44,11 +46,11 @@ def _step(step: Step, workflow: Workflow, agenda: Agenda) -> str:
     brokers, partitions = words.named("broker", step.brokers), words.count(len(step.reorders), "partition")
     match step.kind:
         case Kind.MARK:
-            return f"Mark {brokers} as {_MARKS.get(workflow.command, 'retired')} in the record."
+            return f"Mark {brokers} as {_MARKS.get(workflow.command, 'retired')}."
         case Kind.CORDON:
             return f"Cordon {brokers}, so that Kafka puts no new partition there."
         case Kind.DRAIN:
-            return _draining(brokers, agenda)
+            return _draining(brokers, step, agenda)
         case Kind.CLEAR:
             return f"Clear the throttles{' and the cordon' if workflow.unregisters else ''} of {brokers}."
         case Kind.UNREGISTER:
@@ -68,8 +70,8 @@ def _step(step: Step, workflow: Workflow, agenda: Agenda) -> str:
     return f"Put back the order of replicas, and the leader, of {partitions}."
 
 
-def _draining(brokers: str, agenda: Agenda) -> str:
-    planned = agenda.work.moves if agenda.work else ()
+def _draining(brokers: str, step: Step, agenda: Agenda) -> str:
+    planned = [move for move in agenda.work.moves if step.brokers.isdisjoint(move.target)] if agenda.work else []
     if not planned:
         return f"Confirm that nothing is on {brokers}, and move whatever has arrived."
     replicas, size = words.count(sum(len(move.adding) for move in planned), "replica"), sum(m.bytes for m in planned)
@@ -130,7 +132,7 @@ def ending(prepared: PreparedWorkflow, worked: Worked, source: str, verbose: boo
         yield from _goal(prepared.workflow, worked.agenda, source, changed=prepared.changes)
     elif worked.finished(Kind.MARK) and not worked.finished(Kind.UNMARK):
         ids, state = words.ids(prepared.workflow.brokers), _MARKS.get(prepared.workflow.command, "retired")
-        yield f"The record still has {words.named('broker', prepared.workflow.brokers)} as {state}. To undo that:"
+        yield f"The mark stays, with {words.named('broker', prepared.workflow.brokers)} as {state}. To undo that:"
         yield f"  rackwise broker reinstate {ids} {source}"
 
 
@@ -143,7 +145,7 @@ def _goal(workflow: Workflow, agenda: Agenda, source: str, changed: bool) -> Ite
 
     brokers, ids = workflow.brokers, words.ids(workflow.brokers)
     if workflow.unregisters:
-        yield said(brokers, "no longer in the cluster")
+        yield said(brokers, "not in the cluster")
     elif workflow.empties:
         present = brokers.intersection(agenda.known.snapshot.table.broker_index)
         if brokers - present:

@@ -40,7 +40,7 @@ def leftovers(ledger: Ledger, source: str, verbose: bool = False) -> Iterator[st
     yield from left_set(ledger, verbose)
     if ledger.flying:
         yield (
-            "`rackwise apply` with the same plan finishes the moves and puts these back. "
+            "The command that began the moves, run again, finishes them and puts these back. "
             f"`rackwise cancel {source}` stops the moves and does the same."
         )
     else:

@@ -116,6 +116,7 @@ def cancel_preview(prepared: PreparedCancel, verbose: bool) -> Iterator[str]:
     elif not prepared.work.held:
         yield "There is no move to cancel."
     yield from grouped("Not cancelled", prepared.work.held, verbose)
+    yield from prepared.work.warnings
     yield from _lifted_cordons(prepared.work)
     for run in prepared.displaced if prepared.changes else ():
         yield f"This ends {runs.named(run)}, if that is still going."

@@ -42,6 +42,7 @@ _OPERATIONS = dict(
     )
 )
 _PREFERRED = 0
+_FETCH_SECONDS = 1.5  # a broker fetches the metadata log at least twice a second
 
 
 class KafkaCluster:
@@ -82,6 +83,13 @@ class KafkaCluster:
                 if topic.error_code in (0, codes.TOPIC_DENIED) or topic.name == RECORD_TOPIC
             },
         )
+
+    def fetching(self, brokers: Collection[int]) -> frozenset[int]:
+        self._brokers.metadata(())
+        before = self._quorum.last_fetches()
+        self.clock.sleep(_FETCH_SECONDS if before else 0)
+        after = self._quorum.last_fetches()
+        return frozenset(b for b in brokers if after.get(b, 0) > before.get(b, 0))
 
     def logs(self, snapshot: Snapshot) -> Logs:
         return offsets.read_logs(self._brokers, snapshot, self.clock)

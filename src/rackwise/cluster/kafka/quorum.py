@@ -1,7 +1,7 @@
 """The controllers: KRaft's quorum, or the broker that ZooKeeper has elected."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kafka.protocol.admin import DescribeQuorumRequest
 
@@ -31,17 +31,9 @@ class QuorumReader:
         unknown = self._read_settings()
         if self._settings.get(_ROLES) == "":
             return Control(zookeeper_controller=self._brokers.controller)
-        try:
-            response = self._brokers.ask_any(lambda: DescribeQuorumRequest(topics=[("__cluster_metadata", [(0,)])]))
-            codes.require_success(response.error_code, "Describe", "read the quorum")
-            state = response.topics[0].partitions[0]
-            codes.require_success(state.error_code, "Describe", "read the quorum")
-        except Denied:
-            raise
-        except Unsupported:
+        if (response := self._describe()) is None:
             return Control(unknown=("The quorum is unknown: this cluster does not describe it.", *unknown))
-        except Unfinished as error:
-            raise Unreachable(f"The quorum does not answer. {error}") from None
+        state = response.topics[0].partitions[0]
         places = {
             int(node): (host.strip("[]"), int(port))
             for node, host, port in re.findall(r"(\d+)@([^,\s]+):(\d+)", self._settings.get(_VOTERS, ""))
@@ -52,6 +44,30 @@ class QuorumReader:
         )
         timeout = int(self._settings[_TIMEOUT]) if self._settings.get(_TIMEOUT) else None
         return Control(Quorum(state.leader_id if state.leader_id >= 0 else None, timeout, voters), unknown=unknown)
+
+    def last_fetches(self) -> dict[int, int]:
+        """When each broker that is no voter last fetched the metadata log. One that has stopped stays listed."""
+        self._read_settings()
+        response = None if self._settings.get(_ROLES) == "" else self._describe()
+        observers = response.topics[0].partitions[0].observers if response else ()
+        found: dict[int, int] = {}
+        for each in observers:  # one that has had new disks is listed for the old ones too
+            found[each.replica_id] = max(each.last_fetch_timestamp or 0, found.get(each.replica_id, 0))
+        return found
+
+    def _describe(self) -> Any:
+        """None where the cluster does not describe its quorum."""
+        try:
+            response = self._brokers.ask_any(lambda: DescribeQuorumRequest(topics=[("__cluster_metadata", [(0,)])]))
+            codes.require_success(response.error_code, "Describe", "read the quorum")
+            codes.require_success(response.topics[0].partitions[0].error_code, "Describe", "read the quorum")
+        except Denied:
+            raise
+        except Unsupported:
+            return None
+        except Unfinished as error:
+            raise Unreachable(f"The quorum does not answer. {error}") from None
+        return response
 
     def _read_settings(self) -> tuple[str, ...]:
         for b in sorted(self._brokers.addresses):

@@ -125,6 +125,11 @@ class SimulatedCluster:
             {topic: self._rights_on(topic) for topic in topics if topic in self._state.topics or topic == RECORD_TOPIC},
         )
 
+    def fetching(self, brokers: Collection[int]) -> frozenset[int]:
+        self._reach()
+        running = (node.id for node in self._state.nodes.values() if node.broker and node.phase in ("up", "starting"))
+        return frozenset() if self._state.zookeeper else frozenset(running).intersection(brokers)
+
     def logs(self, snapshot: Snapshot) -> Logs:
         self._reach_logs(snapshot)
         return self.traffic.logs(snapshot)

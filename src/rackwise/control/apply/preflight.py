@@ -84,9 +84,13 @@ def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledg
     known, ours = {change.id: change.origin or () for change in ledger.flying}, _ours(ledger, snapshot)
     moves: list[Move] = []
     held: dict[PartitionId, MoveObstacle] = {}
+    unordered: list[PartitionId] = []
     for partition in chosen:
         order = known.get(partition.id, ())
         back = order if set(order) == set(partition.origin) else partition.origin
+        if back != partition.origin and any(snapshot.broker[b].cordoned for b in back if b in snapshot.broker):
+            back = partition.origin
+            unordered.append(partition.id)
         mine = ours.get(partition.id)
         if unseen := [b for b in (mine.between_dirs if mine else ()) if b in snapshot.down]:
             held[partition.id] = ReplicaObstacle("copy_unseen", down=tuple(unseen))
@@ -102,6 +106,12 @@ def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledg
         moves=ready,
         urgency=(0,) * len(ready),
         held=held,
+        warnings=(
+            f"The replicas of {words.some(unordered)} keep the order that Kafka leaves, as it refuses to reorder a "
+            "list that names a cordoned broker.",
+        )
+        if unordered
+        else (),
         bystanders=cancelling | ours,
         lifted_cordons=work.lifted_cordons,
     )

@@ -1,72 +1,29 @@
 """Throttling a broker while it copies its replicas anew, until it is in sync.
 
-Its own follower rate is the one cap on the total, and can be set only while it is up. Until that has been read back,
-the leaders are throttled instead, each to its part of the rate. They are then let go, since in-sync followers spend a
-leader's quota too. A partition is throttled only while it is behind on this broker and not short of in-sync replicas.
-
 For `replica.lag.time.max.ms` after a broker stops, its leaders still count it as caught up. If it returns empty within
 that time, they hold back acks=all writes for it. So the operator is told to start it only once that has passed.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from rackwise.control import overrides
 from rackwise.control.apply.flight import GAUGE_SECONDS
 from rackwise.control.apply.state import HURRY_SECONDS, POLL_SECONDS, REPEAT_SECONDS, SETTLE_SECONDS
-from rackwise.control.broker.leaders import partitions_on
+from rackwise.control.broker.backlog import Backlog, backlog, throttles_for
+from rackwise.control.broker.handover import Handover
 from rackwise.control.broker.settings import resource_of
 from rackwise.control.operation import Ended, Halt, Next, reason_to_stop
-from rackwise.control.overrides import OverrideState, Slot, Wanted, entries, exactly
-from rackwise.control.throttles import FOLLOWER_LIST, FOLLOWER_RATE, LEADER_LIST, LEADER_RATE, LONGEST_LIST, THROTTLES
+from rackwise.control.overrides import OverrideState, Slot, Wanted, own_value
+from rackwise.control.throttles import FOLLOWER_RATE, THROTTLES
 from rackwise.model import words
 from rackwise.model.action import Action, AlterConfigs, Look, Notice, Record
-from rackwise.model.admin import Resource, Scope
+from rackwise.model.admin import Configs, Resource, Scope
 from rackwise.model.moves import LEDGER, Ledger, Progress, Throttle
 from rackwise.model.observation import Observation
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.run import Tally
-from rackwise.model.snapshot import Partition, PartitionId, Snapshot
-
-MOST_ENTRIES = LONGEST_LIST // 20  # in one topic's list, at the most that an entry is likely to take
-
-
-@dataclass(frozen=True)
-class Backlog:
-    """How far a broker is from whole."""
-
-    partitions: int = 0  # that it holds
-    bytes: int = 0  # of those, at their leaders
-    copied: int = 0
-    throttled: tuple[Partition, ...] = ()  # behind, with enough in-sync replicas elsewhere
-    short: tuple[Partition, ...] = ()  # behind, and refusing writes until this broker has caught up
-    stuck: Mapping[PartitionId, str] = field(default_factory=dict)  # behind, and not to be mended by waiting
-
-    @property
-    def behind(self) -> int:
-        return len(self.throttled) + len(self.short) + len(self.stuck)
-
-
-def backlog(snapshot: Snapshot, broker: int) -> Backlog:
-    """A broker that is down is taken to hold nothing, and a partition whose min ISR is unknown to be short."""
-    partitions, copied, stuck = partitions_on(snapshot, [broker]), 0, {}
-    throttled: list[Partition] = []
-    short: list[Partition] = []
-    for partition in partitions:
-        in_sync, size = snapshot.live_isr(partition), partition.size or 0
-        if broker in in_sync:
-            copied += size
-        elif not in_sync:
-            stuck[partition.id] = "it has no leader to copy from"
-        elif broker in partition.offline:
-            stuck[partition.id] = "its log dir has failed"
-        else:
-            copied += min(partition.sizes[partition.replicas.index(broker)] or 0, size) if partition.sizes else 0
-            need = snapshot.need(partition)
-            (short if need is None or len(in_sync) < need else throttled).append(partition)
-    total = sum(partition.size or 0 for partition in partitions)
-    return Backlog(len(partitions), total, copied, tuple(throttled), tuple(short), stuck)
+from rackwise.model.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -88,9 +45,13 @@ class CatchUp:
     said: tuple[str, float] | None = None  # the last warning, and when
     closing_at: float | None = None
     changed: bool = False
+    away: bool = False  # the broker is down
+    idle: bool = False  # and all is ready for it, so only the list of brokers is looked at
 
     @property
     def look(self) -> Look:
+        if self.idle:
+            return Look(Scope(frozenset(), sizes=False, quorum=False))
         resources = {resource for resource, _ in self.states}
         if self.throttle:
             resources.update(map(resource_of, {self.broker, *self.peers}))
@@ -112,15 +73,21 @@ class CatchUp:
             return Next(replace(self, ledger=seen.ledger, states=ours), (), 0)
         if seen.pace and seen.pace.throttle != self.throttle:
             said = Notice(f"`rackwise throttle` has changed the throttle to {seen.pace.throttle or 'none'}.")
-            return Next(replace(self, throttle=seen.pace.throttle), [said], 0)
+            return Next(replace(self, throttle=seen.pace.throttle, idle=False), [said], 0)
         waited = seen.now - (self.began if self.gained_at is None else self.gained_at)
-        if waited >= self.patience and self.closing_at is None:
+        if waited >= self.patience and self.closing_at is None and not self.until_throttled:
             why = seen.error or f"Broker {self.broker} has gained nothing for {words.duration(self.patience)}."
             return Ended(self, (), Halt(str(why)))
         if seen.snapshot is None or not seen.permit.may_start:
-            if self.closing_at is not None and seen.now - self.closing_at >= SETTLE_SECONDS:
+            if self.until_throttled and seen.error and waited >= self.patience:
+                return Ended(self, (), Halt(str(seen.error)))
+            if self.closing_at is not None and seen.error and seen.now - self.closing_at >= SETTLE_SECONDS:
                 return Ended(self, (), Halt("Not every config could be put back."))
             return Next(self, (), POLL_SECONDS)
+        if self.idle:
+            if any(each.id == self.broker and each.alive for each in seen.snapshot.brokers):
+                return Next(replace(self, idle=False), (), 0)
+            return Next(*self._telling(seen.now), HURRY_SECONDS)
         return self._measured(seen.snapshot, seen.now)._acting(seen, seen.snapshot, self.ledger)
 
     def _measured(self, snapshot: Snapshot, now: float) -> "CatchUp":
@@ -129,18 +96,18 @@ class CatchUp:
         least = behind if self.least_behind is None else self.least_behind
         gained = self.least_behind is None or behind[0] < least[0] or behind[1] < least[1]
         away = self.broker in snapshot.down  # it may come back with less than it had
-        waiting = found.throttled or found.short or (found.stuck and away)
         return replace(
             self,
             backlog=found,
             head_start=found.copied if self.head_start is None else min(self.head_start, found.copied),
             least_behind=behind if away else (min(behind[0], least[0]), min(behind[1], least[1])),
-            gained_at=now if gained and not away else self.gained_at,
-            closing_at=None if waiting else now if self.closing_at is None else self.closing_at,
+            away=away,
+            gained_at=now if (gained or self.away) and not away else self.gained_at,
+            closing_at=None if found.worth_waiting(away) else now if self.closing_at is None else self.closing_at,
         )
 
     def _acting(self, seen: Observation, snapshot: Snapshot, before: Ledger) -> "Next[CatchUp] | Ended[CatchUp]":
-        result = overrides.reconcile(self.states, self._wanted(snapshot), seen, self.look.configs)
+        result = overrides.reconcile(self.states, self._wanted(snapshot, seen.configs), seen, self.look.configs)
         others = (each for each in before.overrides if each.key not in THROTTLES)
         ours = (each.override for each in result.states.values() if each.outstanding)
         ledger = Ledger((*others, *ours), before.min_isr, before.flying)
@@ -157,57 +124,37 @@ class CatchUp:
             if seen.now - self.closing_at >= SETTLE_SECONDS:
                 return Ended(now_at, actions, Halt("Not every config could be put back."))
         if not self.until_throttled:
-            now_at, told = now_at._telling(snapshot, seen.now)
+            now_at, told = replace(now_at, idle=in_force and self.away)._telling(seen.now)
             actions += told
-        awaited = self.broker in snapshot.down  # it copies at full speed from the moment that it is back
-        return Next(now_at, actions, POLL_SECONDS if in_force and not awaited else HURRY_SECONDS)
+        return Next(now_at, actions, POLL_SECONDS if in_force else HURRY_SECONDS)
 
-    def _wanted(self, snapshot: Snapshot) -> dict[Slot, Wanted]:
-        if self.throttle is None or not self.backlog.throttled:
+    def _wanted(self, snapshot: Snapshot, configs: Configs) -> dict[Slot, Wanted]:
+        if self.throttle is None:
             return {}
-        rate, own_rate = self.throttle.least, (resource_of(self.broker), FOLLOWER_RATE)
-        throttled = [each for each in self.backlog.throttled if each.topic != RECORD_TOPIC]
-        wanted = {own_rate: exactly(str(rate))}
-        lists = {FOLLOWER_LIST: [(each, self.broker) for each in throttled]}
-        if not (own_rate in self.states and self.states[own_rate].confirmed):
-            lists[LEADER_LIST] = [(each, b) for each in throttled for b in snapshot.live_isr(each)]
-            leaders = {each.leader for each in throttled}
-            part = exactly(str(max(rate // max(len(leaders), 1), 1)))
-            wanted |= {(resource_of(b), LEADER_RATE): part for _, b in lists[LEADER_LIST]}
-        for key, replicas in lists.items():
-            listed: dict[str, list[str]] = {}
-            exempt: dict[str, set[str]] = {}
-            for partition, b in replicas:
-                listed.setdefault(partition.topic, []).append(f"{partition.partition}:{b}")
-            for partition in (each for each in self.backlog.short if each.topic != RECORD_TOPIC):
-                exempt.setdefault(partition.topic, set()).update(
-                    f"{partition.partition}:{b}" for b in partition.replicas
-                )
-            for topic in listed.keys() | exempt.keys():
-                value = partial(_list, listed.get(topic, [])[:MOST_ENTRIES], exempt.get(topic, set()))
-                wanted[Resource("topic", topic), key] = value
-        return dict(sorted(wanted.items()))
+        own = resource_of(self.broker)
+        state, shown = self.states.get((own, FOLLOWER_RATE)), own_value(configs.get(own, {}), FOLLOWER_RATE)
+        is_set = state is not None and (state.confirmed or (shown is not None and shown in state.override.ours))
+        return throttles_for(self.backlog, self.broker, self.throttle.least, snapshot, is_set)
 
-    def _telling(self, snapshot: Snapshot, now: float) -> tuple["CatchUp", list[Action]]:
+    def _telling(self, now: float) -> tuple["CatchUp", list[Action]]:
         tally, head_start = self.tally, self.head_start or 0
         rate = self.throttle.least if self.throttle else None
-        away = self.broker in snapshot.down
-        moving = 0 if away else tally.total - tally.done
+        moving = 0 if self.away else tally.total - tally.done
         told: list[Action] = [
             Progress(tally.done, tally.total, moving, 0, tally.copied, tally.bytes, now - self.began, rate, head_start)
         ]
-        text = self._warning(away, now)
+        text = self._warning(now)
         if text is None or (self.said and self.said[0] == text and now - self.said[1] < REPEAT_SECONDS):
             return self, told
         return replace(self, said=(text, now)), [*told, Notice(text)]
 
-    def _warning(self, away: bool, now: float) -> str | None:
-        if away and now - self.began < self.lag_seconds:
+    def _warning(self, now: float) -> str | None:
+        if self.away and now - self.began < self.lag_seconds:
             return (
                 f"Keep broker {self.broker} down until it has been for {words.duration(self.lag_seconds)}. If it "
                 "returns empty any sooner, its leaders hold back writes for it."
             )
-        if away:
+        if self.away:
             return f"Waiting for broker {self.broker}. Start it now."
         if now - (self.gained_at or self.began) < GAUGE_SECONDS:
             return None
@@ -225,17 +172,38 @@ class CatchUp:
         )
 
 
-def _list(ours: list[str], exempt: set[str], original: str | None) -> str | None:
-    """Our rates would bring to life whatever is on an operator's list, so that is narrowed where it must be."""
-    theirs = entries(original)
-    if theirs == ["*"] and not exempt:
-        return original
-    listed = list(dict.fromkeys([*(each for each in theirs if each not in exempt and each != "*"), *ours]))
-    return original if listed == theirs else ",".join(listed) or None
+@dataclass(frozen=True)
+class ThrottledHandover:
+    """A handover can take minutes, and a partition that becomes short meanwhile must not stay throttled for them."""
+
+    handover: Handover
+    throttles: CatchUp  # with `until_throttled`; its look covers the handover's
+
+    @property
+    def look(self) -> Look:
+        return self.throttles.look
+
+    @property
+    def tally(self) -> Tally:
+        return self.handover.tally
+
+    @property
+    def changed(self) -> bool:
+        return self.handover.changed or self.throttles.changed
+
+    def step(self, seen: Observation) -> "Next[ThrottledHandover] | Ended[ThrottledHandover]":
+        kept = self.throttles.step(seen)
+        if isinstance(kept, Ended) and kept.halt:
+            return Ended(replace(self, throttles=kept.operation), kept.actions, kept.halt)
+        handed = self.handover.step(seen)
+        now_at, actions = ThrottledHandover(handed.operation, kept.operation), [*kept.actions, *handed.actions]
+        return (
+            Ended(now_at, actions, handed.halt) if isinstance(handed, Ended) else Next(now_at, actions, handed.seconds)
+        )
 
 
 def _refused_config(seen: Observation) -> Halt | None:
-    for result in seen.results:
+    for result in (result for result in seen.results if isinstance(result.action, AlterConfigs)):
         for resource, no in result.rejected.items():
             if no.final:
                 return Halt(f"Kafka refused a config for {resource.kind} {resource.name}: {no.message}.")

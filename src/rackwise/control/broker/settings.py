@@ -7,6 +7,7 @@ controller is asked for it, which many networks do not allow.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from rackwise.control.broker.unregister import why_not_stopped
 from rackwise.control.cordon import PATIENCE_SECONDS, POLL_SECONDS, REWRITE_SECONDS
 from rackwise.control.operation import Ended, Halt, Next, reason_to_stop
 from rackwise.control.overrides import own_value
@@ -14,7 +15,7 @@ from rackwise.model.action import Action, AlterConfigs, AlterStoppedBroker, Look
 from rackwise.model.admin import Cause, Resource, Scope
 from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.observation import Observation
-from rackwise.model.run import Tally
+from rackwise.model.run import Outcome, Tally
 
 HEARTBEAT_SECONDS = 5.0  # the controller hears of a broker's cordons with its next heartbeat
 
@@ -29,7 +30,7 @@ class BrokerSettings:
     failure: str  # a sentence, with {broker} and {why} in it
     began: float
     required: bool = False  # if not, a failure is only a warning
-    quiet: frozenset[int] = frozenset()  # and not even that for these, which are not known to have anything set
+    stopped: frozenset[int] = frozenset()  # nothing is changed unless these are
     linger: float = 0.0  # once the change shows
     written_at: float | None = None
     outcomes: Mapping[int, str | None] = field(default_factory=dict)  # why it failed, or None once it is made
@@ -39,7 +40,11 @@ class BrokerSettings:
     def look(self) -> Look:
         keys = tuple({key: None for values in self.wanted.values() for key in values})
         return Look(
-            Scope(frozenset(), sizes=False, quorum=False), tuple(map(resource_of, self.wanted)), keys, ledger=True
+            Scope(frozenset(), sizes=False, quorum=False),
+            tuple(map(resource_of, self.wanted)),
+            keys,
+            fetching=self.stopped,
+            ledger=True,
         )
 
     @property
@@ -63,6 +68,8 @@ class BrokerSettings:
             return now_at._ending(seen)
         if seen.snapshot is None or (self.written_at is not None and seen.now - self.written_at < REWRITE_SECONDS):
             return Next(now_at, (), POLL_SECONDS)
+        if why := why_not_stopped(seen.snapshot, self.stopped, seen.fetching):
+            return Ended(now_at, (), Halt(why, Outcome.REFUSED))
         running = {broker.id for broker in seen.snapshot.brokers if broker.alive}
         actions: list[Action] = [AlterStoppedBroker(b, self.wanted[b]) for b in left if b not in running]
         if changes := {resource_of(b): self.wanted[b] for b in left if b in running}:
@@ -86,8 +93,7 @@ class BrokerSettings:
 
     def _ending(self, seen: Observation) -> "Next[BrokerSettings] | Ended[BrokerSettings]":
         """What was overridden here is given up even if it stays set, or every later run would wait to put it back."""
-        failed = {b: why for b, why in sorted(self.outcomes.items()) if why and b not in self.quiet}
-        failures = [self.failure.format(broker=b, why=why) for b, why in failed.items()]
+        failures = [self.failure.format(broker=b, why=why) for b, why in sorted(self.outcomes.items()) if why]
         if failures and self.required:
             return Ended(self, (), Halt(" ".join(failures)))
         settled_at = seen.now if self.settled_at is None else self.settled_at

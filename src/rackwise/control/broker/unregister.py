@@ -18,12 +18,14 @@ from rackwise.model.snapshot import Snapshot
 POLL_SECONDS, PATIENCE_SECONDS = 0.5, 60.0
 
 
-def why_not_stopped(snapshot: Snapshot, brokers: frozenset[int]) -> str | None:
-    """One that the cluster lists may be running, whether or not it answers us."""
-    running = [b for b in brokers if b in snapshot.broker and snapshot.broker[b].alive]
-    if not running:
-        return None
-    return f"The cluster lists {words.named('broker', running)} as running, and only a stopped one is unregistered."
+def why_not_stopped(snapshot: Snapshot, brokers: frozenset[int], fetching: frozenset[int]) -> str | None:
+    """One that the cluster lists may be running, whether or not it answers us. One that is starting is not listed."""
+    if running := [b for b in brokers if b in snapshot.broker and snapshot.broker[b].alive]:
+        return f"The cluster lists {words.named('broker', running)} as running, and only a stopped one is unregistered."
+    if fetching:
+        heard = words.named("broker", fetching)
+        return f"The controller still hears from {heard}, and only a stopped one is unregistered."
+    return None
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Unregistering:
 
     @property
     def look(self) -> Look:
-        return Look(Scope(quorum=False))
+        return Look(Scope(quorum=False), fetching=self.brokers - self.removed)
 
     @property
     def tally(self) -> Tally:
@@ -61,7 +63,7 @@ class Unregistering:
             return Ended(now_at, (), Halt(str(seen.error or "The cluster has not shown the change in time.")))
         if snapshot is None or not seen.permit.may_start:
             return Next(now_at, (), POLL_SECONDS)
-        if running := why_not_stopped(snapshot, self.brokers):
+        if running := why_not_stopped(snapshot, self.brokers, seen.fetching):
             return Ended(now_at, (), Halt(running, Outcome.REFUSED))
         if halt := why_not_empty(snapshot, self.brokers):
             return Ended(now_at, (), halt)

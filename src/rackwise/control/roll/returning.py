@@ -201,6 +201,6 @@ def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
 
 def _not_leading(snapshot: Snapshot, nodes: list[int]) -> list[PartitionId]:
     table = snapshot.table
-    preferred = table.replicas[:, 0]
+    preferred, nodes = table.replicas[:, 0], [node for node in nodes if node not in snapshot.demoted]
     due = np.isin(table.brokers[preferred], nodes) & table.in_sync[:, 0] & (table.leader != preferred) & ~table.moving
     return [table.row(n).id for n in np.flatnonzero(due).tolist()]

@@ -12,7 +12,7 @@ from rackwise.control.cordon import with_cordons
 from rackwise.control.overrides import own_value
 from rackwise.model import words
 from rackwise.model.admin import CORDONED
-from rackwise.model.errors import BadInput, Refused, Unfinished
+from rackwise.model.errors import BadInput, Denied, Refused, Unfinished
 from rackwise.model.marks import Orders, marked
 from rackwise.model.snapshot import LogDirId, Snapshot, require_whole
 from rackwise.operations.broker.retire import ALL_DIRS, own_configs
@@ -72,17 +72,22 @@ def restoring(
 def _reinstatement(brokers: frozenset[int], rate: int, session: Session, known: Known) -> Agenda:
     if why := session.journal.failure:
         raise Unfinished(f"The marks are unknown, so nothing was changed. {why} Try again.")
-    marks = known.marks.without(brokers)
-    known.require_brokers(
-        brokers - known.marks.retired - known.marks.demoted - known.marks.rebuilding - marks.unregistered
-    )
+    before = known.marks
+    unmarked = brokers - before.retired - before.demoted - before.rebuilding - before.unregistered
+    if unmarked and (why := session.journal.denied):
+        raise Denied(f"The marks are unknown, so nothing was changed: {why.rstrip('.')}.")
+    known.require_brokers(unmarked)
+    returned = brokers.intersection(known.snapshot.broker) - known.snapshot.down
+    marks = replace(before.without(brokers), unregistered=before.unregistered - returned)
     configs = own_configs(session, brokers.intersection(known.snapshot.broker))
     if unseen := [b for b in brokers & known.marks.cordons.keys() if resource_of(b) not in configs]:
         raise Refused(
             f"The cordon on {words.named('broker', unseen)} can be lifted only while that is up and its configs can be "
             "read, so nothing was changed. Start it, and try again."
         )
-    cordoned = frozenset(b for b in brokers if own_value(configs.get(resource_of(b), {}), CORDONED) == ALL_DIRS)
+    closed = frozenset(b for b in brokers if own_value(configs.get(resource_of(b), {}), CORDONED) == ALL_DIRS)
+    cordoned = closed.intersection({*before.cordons, *before.unregistered})
+    theirs = f"The cordon on {words.named('broker', closed - cordoned)} stays: no retirement is known to have set it."
     dirs = {LogDirId(b, each.path) for b in cordoned for each in known.snapshot.broker[b].log_dirs}
     back, found = restoring(known.orders, brokers, with_cordons(marked(known.snapshot, marks), dirs, False), rate)
     steps = []
@@ -93,7 +98,7 @@ def _reinstatement(brokers: frozenset[int], rate: int, session: Session, known: 
         steps.append(Step(Kind.UNCORDON, cordoned, begin))
     if marks != known.marks or known.unshared:
         steps.append(marking(Kind.UNMARK, brokers, marks))
-    return Agenda(known, (*steps, *back), found.held)
+    return Agenda(known, (*steps, *back), found.held, notes=(theirs,) if closed - cordoned else ())
 
 
 def _require_leaders(session: Session) -> None:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from rackwise.control.apply.preflight import still_flying
 from rackwise.control.apply.state import ELECTIONS_A_SECOND
 from rackwise.control.broker import leaders
-from rackwise.control.broker.catch_up import CatchUp, backlog
+from rackwise.control.broker.backlog import backlog, unlisted
+from rackwise.control.broker.catch_up import CatchUp, ThrottledHandover
+from rackwise.control.broker.handover import Handover
 from rackwise.control.broker.settings import resource_of
 from rackwise.control.overrides import restorable
 from rackwise.control.throttles import THROTTLES
@@ -17,7 +19,7 @@ from rackwise.model.marks import marked
 from rackwise.model.moves import Limits
 from rackwise.model.snapshot import require_whole
 from rackwise.operations.broker.leadership import restoring
-from rackwise.operations.broker.workflow import Agenda, Kind, Known, Step, Workflow, handing_over, marking
+from rackwise.operations.broker.workflow import Agenda, Kind, Known, Step, Workflow, marking
 from rackwise.operations.moves import require_min_isr
 from rackwise.operations.session import Session
 
@@ -38,9 +40,10 @@ def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agen
     held_there, found = leaders.partitions_on(snapshot, ids), backlog(snapshot, broker)
     require_min_isr(session, snapshot, {partition.topic for partition in held_there})
     away, begun = broker in snapshot.down, broker in known.marks.rebuilding
-    waits = bool(found.throttled or found.short or (found.stuck and away))
+    waits, unfinished = found.worth_waiting(away), known.marks.rebuilding - ids
     flying = still_flying(known.ledger, snapshot)
-    restores = not flying and any(each.key in THROTTLES for each in restorable(known.ledger.overrides, snapshot))
+    left_set = any(each.key in THROTTLES for each in restorable(known.ledger.overrides, snapshot))
+    restores = left_set and not flying and (begun or not unfinished)
     if waits and flying:
         raise Refused(
             f"An earlier run is still moving {words.some([each.id for each in flying])}, with throttles of its own. "
@@ -57,9 +60,15 @@ def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agen
         demotions = leaders.demotions(marked(snapshot, marks), ids, session.policy())
         orders, spared = leaders.remembered(orders, demotions.moves, snapshot), {**demotions.held, **demotions.spared}
         steps.append(marking(Kind.MARK, ids, marks, orders))
+        throttling = partial(catch_up, until_throttled=True)
         if limits.throttle and found.throttled:
-            steps.append(Step(Kind.THROTTLE, ids, partial(catch_up, until_throttled=True)))
-        steps += handing_over(Kind.DEMOTE, ids, demotions, ELECTIONS_A_SECOND, required=False)
+            steps.append(Step(Kind.THROTTLE, ids, throttling))
+
+        def demote(now: float) -> ThrottledHandover:
+            return ThrottledHandover(Handover(demotions.moves, now, required=False), throttling(now))
+
+        if demotions.moves:
+            steps.append(Step(Kind.DEMOTE, ids, demote, demotions.moves))
     if waits or restores:
         steps.append(Step(Kind.CATCH_UP, ids, catch_up))
     marks = replace(known.marks, rebuilding=known.marks.rebuilding - ids)
@@ -67,6 +76,12 @@ def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agen
         steps.append(marking(Kind.UNMARK, ids, marks))
     back, restored = restoring(orders, ids, marked(snapshot, marks), ELECTIONS_A_SECOND)
     notes = _loss_warning(broker, known) if away else ()
+    for topic, count in unlisted(found, broker).items() if limits.throttle else ():
+        notes += (
+            f"Not throttled at first, as Kafka's list has no room: {words.count(count, 'partition')} of {topic}.",
+        )
+    if unfinished and left_set and (waits or restores):
+        notes += (f"This clears the throttles of the unfinished rebuild of {words.named('broker', unfinished)}.",)
     on_start = partial(_rehearse_the_return, session, broker)
     return Agenda(known, (*steps, *back), restored.held, spared, backlog=found, notes=notes, on_start=on_start)
 

@@ -6,20 +6,21 @@ from functools import partial
 from msgspec.structs import replace
 
 from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.state import ELECTIONS_A_SECOND
 from rackwise.control.broker.drain import Drain, Emptying
-from rackwise.control.broker.leaders import partitions_on
+from rackwise.control.broker.leaders import Reorders, partitions_on
 from rackwise.control.broker.settings import BrokerSettings, resource_of
 from rackwise.control.broker.unregister import Unregistering, why_not_stopped
 from rackwise.control.overrides import own_value
 from rackwise.control.throttles import DISK_RATE, FOLLOWER_RATE, LEADER_RATE
 from rackwise.model import words
-from rackwise.model.admin import CORDONED, Configs
+from rackwise.model.admin import CORDONED, Configs, Scope
 from rackwise.model.errors import BadInput, Denied, Refused, Unsupported
-from rackwise.model.marks import marked
-from rackwise.model.moves import Limits
+from rackwise.model.marks import Orders, marked
+from rackwise.model.moves import Limits, Move
 from rackwise.model.request import Request
-from rackwise.model.snapshot import PartitionId, require_whole
-from rackwise.operations.broker.workflow import Agenda, Kind, Known, Step, Workflow, marking
+from rackwise.model.snapshot import PartitionId, Snapshot, require_whole
+from rackwise.operations.broker.workflow import Agenda, Kind, Known, Step, Workflow, handing_over, marking
 from rackwise.operations.loop import NO_LOWERING
 from rackwise.operations.moves import require_min_isr
 from rackwise.operations.session import Session
@@ -56,18 +57,23 @@ def _agenda(
 ) -> Agenda:
     require_whole(known.snapshot, "what a broker holds")
     known.require_brokers(frozenset(new for _, new in request.replace))
-    if unregister and (running := why_not_stopped(known.snapshot, brokers)):
-        raise Refused(f"{running} Nothing was changed. Retire it without --unregister, stop it, and then add the flag.")
     present = brokers.intersection(known.snapshot.table.broker_index)
+    unlisted = brokers - present - known.marks.unregistered
+    _require_brokers(session, known, unlisted, replaced=bool(request.replace))
+    if unregister:
+        _require_stopped(session, known, brokers)
     configs = own_configs(session, present)
     cordons, notes = _to_cordon(present, configs, known)
     marks = replace(
         known.marks,
-        retired=known.marks.retired | present,
+        retired=known.marks.retired | present | unlisted,
         unregistered=known.marks.unregistered - present,
         cordons=known.marks.cordons | cordons,
     )
-    steps = [marking(Kind.MARK, present, marks)] if marks != known.marks or (present and known.unshared) else []
+    steps = [marking(Kind.MARK, present | unlisted, marks)] if marks != known.marks or known.unshared else []
+    if unlisted and not unregister:
+        absent = words.named("broker", unlisted)
+        notes += (f"The cluster does not list {absent}. Before Kafka 4, that is so of any stopped, empty broker.",)
     if cordons:
         wanted = {b: {CORDONED: ALL_DIRS} for b in cordons}
         failure = "Going on without a cordon on broker {broker}: {why}."
@@ -85,12 +91,47 @@ def _agenda(
             return Agenda(known, (), held, work=work)
         if steps or first.due:
             steps.append(Step(Kind.DRAIN, present, partial(Drain, emptying)))
-    leaving = frozenset(b for b in brokers if unregister and (b in present or b not in marks.unregistered))
+    steps += _inherited_orders(request, marked(known.snapshot, marks), known.orders)
+    leaving = present | unlisted if unregister else frozenset()
     steps += _clearing(brokers, leaving, configs, known, drains=bool(work and work.moves))
     if leaving:
         gone = replace(marks.without(leaving), unregistered=marks.unregistered | leaving)
         steps += [Step(Kind.UNREGISTER, leaving, partial(Unregistering, leaving)), marking(Kind.UNMARK, leaving, gone)]
     return Agenda(known, tuple(steps), held, work=work, notes=notes if steps and not unregister else ())
+
+
+def _require_brokers(session: Session, known: Known, unlisted: frozenset[int], replaced: bool) -> None:
+    """An id that the cluster does not list may be a broker that is stopped and empty, or a slip of the hand."""
+    if replaced:
+        known.require_brokers(unlisted - known.marks.retired)
+    quorum = session.cluster.snapshot(Scope(frozenset(), sizes=False)).quorum if unlisted else None
+    if quorum and (voters := unlisted.intersection(voter.id for voter in quorum.voters) - known.marks.retired):
+        raise BadInput(
+            f"Only a broker can be retired, and the cluster has {words.named('node', voters)} as a controller."
+        )
+
+
+def _require_stopped(session: Session, known: Known, brokers: frozenset[int]) -> None:
+    why = why_not_stopped(known.snapshot, brokers, frozenset())
+    if why := why or why_not_stopped(known.snapshot, brokers, session.cluster.fetching(brokers)):
+        raise Refused(f"{why} Nothing was changed. Retire it without --unregister, stop it, and then add the flag.")
+
+
+def _inherited_orders(request: Request, snapshot: Snapshot, orders: Orders) -> list[Step]:
+    """The successor of a demoted broker ends in the places that this had before its demotion."""
+    successor = dict(request.replace)
+    moves, kept = [], []
+    for change in orders.partitions:
+        order = tuple(successor.get(b, b) for b in change.replicas)
+        if order != change.replicas and order[0] not in snapshot.demoted:
+            moves.append(Move(change.id, order, order))
+        else:
+            kept.append(replace(change, replicas=order))
+    if (after := Orders(tuple(kept))) == orders:
+        return []
+    new = frozenset(successor.values())
+    restore = handing_over(Kind.RESTORE, new, Reorders(tuple(moves)), ELECTIONS_A_SECOND)
+    return [*restore, marking(Kind.FORGET, new, None, after)]
 
 
 def _to_cordon(brokers: frozenset[int], configs: Configs, known: Known) -> tuple[dict[int, str], tuple[str, ...]]:
@@ -101,9 +142,8 @@ def _to_cordon(brokers: frozenset[int], configs: Configs, known: Known) -> tuple
         settings = configs.get(resource_of(b))
         if settings is None:
             if b not in known.marks.cordons:
-                reasons.setdefault(
-                    "it is down" if b in known.snapshot.down else "its configs cannot be read", []
-                ).append(b)
+                why = "it is down" if b in known.snapshot.down else "its configs cannot be read"
+                reasons.setdefault(why, []).append(b)
         elif CORDONED not in settings or settings[CORDONED].sensitive:
             reasons.setdefault("that needs Kafka 4.3", []).append(b)
         elif (own := own_value(settings, CORDONED)) != ALL_DIRS:
@@ -125,8 +165,8 @@ def _clearing(
         elif b in ours or (settings is not None and (drains or any(own_value(settings, key) for key in RATES))):
             wanted[b] = dict.fromkeys(RATES)
     failure = (
-        "The throttles or the cordon of broker {broker} stay: {why}. If that id is used again, run `rackwise broker "
+        "Any throttle or cordon of broker {broker} stays: {why}. If that id is used again, run `rackwise broker "
         "reinstate {broker}` and `rackwise cancel --throttles` once it is up."
     )
-    begin = partial(BrokerSettings, wanted, failure, quiet=leaving - ours - known.marks.cordons.keys())
+    begin = partial(BrokerSettings, wanted, failure, stopped=leaving)
     return [Step(Kind.CLEAR, frozenset(wanted), begin)] if wanted else []

@@ -15,7 +15,8 @@ from rackwise.cluster.acls import lacking
 from rackwise.control.apply import preflight
 from rackwise.control.apply.forecast import Forecast, forecast
 from rackwise.control.apply.preflight import Work
-from rackwise.control.broker.catch_up import Backlog, CatchUp
+from rackwise.control.broker.backlog import Backlog
+from rackwise.control.broker.catch_up import CatchUp, ThrottledHandover
 from rackwise.control.broker.drain import Drain
 from rackwise.control.broker.handover import Handover
 from rackwise.control.broker.leaders import Reorders
@@ -127,8 +128,9 @@ class Worked:
         """Of the steps that were begun."""
         if (sequence := self.ran.operation) is None or not self.agenda.steps:
             return {}
+        begun = {**sequence.finished, sequence.stages[0].name: sequence.current}
         return {
-            Kind(name): each for name, each in {**sequence.finished, sequence.stages[0].name: sequence.current}.items()
+            Kind(name): each.handover if isinstance(each, ThrottledHandover) else each for name, each in begun.items()
         }
 
     def finished(self, kind: Kind) -> bool:
@@ -226,11 +228,9 @@ def marking(kind: Kind, brokers: frozenset[int], marks: Marks | None, orders: Or
     return Step(kind, brokers, lambda _: Bookkeeping(tuple(records), counts=True))
 
 
-def handing_over(
-    kind: Kind, brokers: frozenset[int], reorders: Reorders, rate: int, required: bool = True
-) -> list[Step]:
+def handing_over(kind: Kind, brokers: frozenset[int], reorders: Reorders, rate: int) -> list[Step]:
     """There is no step if there is nothing to hand over."""
-    begin = partial(Handover, reorders.moves, rate=rate, restoring=kind is Kind.RESTORE, required=required)
+    begin = partial(Handover, reorders.moves, rate=rate, restoring=kind is Kind.RESTORE)
     return [Step(kind, brokers, begin, reorders.moves)] if reorders.moves else []
 
 
