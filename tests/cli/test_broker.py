@@ -281,3 +281,9 @@ def test_part_of_a_cluster_cannot_show_a_broker_empty(rackwise, tmp_path):
     rows = [{"topic": "t", "partition": 1, "replicas": [1, 2]}]
     (tmp_path / "s.json").write_text(json.dumps({"version": 1, "partitions": rows}))
     assert "only part of a cluster" in rackwise("broker", "retire", 1, "--snapshot", "s.json", "-y", expect=2).prose
+
+
+def test_the_rack_rule_forgets_a_rack_whose_last_broker_is_retired(rackwise, simulate):
+    simulate(snapshot("abcab", {"t": ring([1, 2, 3], 3)}))
+    rackwise("broker", "retire", 3, "--allow-fewer-racks", *AT)
+    assert rackwise("check", "-b", "any", "--json").json["violations"] == []

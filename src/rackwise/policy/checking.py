@@ -307,10 +307,11 @@ class Audit:
                 yield Finding(TARGET_RULE, "warning", "target", rows, f"moves to a broker {state}", remedy, brokers)
 
     def of_racks(self, severity: Severity) -> Iterator[Finding]:
-        """The rack rule, over the brokers that are up or hold something. A stopped broker's rack may be unknown."""
+        """The rack rule, over the brokers that hold something or may. A stopped broker's rack may be unknown."""
         table, racks, kinds = self.table, self.rulebook.racks, self.placement.kinds
         holds = np.bincount(table.target[table.target != NONE], minlength=len(table.brokers)) > 0
-        present = frozenset(table.brokers[table.alive | holds].tolist())
+        retired = np.isin(table.brokers, list(self.snapshot.retired))
+        present = frozenset(table.brokers[(table.alive & ~retired) | holds].tolist())
         unplaced = frozenset(b for b in present if racks[b] is None and self._rack_unknown(b))
         unsure = self._on(unplaced, slice(None))
         reason, remedy = "on a broker whose rack is unknown", "Supply the racks with --racks 1-3=a,4-6=b."
