@@ -57,7 +57,9 @@ KEYS = {
     "sandbox.Node": "id role rack address state",
     "sandbox.SandboxStatus": "version dir bootstrap zookeeper nodes",
     "several.Clusters": "clusters",
-    "status.BrokerLoad": f"{LOAD} id rack alive cordoned failed_log_dirs disk_percent band outside_band retired demoted leads_needlessly",
+    "status.BrokerLoad": (
+        f"{LOAD} id rack alive cordoned failed_log_dirs disk_percent band outside_band retired demoted leads_needlessly"
+    ),
     "status.CatchUp": "broker replicas bytes total_bytes percent",
     "status.EligibleLeaders": "partition leader eligible",
     "status.FullLogDir": "broker path percent",
