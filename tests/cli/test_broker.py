@@ -213,10 +213,12 @@ def test_a_leaderless_partition_is_named_and_keeps_its_broker_from_being_unregis
 def test_an_interrupted_retirement_says_what_holds_and_resumes(rackwise, simulate, switch_machine):
     cluster = simulate(six())
     send(cluster, 3, signal.SIGINT, signal.SIGINT)
-    said = rackwise("broker", "retire", 4, *AT, "--moves-at-once", 1, expect=130).prose
+    said = rackwise("broker", "retire", 4, *AT, "--moves-at-once", 1, "--throttle", "20MB", expect=130).prose
     assert "Still in flight" in said and "rackwise broker reinstate 4 -b any" in said and "throttles are still" in said
     switch_machine()
-    rackwise("broker", "retire", 4, *AT)
+    assert "throttled to 30 MB/s" in rackwise("broker", "retire", 4, *AT, "--throttle", "30MB", "--dry-run").prose
+    assert "retirement of broker 4 is not finished" in rackwise("cancel", "-b", "any", "--dry-run").prose
+    assert "throttled to 20 MB/s" in rackwise("broker", "retire", 4, *AT).prose
     assert 4 not in holders(cluster) and overrides(cluster) == {FOUR: {CORDONED: "*"}}
 
 
@@ -287,3 +289,16 @@ def test_the_rack_rule_forgets_a_rack_whose_last_broker_is_retired(rackwise, sim
     simulate(snapshot("abcab", {"t": ring([1, 2, 3], 3)}))
     rackwise("broker", "retire", 3, "--allow-fewer-racks", *AT)
     assert rackwise("check", "-b", "any", "--json").json["violations"] == []
+
+
+def test_the_next_step_is_not_suggested_by_way_of_the_broker_that_is_to_stop(rackwise, simulate):
+    start = six()
+    simulate(replace(start, brokers=tuple(replace(b, host=f"kafka{b.id}", port=9092) for b in start.brokers)))
+    said = rackwise("broker", "retire", 1, "-b", "kafka1:9092", "--yes").out
+    assert said.endswith("  rackwise broker retire 1 --unregister -b kafka2:9092\n")
+
+
+def test_an_id_that_kafka_never_had_is_said_to_be_so(rackwise, simulate):
+    simulate(six())
+    said = rackwise("broker", "retire", 44, "--unregister", *AT).prose
+    assert "Kafka had no broker 44 registered." in said and "stays" not in said

@@ -126,7 +126,7 @@ def test_a_rebuild_keeps_to_its_throttle_from_the_first_byte_and_restores_everyt
 
     cluster.on_change(watch)
     ran = rackwise("broker", "rebuild", 1, "--throttle", "10MB", *AT, "--json")
-    assert ran.prose.index("Keep broker 1 down until it has been for 30s") < ran.prose.index("Start it now.")
+    assert ran.prose.index("If it returns empty within 30s") < ran.prose.index("Start it now.")
     assert ran.json["bytes"] == 900 * MB
     assert joined[-1] - began - 47 == pytest.approx(90, abs=3)  # it fetches 7 s after its start
     assert [(p.replicas, p.leader) for p in rows(cluster)] == [(each, each[0]) for each in lists]
@@ -182,7 +182,10 @@ def test_an_interrupted_rebuild_stays_throttled_and_demoted_and_status_shows_its
     shown = rackwise("status", "-b", "any", "--json").json["brokers"][0]
     assert shown["demoted"] and shown["bytes"] == pytest.approx(300 * MB, rel=0.05)
     assert rackwise("broker", "rebuild", 2, *AT).out.startswith("Nothing to do") and overrides(cluster)
-    rackwise("broker", "rebuild", 1, *AT)
+    assert "`rackwise broker rebuild 1` carries on with it" in rackwise("status", "-b", "any").prose
+    assert "copied at full speed" in rackwise("cancel", "-b", "any", "--dry-run").prose
+    assert "puts these back" not in rackwise("elect", *AT).prose
+    assert "to 10 MB/s in all" in rackwise("broker", "rebuild", 1, *AT).prose
     assert overrides(cluster) == {} and leaders(cluster)[0] == 1
 
 

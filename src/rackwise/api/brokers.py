@@ -63,15 +63,16 @@ def read_per_second(value: object) -> int:
     return arguments.whole("per_second", value, 1, 10_000)
 
 
-def prepare_workflow(sessions: Sessions, workflow: Workflow) -> PreparedWorkflow:
+def prepare_workflow(sessions: Sessions, workflow: Workflow, throttle: object = None) -> PreparedWorkflow:
+    """`throttle` is the argument as it was given."""
     with sessions.open() as session:
-        prepared = prepare(session, workflow)
+        prepared = prepare(session, workflow, throttle_given=throttle is not None)
         prepared.require_possible()
         warnings = sessions.warnings_beside(session, prepared.findings, prepared.changes)
 
     def carry_out(session: Session, tell: Tell) -> Ending[documents.Workflow]:
         worked = replace(prepared, session=session).run(tell)
-        sentences = list(report.ending(prepared, worked, sessions.source.flags, False))
+        sentences = list(report.ending(prepared, worked, sessions.source, False))
         return Ending(documents.workflow_document(prepared, worked), sentences, worked.ran.error())
 
     return Prepared(
@@ -83,5 +84,5 @@ def prepare_workflow(sessions: Sessions, workflow: Workflow) -> PreparedWorkflow
         warnings=warnings,
         carry_out=carry_out,
         changes_now=lambda session: prepare(session, workflow).changes,
-        left_behind=partial(left_behind, sessions),
+        left_behind=partial(left_behind, sessions) if prepared.changes and workflow.limits else lambda *_: (),
     )

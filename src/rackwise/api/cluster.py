@@ -194,7 +194,8 @@ class Cluster:
     ) -> PreparedWorkflow:
         """Mark brokers as retired, cordon them, and move everything off them."""
         ids, how = some_brokers(self._sessions, "brokers", brokers), read_drain(options, keep_racks)
-        return prepare_workflow(self._sessions, retire.retire(ids, *how, arguments.truth("unregister", unregister)))
+        workflow = retire.retire(ids, *how, arguments.truth("unregister", unregister))
+        return prepare_workflow(self._sessions, workflow, options.get("throttle"))
 
     def replace_broker(
         self, old: Ids, new: Ids, *, unregister: bool = False, **options: Unpack[DrainOptions]
@@ -202,14 +203,15 @@ class Cluster:
         """Give `new` exactly the replicas and places of `old`, and retire that."""
         pair = one_broker(self._sessions, "old", old), one_broker(self._sessions, "new", new)
         workflow = retire.replace_broker(*pair, *read_drain(options), arguments.truth("unregister", unregister))
-        return prepare_workflow(self._sessions, workflow)
+        return prepare_workflow(self._sessions, workflow, options.get("throttle"))
 
     def rebuild_broker(
         self, broker: Ids, *, throttle: float | str | None = None, timeout: Duration | None = None
     ) -> PreparedWorkflow:
         """Throttle a broker that returns with empty disks, and keep leadership off it until it is whole."""
         limits = Limits(**moves.read_limits({"throttle": throttle, "timeout": timeout}))
-        return prepare_workflow(self._sessions, rebuild.rebuild(one_broker(self._sessions, "broker", broker), limits))
+        workflow = rebuild.rebuild(one_broker(self._sessions, "broker", broker), limits)
+        return prepare_workflow(self._sessions, workflow, throttle)
 
     def demote_brokers(self, brokers: Ids, *, per_second: int = ELECTIONS_A_SECOND) -> PreparedWorkflow:
         """Take leadership off brokers, and keep it off until they are reinstated."""

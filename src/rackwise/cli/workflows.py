@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from rackwise.cli.leftovers import opened_for_moves
 from rackwise.cli.options import changing, confirm, json_flag, option, verbose_flag
@@ -33,10 +34,10 @@ def workflow_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def run(workflow: Workflow, source: Source, yes: bool, dry_run: bool, as_json: bool, verbose: bool) -> None:
-    results = Results(as_json)
+    results, origin = Results(as_json), click.get_current_context().get_parameter_source
     source.policy()  # a mistake in it is found before anything is connected to
     with opened_for_moves(source, workflow.command, dry_run, verbose) as session:
-        prepared = prepare(session, workflow)
+        prepared = prepare(session, workflow, throttle_given=origin("throttle") is not ParameterSource.DEFAULT)
         results.say(*report.preview(prepared, verbose))
         warn_beside(session, source, prepared.findings, prepared.changes, verbose)
         try:
@@ -52,8 +53,9 @@ def run(workflow: Workflow, source: Source, yes: bool, dry_run: bool, as_json: b
             confirm("Go ahead?", yes)
         with Narrator(source.rehearsal) as narrator:
             worked = prepared.run(narrator)
-        results.say(*report.ending(prepared, worked, source.flags, verbose))
+        results.say(*report.ending(prepared, worked, source, verbose))
         results.document(workflow_document(prepared, worked))
         if error := worked.ran.error():
             raise error
-        results.say(*leftovers.leftovers(worked.left, source.flags, verbose))
+        if prepared.changes and workflow.limits:
+            results.say(*leftovers.leftovers(worked.left, source.flags, verbose))

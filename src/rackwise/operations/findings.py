@@ -1,6 +1,6 @@
 """What else is going on in a cluster: other runs, and moves and throttles that no record explains."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rackwise.control import throttles
 from rackwise.control.cordon import stale_cordons
@@ -11,6 +11,7 @@ from rackwise.model.moves import LEDGER, Ledger, Override
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.run import Run
 from rackwise.model.snapshot import LogDirId, PartitionId, Snapshot
+from rackwise.operations.marks import glance_at_marks
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.session import Session
 
@@ -26,6 +27,8 @@ class Findings:
     in_flight: bool = False  # some move is, or some copy between log dirs
     local_only: bool = False  # the record was not read, so it may explain more
     stale_cordons: tuple[LogDirId, ...] = ()
+    rebuilding: frozenset[int] = frozenset()  # brokers whose rebuild is not finished
+    retiring: frozenset[int] = frozenset()  # and those that are retired, and not yet empty
 
     @property
     def busy(self) -> bool:
@@ -41,12 +44,17 @@ def findings(session: Session, snapshot: Snapshot, ledger: Ledger) -> Findings:
     moves = tuple(sorted(pid for pid, p in flying.items() if ours.get(pid) != p.target and pid.topic != RECORD_TOPIC))
     now = session.cluster.clock.now()
     running = tuple(run for run in recorded_runs(session.journal) if run.alive(now))
+    marks, table = glance_at_marks(session.journal)[0], snapshot.table
+    retiring = frozenset(
+        b for b in marks.retired & table.broker_index.keys() if table.broker_index[b] in table.replicas
+    )
+    so_far = Findings(running, moves, rebuilding=marks.rebuilding, retiring=retiring)
     topics = [Resource("topic", name) for name in snapshot.topic if name != RECORD_TOPIC]
     resources = [Resource("broker", str(b)) for b in snapshot.broker] + topics
     try:
         configs = session.cluster.configs([EVERY_BROKER, *resources], (*throttles.THROTTLES, MIN_ISR, CORDONED))
     except (Denied, Unsupported) as error:  # a run with no throttle needs no right to read them
-        return Findings(running, moves, unreadable=str(error))
+        return replace(so_far, unreadable=str(error))
     explained = {override.slot for override in ledger.overrides}
     marked = {each.slot: each for each in throttles.marked(configs) if each.slot not in explained}
     found = tuple(
@@ -57,6 +65,12 @@ def findings(session: Session, snapshot: Snapshot, ledger: Ledger) -> Findings:
     )
     local_only = bool(session.journal.failure or session.journal.denied or session.local_by_choice)
     stale = tuple(stale_cordons(snapshot, configs))
-    return Findings(
-        running, moves, found, bool(marked), configs, in_flight=bool(flying), local_only=local_only, stale_cordons=stale
+    return replace(
+        so_far,
+        throttles=found,
+        marked=bool(marked),
+        configs=configs,
+        in_flight=bool(flying),
+        local_only=local_only,
+        stale_cordons=stale,
     )

@@ -10,7 +10,7 @@ from rackwise.model.snapshot import Snapshot
 
 def with_marks(snapshot: Snapshot, journal: Journal) -> Snapshot:
     """By what the journal has last read. Marks that cannot be read are a warning."""
-    marks, damage = _glance(journal)
+    marks, damage = glance_at_marks(journal)
     snapshot = marked(snapshot, marks)
     if warning := _warning(damage or journal.failure or journal.denied):
         return replace(snapshot, unknown=tuple(dict.fromkeys((*snapshot.unknown, warning))))
@@ -18,16 +18,17 @@ def with_marks(snapshot: Snapshot, journal: Journal) -> Snapshot:
 
 
 def marks_warning(journal: Journal) -> str | None:
-    return _warning(_glance(journal)[1] or journal.failure or journal.denied)
+    return _warning(glance_at_marks(journal)[1] or journal.failure or journal.denied)
 
 
 def never_seen(journal: Journal) -> str | None:
     """The same, but only if this process has not read marks that these credentials are meant to read."""
     record = journal.cluster_record
-    return _warning(_glance(journal)[1] or (journal.failure if record and not record.exists else None))
+    return _warning(glance_at_marks(journal)[1] or (journal.failure if record and not record.exists else None))
 
 
-def _glance(journal: Journal) -> tuple[Marks, str | None]:
+def glance_at_marks(journal: Journal) -> tuple[Marks, str | None]:
+    """With why they cannot be read, if they are damaged."""
     try:
         return journal.glance(MARKS, Marks) or Marks(), None
     except BadInput as error:

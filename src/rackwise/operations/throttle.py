@@ -57,9 +57,11 @@ class PreparedThrottle:
             session.sleep(POLL_SECONDS)
         if session.signals:
             raise Interrupted("The new throttle is recorded, and the run has yet to take it up.", session.signals[0])
+        command = self.target.command
+        again = f"the same `rackwise {command}`" if command.startswith("broker ") else "`rackwise apply --resume`"
         raise Unfinished(
             f"The new throttle is recorded, but the run by {self.target.who} has not taken it up. If it has died, "
-            "`rackwise apply --resume` takes its place, at the new throttle."
+            f"{again} takes its place, at the new throttle."
         )
 
 

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rackwise.control.broker.backlog import Backlog
 from rackwise.control.broker.handover import Handover
 from rackwise.model import words
+from rackwise.model.connection import Secret
 from rackwise.model.moves import BURST_SECONDS, Move
 from rackwise.model.run import Outcome
+from rackwise.model.snapshot import Snapshot
 from rackwise.operations.broker.workflow import Agenda, Kind, PreparedWorkflow, Step, Worked, Workflow
+from rackwise.operations.source import Source
 from rackwise.report import moves
 from rackwise.report.moves import grouped
 from rackwise.report.terminal import wrap
@@ -34,6 +38,10 @@ def preview(prepared: PreparedWorkflow, verbose: bool) -> Iterator[str]:
         yield from moves.cautions(agenda.work, agenda.known.snapshot.down)
     if agenda.backlog and agenda.has(Kind.CATCH_UP):
         yield from _catching_up(agenda.backlog, workflow)
+    if prepared.paced and prepared.changes:
+        yield "That throttle is the one that the last run had. Pass --throttle for another."
+    if prepared.changes and any(run.claim.exclusive for run in prepared.findings.running):
+        yield "Another run is in progress. This waits for its lease; where there is no lease, it ends that run."
     yield from agenda.notes
     yield from grouped("Held until that changes", agenda.held, verbose)
     yield from grouped("Left as it is", agenda.spared, verbose)
@@ -52,7 +60,7 @@ def _step(step: Step, workflow: Workflow, agenda: Agenda) -> str:
         case Kind.DRAIN:
             return _draining(brokers, step, agenda)
         case Kind.CLEAR:
-            return f"Clear the throttles{' and the cordon' if workflow.unregisters else ''} of {brokers}."
+            return f"Clear the throttles{' and any cordon' if workflow.unregisters else ''} of {brokers}."
         case Kind.UNREGISTER:
             return f"Unregister {brokers} from the cluster."
         case Kind.THROTTLE:
@@ -82,6 +90,8 @@ def _draining(brokers: str, step: Step, agenda: Agenda) -> str:
 
 def _takers(reorders: tuple[Move, ...]) -> str:
     counts = Counter(move.target[0] for move in reorders)
+    if len(counts) == 1:
+        return words.named("broker", counts)
     return words.some([f"broker {b} ({n:,})" for b, n in sorted(counts.items())], 6)
 
 
@@ -109,8 +119,7 @@ def _catching_up(found: Backlog, workflow: Workflow) -> Iterator[str]:
         yield f"Copying takes about {words.duration(seconds)}, and longer for what is written meanwhile."
 
 
-def ending(prepared: PreparedWorkflow, worked: Worked, source: str, verbose: bool) -> Iterator[str]:
-    """`source` is the flags that name the cluster."""
+def ending(prepared: PreparedWorkflow, worked: Worked, source: Source, verbose: bool) -> Iterator[str]:
     if worked.ran.outcome is Outcome.TAKEN_OVER:
         return
     seconds = words.duration(worked.ran.seconds)
@@ -132,11 +141,11 @@ def ending(prepared: PreparedWorkflow, worked: Worked, source: str, verbose: boo
         yield from _goal(prepared.workflow, worked.agenda, source, changed=prepared.changes)
     elif worked.finished(Kind.MARK) and not worked.finished(Kind.UNMARK):
         ids, state = words.ids(prepared.workflow.brokers), _MARKS.get(prepared.workflow.command, "retired")
-        yield f"The mark stays, with {words.named('broker', prepared.workflow.brokers)} as {state}. To undo that:"
-        yield f"  rackwise broker reinstate {ids} {source}"
+        yield f"The mark stays, with {words.named('broker', prepared.workflow.brokers)} as {state}."
+        yield from _suggestion("To undo that:", f"reinstate {ids}", source)
 
 
-def _goal(workflow: Workflow, agenda: Agenda, source: str, changed: bool) -> Iterator[str]:
+def _goal(workflow: Workflow, agenda: Agenda, source: Source, changed: bool) -> Iterator[str]:
     """What holds now."""
     lead = "" if changed else "Nothing to do. "
 
@@ -155,11 +164,12 @@ def _goal(workflow: Workflow, agenda: Agenda, source: str, changed: bool) -> Ite
             advice = (
                 f"Once `rackwise ok-to-stop {words.ids(running)}` agrees, switch off, and then:" if running else "Next:"
             )
-            yield f"{said(present, 'retired and empty')} {advice}"
-            yield f"  rackwise broker retire {words.ids(present)} --unregister {source}"
+            yield said(present, "retired and empty")
+            elsewhere = _without(source, present, agenda.known.snapshot)
+            yield from _suggestion(advice, f"retire {words.ids(present)} --unregister", elsewhere)
     elif workflow.command == "broker demote":
-        yield f"{said(brokers, 'demoted')} To undo that:"
-        yield f"  rackwise broker reinstate {ids} {source}"
+        yield said(brokers, "demoted")
+        yield from _suggestion("To undo that:", f"reinstate {ids}", source)
     elif workflow.command == "broker rebuild":
         yield said(brokers, "in sync on every partition")
     elif workflow.command == "broker reinstate":
@@ -168,3 +178,21 @@ def _goal(workflow: Workflow, agenda: Agenda, source: str, changed: bool) -> Ite
             yield "No replica has moved back. `rackwise plan` evens the cluster again."
     elif not changed:
         yield f"{lead}No partition is waiting for a preferred leader that could lead it now."
+
+
+def _suggestion(lead: str, arguments: str, source: Source) -> Iterator[str]:
+    """Nothing lasts from one rehearsal to the next, so there it would mislead."""
+    if not source.rehearsal:
+        yield lead
+        yield f"  rackwise broker {arguments} {source.flags}"
+
+
+def _without(source: Source, brokers: frozenset[int], snapshot: Snapshot) -> Source:
+    """The same cluster, by way of another broker if this names it by one that is to be switched off."""
+    places = {b.id: f"{b.host}:{b.port}" for b in snapshot.brokers if b.host and b.id not in snapshot.down}
+    staying = [place for b, place in places.items() if b not in brokers | snapshot.retired]
+    if not (source.connection and staying) or isinstance(given := source.connection.bootstrap[0], Secret):
+        return source
+    if given not in {places.get(b) for b in brokers}:
+        return source
+    return replace(source, connection=replace(source.connection, bootstrap=(staying[0],)))

@@ -14,7 +14,7 @@ def named(ailing: Ailing, verbose: bool) -> str:
 
 def down_sentences(found: Survey) -> Iterator[str]:
     if down := [b for b in found.brokers if not b.alive and b.id not in found.departed]:
-        holders = words.ids(b.id for b in down if b.replicas)
+        holders = words.ids(b.id for b in down if b.replicas and not b.retired)
         mendable = holders and any(b.alive for b in found.brokers)
         way_out = f" If that is for good, `rackwise plan --remove {holders}` finds other brokers for the replicas."
         yield f"Down: {words.named('broker', [b.id for b in down])}.{way_out if mendable else ''}"
@@ -53,7 +53,7 @@ def leader_sentences(found: Survey, verbose: bool) -> Iterator[str]:
     away, ready = found.not_on_preferred_leader.count, found.electable.count
     if not away:
         return
-    obstacle = "down, demoted or not known to be in sync"
+    obstacle = "down, demoted or not known to be in sync, or the partition is moving"
     if ready == away:
         remedy = f"`rackwise elect` hands {'it' if away == 1 else 'them'} back."
     elif ready:

@@ -56,6 +56,8 @@ def run_sentences(looked: Status, source: str) -> Iterator[str]:
     last_moves = next((run for run in runs.runs if LEDGER in run.claim.documents), None)
     if looked.resumable and not busy and not (last_moves and last_moves.command == "cancel"):
         yield f"The last plan is not finished. `rackwise apply --resume {source}` carries on with it."
+    if looked.findings.rebuilding and not busy:
+        yield _unfinished_rebuild(looked.findings.rebuilding)
     if (roll := looked.roll) and not busy:
         way = "The same `rackwise reconfigure`" if roll.reconfiguring else "`rackwise roll --resume`, with its flags,"
         nodes = words.named("node", roll.nodes)
@@ -83,6 +85,13 @@ def throttle_sentences(looked: Status, source: str, verbose: bool) -> Iterator[s
 def beside(found: Findings, now: float, source: str, verbose: bool = False) -> Iterator[str]:
     """What to know before a change."""
     yield from (sentence(run, now) for run in found.running if run.claim.exclusive)
+    if found.rebuilding:
+        yield (
+            f"{_unfinished_rebuild(found.rebuilding)} `cancel`, or any other run of moves, clears its throttles, and "
+            "the rest is then copied at full speed."
+        )
+    if found.retiring:
+        yield f"The retirement of {words.named('broker', found.retiring)} is not finished. Its mark and cordon stay."
     if found.moves:
         yield (
             f"No record explains the moves of {words.some(found.moves, len(found.moves) if verbose else 3)}. Another "
@@ -91,6 +100,13 @@ def beside(found: Findings, now: float, source: str, verbose: bool = False) -> I
         )
     yield from _unexplained_throttles(found, source, verbose, idle=False)
     yield from draining.stale(found.stale_cordons)
+
+
+def _unfinished_rebuild(brokers: frozenset[int]) -> str:
+    return (
+        f"The rebuild of {words.named('broker', brokers)} is not finished, so that stays demoted. "
+        f"`rackwise broker rebuild {min(brokers)}` carries on with it."
+    )
 
 
 def _unexplained_throttles(found: Findings, source: str, verbose: bool, idle: bool) -> Iterator[str]:

@@ -131,7 +131,7 @@ def _brokers(found: Survey) -> list[str]:
     rows = [["broker", "rack", "replicas", "skew", "leaders", "skew", "logs", "disk"]]
     for b in brokers:
         disk = _disk(b, dirs.get(b.id, ()))
-        state = " retired" if b.retired else " down" if not b.alive else " demoted" if b.demoted else ""
+        state = " down" if not b.alive else " retired" if b.retired else " demoted" if b.demoted else ""
         rows.append([f"{b.id}{state}", b.rack or "", *_load(b, b.retired, b.demoted), disk])
     head, *lines = columns(rows, "<<>>>>>>")
     width, most = min(20, WIDTH - len(head) - 2), max((b.replicas for b in brokers), default=0)

@@ -151,8 +151,8 @@ class CatchUp:
     def _warning(self, now: float) -> str | None:
         if self.away and now - self.began < self.lag_seconds:
             return (
-                f"Keep broker {self.broker} down until it has been for {words.duration(self.lag_seconds)}. If it "
-                "returns empty any sooner, its leaders hold back writes for it."
+                f"Do not start broker {self.broker} yet. If it returns empty within {words.duration(self.lag_seconds)} "
+                "of stopping, its leaders hold back writes for it."
             )
         if self.away:
             return f"Waiting for broker {self.broker}. Start it now."

@@ -108,7 +108,7 @@ class Handover:
             actions.append(Reassign(targets))
         if elected := tuple(pid for pid, reorder in due if not reorder):
             actions.append(Elect(elected))
-        tally = self.tally
-        actions.append(Progress(tally.done, tally.total, len(self.under_way), 0, 0, 0, now - self.began, None))
+        if (tally := self.tally).done:  # most are over in a moment
+            actions.append(Progress(tally.done, tally.total, len(self.under_way), 0, 0, 0, now - self.began, None))
         sent = recent | dict.fromkeys(due, now)
         return Next(replace(self, sent=sent, changed=self.changed or bool(due)), actions, POLL_SECONDS)

@@ -81,8 +81,10 @@ class BrokerSettings:
         for result in (result for result in seen.results if result.error is None):
             if isinstance(result.action, AlterStoppedBroker):
                 no = result.rejected.get(result.action.broker)
-                if no is None or no.cause is not Cause.RETRY:
-                    found[result.action.broker] = f"it is down, and {no.message}" if no else None
+                if no is None or no.cause is Cause.MISSING:  # then there is no such broker to have configs
+                    found[result.action.broker] = None
+                elif no.cause is not Cause.RETRY:
+                    found[result.action.broker] = f"it is down, and {no.message}"
             else:
                 found |= {int(resource.name): no.message for resource, no in result.rejected.items() if no.final}
         for b, values in self.wanted.items():

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from rackwise.control.broker.drain import why_not_empty
 from rackwise.control.operation import Ended, Halt, Next, reason_to_stop
 from rackwise.model import words
-from rackwise.model.action import Look, Unregister
+from rackwise.model.action import Look, Notice, Unregister
 from rackwise.model.admin import Cause, Scope
 from rackwise.model.observation import Observation
 from rackwise.model.run import Outcome, Tally
@@ -33,6 +33,7 @@ class Unregistering:
     brokers: frozenset[int]
     began: float
     removed: frozenset[int] = frozenset()  # Kafka has said so, or that it did not know them
+    unknown: frozenset[int] = frozenset()  # those that it did not know
     changed: bool = False
 
     @property
@@ -44,7 +45,7 @@ class Unregistering:
         return Tally()
 
     def step(self, seen: Observation) -> "Next[Unregistering] | Ended[Unregistering]":
-        removed = set(self.removed)
+        removed, unknown = set(self.removed), set(self.unknown)
         for result in seen.results:
             if isinstance(result.action, Unregister) and result.error is None:
                 no = result.rejected.get(result.action.broker)
@@ -54,11 +55,13 @@ class Unregistering:
                     )
                 if no is None or no.cause is Cause.MISSING:
                     removed.add(result.action.broker)
-        now_at, snapshot = replace(self, removed=frozenset(removed)), seen.snapshot
+                    unknown.update([result.action.broker] if no else ())
+        now_at, snapshot = replace(self, removed=frozenset(removed), unknown=frozenset(unknown)), seen.snapshot
         if halt := reason_to_stop(seen):
             return Ended(now_at, (), halt)
         if snapshot and removed == self.brokers and removed.isdisjoint(snapshot.broker):
-            return Ended(now_at, ())
+            said = Notice(f"Kafka had no {words.named('broker', unknown)} registered.")
+            return Ended(now_at, [said] if unknown else ())
         if seen.now - self.began >= PATIENCE_SECONDS:
             return Ended(now_at, (), Halt(str(seen.error or "The cluster has not shown the change in time.")))
         if snapshot is None or not seen.permit.may_start:

@@ -30,11 +30,11 @@ def rebuild(broker: int, limits: Limits) -> Workflow:
     """Of the limits, it has only a throttle and a patience."""
     if limits.throttle and limits.throttle.least != limits.throttle.most:
         raise BadInput("A rebuild takes one rate as its throttle, not a range. `rackwise throttle` changes it later.")
-    return Workflow("broker rebuild", frozenset([broker]), partial(_agenda, broker, limits), limits)
+    return Workflow("broker rebuild", frozenset([broker]), partial(_agenda, broker), limits)
 
 
-def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agenda:
-    ids, snapshot, orders = frozenset([broker]), known.snapshot, known.orders
+def _agenda(broker: int, session: Session, known: Known) -> Agenda:
+    ids, snapshot, orders, limits = frozenset([broker]), known.snapshot, known.orders, known.limits
     known.require_brokers(ids)
     require_whole(snapshot, "what a broker holds")
     held_there, found = leaders.partitions_on(snapshot, ids), backlog(snapshot, broker)
@@ -80,8 +80,6 @@ def _agenda(broker: int, limits: Limits, session: Session, known: Known) -> Agen
         notes += (
             f"Not throttled at first, as Kafka's list has no room: {words.count(count, 'partition')} of {topic}.",
         )
-    if unfinished and left_set and (waits or restores):
-        notes += (f"This clears the throttles of the unfinished rebuild of {words.named('broker', unfinished)}.",)
     on_start = partial(_rehearse_the_return, session, broker)
     return Agenda(known, (*steps, *back), restored.held, spared, backlog=found, notes=notes, on_start=on_start)
 

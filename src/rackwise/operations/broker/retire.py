@@ -32,7 +32,7 @@ RATES = (LEADER_RATE, FOLLOWER_RATE, DISK_RATE)
 def retire(brokers: Collection[int], request: Request, limits: Limits, unregister: bool) -> Workflow:
     """`request` holds the flags that the plans are to follow."""
     ids = frozenset(brokers)
-    draw_up = partial(_agenda, ids, replace(request, remove=tuple(sorted(ids))), limits, unregister)
+    draw_up = partial(_agenda, ids, replace(request, remove=tuple(sorted(ids))), unregister)
     return Workflow("broker retire", ids, draw_up, limits, empties=True, unregisters=unregister)
 
 
@@ -40,7 +40,7 @@ def replace_broker(old: int, new: int, request: Request, limits: Limits, unregis
     if old == new:
         raise BadInput(f"Broker {old} cannot replace itself. For empty disks under its id, use `broker rebuild {old}`.")
     ids = frozenset([old])
-    draw_up = partial(_agenda, ids, replace(request, replace=((old, new),)), limits, unregister)
+    draw_up = partial(_agenda, ids, replace(request, replace=((old, new),)), unregister)
     return Workflow("broker replace", ids, draw_up, limits, successor=new, empties=True, unregisters=unregister)
 
 
@@ -52,9 +52,7 @@ def own_configs(session: Session, brokers: Collection[int]) -> Configs:
         return {}
 
 
-def _agenda(
-    brokers: frozenset[int], request: Request, limits: Limits, unregister: bool, session: Session, known: Known
-) -> Agenda:
+def _agenda(brokers: frozenset[int], request: Request, unregister: bool, session: Session, known: Known) -> Agenda:
     require_whole(known.snapshot, "what a broker holds")
     known.require_brokers(frozenset(new for _, new in request.replace))
     present = brokers.intersection(known.snapshot.table.broker_index)
@@ -82,7 +80,7 @@ def _agenda(
     held: Mapping[PartitionId, str] = {}
     if present:
         snapshot = marked(known.snapshot, marks)
-        emptying = Emptying(present, replace(request, max_disk=limits.max_disk), session.policy(), limits)
+        emptying = Emptying(present, replace(request, max_disk=known.limits.max_disk), session.policy(), known.limits)
         no_lowering = NO_LOWERING if session.journal.trouble and not known.ledger.min_isr else None
         first, holding = emptying.round(snapshot, known.ledger, no_lowering), partitions_on(snapshot, present)
         require_min_isr(session, snapshot, {partition.topic for partition in holding})

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
+from itertools import takewhile
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rackwise.cluster.acls import lacking
 from rackwise.control.apply import preflight
@@ -27,16 +28,17 @@ from rackwise.model.action import Record
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Denied, Refused
 from rackwise.model.marks import MARKS, ORDERS, Marks, Orders
-from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Move, Pace
+from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Move, Pace, Throttle
+from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId, Snapshot
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.measuring import recent_writes
 from rackwise.operations.moves import left_set, read_ledger
+from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
 
 POSITION = "broker-position"  # its name in the journal
-SUBJECT = "broker"  # for `rackwise throttle`
 
 
 class Kind(StrEnum):
@@ -73,6 +75,7 @@ class Known:
     ledger: Ledger
     marks: Marks
     orders: Orders
+    limits: Limits
     unshared: bool  # only this machine has the latest marks, and the record could take them
 
     def require_brokers(self, brokers: frozenset[int]) -> None:
@@ -116,6 +119,16 @@ class Workflow:
     unregisters: bool = False
     marks: bool = True  # whether it writes them
 
+    @property
+    def subject(self) -> str | None:
+        """See `Run.subject`. A replacement that is carried on as a retirement keeps its pace."""
+        return words.named("broker", self.brokers) if self.limits else None
+
+    @property
+    def summary(self) -> str:
+        brokers = words.named("broker", self.brokers) if self.brokers else "every broker"
+        return brokers if self.successor is None else f"{brokers}, by broker {self.successor}"
+
 
 @dataclass(frozen=True)
 class Worked:
@@ -155,6 +168,7 @@ class PreparedWorkflow:
     workflow: Workflow
     agenda: Agenda
     findings: Findings
+    paced: bool = False  # its throttle is that of an earlier run which did not finish
 
     @property
     def changes(self) -> bool:
@@ -177,12 +191,12 @@ class PreparedWorkflow:
 
         def begin() -> Sequence:
             nonlocal agenda
-            agenda = workflow.draw_up(session, _known(session))
+            agenda = workflow.draw_up(session, _known(session, workflow))
             stages = [Stage(step.kind, step.begin) for step in agenda.steps] or [Stage("", lambda _: Bookkeeping(()))]
             return Sequence.of(POSITION, workflow.command, stages, None, session.cluster.clock.now())
 
         def on_start() -> None:
-            if workflow.limits and (pace := session.journal.read(PACE, Pace)) and pace.subject == SUBJECT:
+            if (pace := session.journal.glance(PACE, Pace)) and pace.subject == workflow.subject:
                 session.journal.write(PACE, None)
             agenda.on_start()
 
@@ -197,10 +211,10 @@ class PreparedWorkflow:
             documents[LEDGER] = Ledger
         runnable = Runnable(
             command=workflow.command,
-            summary=words.named("broker", workflow.brokers) if workflow.brokers else "every broker",
+            summary=workflow.summary,
             begin=begin,
             documents=documents,
-            subject=SUBJECT if workflow.limits else None,
+            subject=workflow.subject,
             emptying=workflow.brokers if workflow.empties else (),
             on_start=on_start,
             on_end=on_end,
@@ -209,17 +223,22 @@ class PreparedWorkflow:
         return Worked(agenda, ran, left_set(session, ran.outcome))
 
 
-def prepare(session: Session, workflow: Workflow) -> PreparedWorkflow:
+def prepare(session: Session, workflow: Workflow, throttle_given: bool = True) -> PreparedWorkflow:
     """Raises Refused if it may not be done at all."""
     session.read_journal()
-    known = _known(session)
+    earlier = None if throttle_given else _earlier_throttle(session, workflow)
+    if earlier and workflow.limits:
+        workflow = replace(workflow, limits=structs.replace(workflow.limits, throttle=earlier))
+    known = _known(session, workflow)
     agenda = workflow.draw_up(session, known)
     _require_rights(session, agenda, workflow.limits)
     if agenda.work and workflow.limits and workflow.limits.throttle:
         copied = {move.id.topic for move in agenda.work.moves if move.copies}
         rates = recent_writes(session.cluster, known.snapshot, copied) if copied else {}
         agenda = replace(agenda, work=preflight.with_inflow(agenda.work, rates))
-    return PreparedWorkflow(session, workflow, agenda, findings(session, known.snapshot, known.ledger))
+    found = findings(session, known.snapshot, known.ledger)
+    found = replace(found, rebuilding=found.rebuilding - workflow.brokers, retiring=found.retiring - workflow.brokers)
+    return PreparedWorkflow(session, workflow, agenda, found, paced=earlier is not None)
 
 
 def marking(kind: Kind, brokers: frozenset[int], marks: Marks | None, orders: Orders | None = None) -> Step:
@@ -234,10 +253,21 @@ def handing_over(kind: Kind, brokers: frozenset[int], reorders: Reorders, rate: 
     return [Step(kind, brokers, begin, reorders.moves)] if reorders.moves else []
 
 
-def _known(session: Session) -> Known:
+def _earlier_throttle(session: Session, workflow: Workflow) -> Throttle | None:
+    """A run that is resumed in haste must not copy faster than the one that it follows."""
+    runs = (run for run in recorded_runs(session.journal) if workflow.subject and run.subject == workflow.subject)
+    unfinished = list(takewhile(lambda run: run.outcome is not Outcome.DONE, runs))
+    pace = session.journal.glance(PACE, Pace)
+    if unfinished and pace and pace.subject == workflow.subject and pace.throttle:
+        return pace.throttle
+    return next((run.tally.throttle for run in unfinished if run.tally.throttle), None)
+
+
+def _known(session: Session, workflow: Workflow) -> Known:
     journal = session.journal
     marks, orders = journal.read(MARKS, Marks) or Marks(), journal.read(ORDERS, Orders) or Orders()
-    return Known(session.snapshot(Scope(quorum=False)), read_ledger(session), marks, orders, journal.unshared(MARKS))
+    snapshot, limits = session.snapshot(Scope(quorum=False)), workflow.limits or Limits()
+    return Known(snapshot, read_ledger(session), marks, orders, limits, journal.unshared(MARKS))
 
 
 def _held(held: Mapping[PartitionId, str]) -> str:

@@ -56,5 +56,5 @@ def _still_led_by_demoted(solution: Solution) -> Iterator[str]:
     if len(stuck := leader[problem.demoted[leader]]):
         yield (
             f"{words.count(len(stuck), 'partition')} will still be led by demoted "
-            f"{words.named('broker', table.ids(np.unique(stuck)))}: they may not change, or no other replica can lead."
+            f"{words.named('broker', table.ids(np.unique(stuck)))}, where no other replica can lead or none may change."
         )
