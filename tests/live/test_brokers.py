@@ -121,11 +121,11 @@ def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp
             kafka.wait_until(whole, "broker 4 to catch up", 180)
             measured = len(lists) * size / (time.monotonic() - began) / rate
             assert rebuilding.wait(120) == 0, (tmp_path / "log").read_text()
-    print(f"Kafka {version}: rebuilt at {measured:.2f} times the throttle")
     assert 0.75 <= measured <= 1.25 and not producer.errors[RequestTimedOutError]
     kafka.wait_until(lambda: (replicas(kafka, topic), leaders(kafka, topic)) == (lists, [4, 2, 3] * 2), "the order", 10)
     assert unthrottled(kafka, topic)
     assert rackwise("broker", "rebuild", 4, *at, "--json").json["steps"] == []
+    print(f"Kafka {version}: rebuilt at {measured:.2f} times the throttle")
 
 
 def test_a_demoted_broker_stays_so_while_kafka_rebalances_leaders(kafka, version, rackwise, switch_machine):
