@@ -20,7 +20,6 @@ from rackwise.operations.marks import with_marks
 from rackwise.operations.measuring import measure
 from rackwise.operations.ok_to_stop import Question
 from rackwise.policy import checking
-from rackwise.policy.gone_brokers import check_accepting_gone
 from rackwise.report import stopping
 from rackwise.report.documents.check import Check, check_document
 from rackwise.report.documents.ok_to_stop import OkToStop, ok_to_stop_document
@@ -81,7 +80,7 @@ def take_top(sessions: Sessions, measuring: Measuring, tolerance: float, verbose
 def check(sessions: Sessions, plan: Plan | None, empty: Sequence[int | NamedLogDir]) -> Check:
     snapshot, policy = take_snapshot(sessions, Measuring(), checking.scope_for(empty)), sessions.policy
     return check_document(
-        check_accepting_gone(snapshot, policy, plan=plan, empty=empty),
+        checking.check(snapshot, policy, plan=plan, empty=empty),
         utc_time=datetime.now(UTC),
         cluster_id=snapshot.cluster_id,
         policy_sha256=policy.sha256 if policy else None,

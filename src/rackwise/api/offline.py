@@ -24,7 +24,7 @@ from rackwise.model.proposal import Proposal
 from rackwise.model.snapshot import LARGEST_ID, MOST_REPLICAS, Broker, Partition, Snapshot, Topic
 from rackwise.model.violation import Verdict
 from rackwise.planner.proposal import propose
-from rackwise.policy.gone_brokers import check_accepting_gone
+from rackwise.policy import checking
 from rackwise.safety import stopping
 
 Ids = int | str | Iterable[int | str]
@@ -109,7 +109,7 @@ def plan(snapshot: Snapshot, request: Request | None = None, *, policy: Policy |
 
 def check(snapshot: Snapshot, policy: Policy | None = None, *, plan: Plan | None = None, empty: Ids = ()) -> Verdict:
     """The violations now, or as they would be after the plan. `empty` takes ids, and log dirs such as `2:/data/1`."""
-    return check_accepting_gone(
+    return checking.check(
         given_snapshot(snapshot),
         given_policy(policy),
         plan=None if plan is None else given_plan(plan),

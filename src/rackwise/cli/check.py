@@ -18,7 +18,6 @@ from rackwise.model.by_label import ByLabel
 from rackwise.model.errors import BadInput
 from rackwise.policy import checking
 from rackwise.policy.globs import require_matched, select
-from rackwise.policy.gone_brokers import check_accepting_gone
 from rackwise.report import violations as report
 from rackwise.report.documents.check import check_document
 
@@ -95,7 +94,7 @@ def command(
             if unknown := set(only_here) - snapshot.table.broker_index.keys():
                 raise BadInput(f"--only: the cluster has no {words.named('broker', unknown)}. Check the ids.")
             policy = checking.only_rule(only_here, topics, policy)
-        verdict = check_accepting_gone(
+        verdict = checking.check(
             snapshot, policy, plan=plan, empty=empty_here, ignore_racks=ignore_racks, listed=None if verbose else listed
         )
         document = check_document(

@@ -67,8 +67,7 @@ def _ledgers(fork: Fork[Ledger]) -> Ledger | None:
     flying = {change.id: change for change in (*(c for c in loser.flying if c not in base.flying), *winner.flying)}
     lowered = {topic: n for topic, n in loser.min_isr.items() if topic not in shared.min_isr}
     min_isr = lowered | {topic: max(n, lowered.get(topic, n)) for topic, n in winner.min_isr.items()}
-    merged = Ledger(tuple(overrides.values()), min_isr, tuple(flying.values()))
-    return None if merged == Ledger() else merged
+    return Ledger(tuple(overrides.values()), min_isr, tuple(flying.values())).unless_empty()
 
 
 def _overrides(winner: Override, loser: Override) -> Override:

@@ -136,6 +136,10 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     min_isr: dict[str, int] = {}  # of the topics where it is lowered for now
     flying: tuple[Change, ...] = ()  # with the order of replicas that Kafka forgets
 
+    def unless_empty(self) -> "Ledger | None":
+        """As it is stored: an empty one is removed."""
+        return None if self == Ledger() else self
+
 
 class Progress(Event, frozen=True):
     done: int

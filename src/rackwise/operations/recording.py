@@ -13,13 +13,13 @@ from rackwise.journal.record import ClusterRecord
 from rackwise.model import words
 from rackwise.model.action import Notice
 from rackwise.model.errors import BadInput, Denied, Unfinished
-from rackwise.model.marks import MARKS, Marks
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.record import RECORD_FACTOR, RECORD_PARTITION, RECORD_TOPIC
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import Replicas
 from rackwise.operations import record_topic
+from rackwise.operations.marks import glance_at_marks
 from rackwise.operations.run_log import RunLog
 from rackwise.operations.runnable import Runnable, Tell
 
@@ -131,6 +131,6 @@ class Recording:
             with suppress(BadInput):
                 last = self._journal.glance(LAST_PLAN, Plan)
                 retiring.update(last.claims.remove if last and last.claims else ())
-        with suppress(BadInput):
-            retiring.update((self._journal.glance(MARKS, Marks) or Marks()).retired)
+        marks, _ = glance_at_marks(self._journal)
+        retiring.update(marks.retired)
         return record_topic.placed(self._cluster, self._policy, self._runnable.plan, retiring)

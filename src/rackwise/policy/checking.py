@@ -66,13 +66,16 @@ def check(
 ) -> Verdict:
     """With a plan, as it would be afterwards. `empty` has the brokers and log dirs that must hold nothing.
 
+    A broker that is gone is empty. A note says so, since its id may be a slip of the hand.
     `listed` limits the violations that are spelt out in each group; all are counted.
     """
-    brokers = sorted({each for each in empty if not isinstance(each, NamedLogDir)})
+    asked = {each for each in empty if not isinstance(each, NamedLogDir)}
+    gone = _gone(asked, snapshot, plan)
+    brokers = sorted(asked - gone)
     log_dirs = [each for each in empty if isinstance(each, NamedLogDir)]
     now, snapshot = snapshot, after(plan, snapshot) if plan else snapshot
     if empty:
-        require_whole(snapshot, f"that a {'broker' if brokers else 'log dir'} is empty")
+        require_whole(snapshot, f"that a {'broker' if asked else 'log dir'} is empty")
     audit = Audit(snapshot, policy, ignore_racks)
     found = [*audit.of_policy(), *audit.of_emptiness(brokers)]
     found += audit.built_in("warning" if policy or empty else "error")
@@ -80,12 +83,17 @@ def check(
     groups = [audit.group(finding, listed) for finding in found if len(finding.rows)]
     groups += of_hidden_record(snapshot, brokers)
     groups += of_named_dirs(plan, now, listed) if plan else ()
-    emptied, confirmations = list(map(str, brokers)), []
+    emptied, confirmations = list(map(str, [*sorted(gone), *brokers])), []
     if log_dirs:
         of_dirs = DirAudit(snapshot, log_dirs, arrivals(plan, now) if plan else (), listed)
         groups += of_dirs.groups
         emptied += [each.flag for each in of_dirs.dirs]
         confirmations = list(of_dirs.confirmations())
+    if gone:
+        confirmations.append(
+            f"{words.named('Broker', gone)} {'is' if len(gone) == 1 else 'are'} not in the cluster: neither listed, "
+            f"nor named by any partition. The cluster has {words.ids(now.table.broker_index) or 'none'}."
+        )
     coverage, demands, table = audit.rulebook.coverage, audit.rulebook.demands, snapshot.table
     counts = zip(demands, coverage.sum(axis=0).tolist(), strict=True)
     covered = {demand.rule.name: n for demand, n in counts if demand.for_min_isr is None}
@@ -104,6 +112,14 @@ def check(
         notes=(*notes, *confirmations),
         empty=tuple(emptied),
     )
+
+
+def _gone(brokers: set[int], snapshot: Snapshot, plan: Plan | None) -> set[int]:
+    """Those that the cluster does not list, and that neither a partition nor the plan names."""
+    gone = brokers - snapshot.table.broker_index.keys()
+    if gone and plan:
+        gone.difference_update(*(change.replicas for change in plan.partitions))
+    return gone
 
 
 def scope_for(empty: Collection[int | NamedLogDir]) -> Scope:

@@ -106,7 +106,7 @@ def record(turn: Turn) -> None:
     state.min_isr = {t: n for t, n in turn.min_isr.items() if (Resource("topic", t), MIN_ISR) in state.overrides}
     ledger = Ledger(outstanding, {topic: n for topic, n in turn.min_isr.items() if topic in lowered}, flying)
     if ledger != state.ledger:
-        turn.actions.append(Record(LEDGER, None if ledger == Ledger() else ledger))
+        turn.actions.append(Record(LEDGER, ledger.unless_empty()))
         state.ledger = ledger
 
 

@@ -111,7 +111,7 @@ class CatchUp:
         others = (each for each in before.overrides if each.key not in THROTTLES)
         ours = (each.override for each in result.states.values() if each.outstanding)
         ledger = Ledger((*others, *ours), before.min_isr, before.flying)
-        actions: list[Action] = [] if ledger == before else [Record(LEDGER, None if ledger == Ledger() else ledger)]
+        actions: list[Action] = [] if ledger == before else [Record(LEDGER, ledger.unless_empty())]
         if result.changes:
             actions.append(AlterConfigs(result.changes))
         now_at = replace(self, ledger=ledger, states=result.states, changed=self.changed or bool(result.changes))

@@ -105,5 +105,5 @@ class BrokerSettings:
         slots, ledger = {(resource_of(b), key) for b, values in self.wanted.items() for key in values}, seen.ledger
         if len(kept := tuple(each for each in ledger.overrides if each.slot not in slots)) < len(ledger.overrides):
             ledger = Ledger(kept, ledger.min_isr, ledger.flying)
-            actions.append(Record(LEDGER, None if ledger == Ledger() else ledger))
+            actions.append(Record(LEDGER, ledger.unless_empty()))
         return Ended(self, actions)

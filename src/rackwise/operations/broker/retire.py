@@ -78,8 +78,8 @@ def _agenda(brokers: frozenset[int], request: Request, unregister: bool, session
         steps.append(Step(Kind.CORDON, frozenset(cordons), partial(BrokerSettings, wanted, failure)))
     work: Work | None = None
     held: Mapping[PartitionId, str] = {}
+    snapshot = marked(known.snapshot, marks)
     if present:
-        snapshot = marked(known.snapshot, marks)
         emptying = Emptying(present, replace(request, max_disk=known.limits.max_disk), session.policy(), known.limits)
         no_lowering = NO_LOWERING if session.journal.trouble and not known.ledger.min_isr else None
         first, holding = emptying.round(snapshot, known.ledger, no_lowering), partitions_on(snapshot, present)
@@ -89,7 +89,7 @@ def _agenda(brokers: frozenset[int], request: Request, unregister: bool, session
             return Agenda(known, (), held, work=work)
         if steps or first.due:
             steps.append(Step(Kind.DRAIN, present, partial(Drain, emptying)))
-    steps += _inherited_orders(request, marked(known.snapshot, marks), known.orders)
+    steps += _inherited_orders(request, snapshot, known.orders)
     leaving = present | unlisted if unregister else frozenset()
     steps += _clearing(brokers, leaving, configs, known, drains=bool(work and work.moves))
     if leaving:
