@@ -8,6 +8,7 @@ only after a change, and at most once in a simulated second, at a cost of O(c lo
 
 import heapq
 from collections import defaultdict
+from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
@@ -22,12 +23,22 @@ GRAIN = 1.0
 Pipe = tuple[Literal["out", "in", "leader", "follower"], int]
 
 
+@dataclass
+class Copied:
+    """Bytes that replicas have fetched while out of sync. What in-sync followers fetch is not counted."""
+
+    total: float = 0.0
+    across_racks: float = 0.0
+
+
 class Replication:
     def __init__(self, state: State, configs: ConfigStore) -> None:
         self._state = state
         self._configs = configs
         self._rates: dict[Replica, float] = {}
+        self._sources: dict[Replica, int] = {}
         self._revision = -1
+        self.copied = Copied()
 
     def flow(self, seconds: float) -> float:
         """Let up to `seconds` pass, stopping early when a copy ends. Returns how many did."""
@@ -46,6 +57,7 @@ class Replication:
         for (pid, b), rate in rates.items():
             if (pid, b) not in state.copying:  # an earlier copy ended the move that was dropping this replica
                 continue
+            self._count(pid, b, min(rate * seconds, max(0.0, (state[pid].size or 0) - state.behind[pid, b])))
             if state.behind[pid, b] + rate * seconds >= (state[pid].size or 0) - 0.5:
                 join_isr(state, pid, b)
             else:
@@ -58,8 +70,16 @@ class Replication:
         if self._revision != self._state.revision:
             self._revision = self._state.revision
             routes = self._routes()
+            self._sources = {replica: b for replica, route in routes.items() for side, b in route if side == "out"}
             self._rates = _fair_shares(routes, self._room({pipe for route in routes.values() for pipe in route}))
         return self._rates
+
+    def _count(self, pid: PartitionId, follower: int, amount: float) -> None:
+        """The leader is the one that its rate was worked out for, whatever a copy that ended meanwhile has done."""
+        source, destination = (self._state.nodes[b].broker for b in (self._sources[pid, follower], follower))
+        self.copied.total += amount
+        if source and destination and source.rack != destination.rack:
+            self.copied.across_racks += amount
 
     def _produce(self, pid: PartitionId, amount: int) -> None:
         state, partition = self._state, self._state[pid]
