@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from rackwise.formats.folders import state_home
+from rackwise.sandbox.distribution import full_version
 from rackwise.sandbox.layout import Layout
 from rackwise.sandbox.lifecycle import Sandbox
 
-__all__ = ["Layout", "Sandbox", "default_folder"]
+__all__ = ["Layout", "Sandbox", "default_folder", "full_version"]
 
 
 def default_folder() -> Path:

@@ -11,9 +11,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from rackwise.model.errors import BadInput, Unfinished
+from rackwise.model.release import Release
 
 DEFAULT_VERSION = "4.4.0"
 ZOOKEEPER_VERSION = "3.9.2"  # Kafka 4 has no ZooKeeper mode
+_KNOWN_VERSIONS = ("3.7.2", "3.8.1", ZOOKEEPER_VERSION, "4.0.1", "4.1.1", "4.2.0", "4.3.1", DEFAULT_VERSION)
 OLDEST_JAVA = 17
 _POM = """<project>
   <modelVersion>4.0.0</modelVersion>
@@ -36,6 +38,10 @@ class Distribution(Struct, frozen=True):
     libs: str
     version: str
 
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return _numbers(self.version)
+
     def jars(self) -> list[Path]:
         jars = sorted(Path(self.libs).glob("*.jar"))
         if not jars:
@@ -47,6 +53,16 @@ class Distribution(Struct, frozen=True):
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "rackwise"
+
+
+def full_version(release: Release) -> str:
+    """The version that a sandbox runs for a release: KAFKA_HOME's if that is one of it, or else a known one."""
+    home = os.environ.get("KAFKA_HOME")
+    for version in filter(None, (_version_in(Path(home) / "libs") if home else None, *_KNOWN_VERSIONS)):
+        if Release.named(version) == release:
+            return version
+    oldest, newest = Release.named(_KNOWN_VERSIONS[0]), Release.named(DEFAULT_VERSION)
+    raise BadInput(f"The sandbox knows no version of Kafka {release}. Give a release from {oldest} to {newest}.")
 
 
 def find_distribution(version: str | None, zookeeper: bool, progress: Callable[[str], None]) -> Distribution:
@@ -67,8 +83,12 @@ def find_distribution(version: str | None, zookeeper: bool, progress: Callable[[
     return Distribution(java, str(libs), version)
 
 
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
 def _has_zookeeper(version: str) -> bool:
-    return int(version.split(".")[0]) < 4
+    return _numbers(version)[0] < 4
 
 
 def _version_in(libs: Path) -> str | None:

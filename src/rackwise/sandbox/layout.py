@@ -73,5 +73,10 @@ class Layout(Struct, frozen=True, kw_only=True):
             raise BadInput(f"A broker has 1 to {MOST_LOG_DIRS} log dirs, not {self.log_dirs}.")
         if self.port is not None and not 1024 <= self.port <= 65536 - len(self.racks):
             raise BadInput(f"The brokers' ports must lie between 1024 and 65535, so {self.port} cannot be the first.")
-        if self.version is not None and not re.fullmatch(r"\d{1,3}\.\d{1,3}\.\d{1,3}", self.version):
-            raise BadInput(f"{self.version!r} is not a Kafka version. Give all three numbers, as in 3.9.2.")
+        if self.version is not None:
+            check_version(self.version)
+
+
+def check_version(version: str) -> None:
+    if not re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}", version):
+        raise BadInput(f"{version!r} is not a Kafka version. Give all three numbers, as in 3.9.2.")

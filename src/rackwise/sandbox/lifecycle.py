@@ -22,7 +22,7 @@ from rackwise.model.errors import BadInput, Refused, Unfinished
 from rackwise.sandbox import network
 from rackwise.sandbox.distribution import Distribution, find_distribution
 from rackwise.sandbox.jvm import Jvm
-from rackwise.sandbox.layout import CLIENT, CONTROLLER, HOST, ZOOKEEPER, Layout
+from rackwise.sandbox.layout import CLIENT, CONTROLLER, HOST, ZOOKEEPER, Layout, check_version
 from rackwise.sandbox.process import Process
 from rackwise.sandbox.settings import Ports, as_properties, fill, settings_of
 from rackwise.sandbox.storage import format_node, new_id
@@ -39,6 +39,8 @@ class _Record(Struct, frozen=True):
     distribution: Distribution
     cluster_id: str
     ports: Ports
+    installed: Mapping[int, Distribution] = {}  # for a node's next start, in place of `distribution`
+    started_on: Mapping[int, str] = {}  # each node's version at its last start, where it is not `distribution`'s
 
 
 class Sandbox:
@@ -92,7 +94,19 @@ class Sandbox:
 
     @property
     def version(self) -> str:
+        """The one that the sandbox was made with. See `version_of` for a node that may have been upgraded."""
         return self._record.distribution.version
+
+    def version_of(self, node: int) -> str:
+        """The version of Kafka that the node runs, or ran when it was last started."""
+        self._chosen([node])
+        return self._read_record().started_on.get(node, self.version)
+
+    def installed_on(self, node: int) -> str:
+        """The version of Kafka that the node will run from its next start."""
+        self._chosen([node])
+        record = self._read_record()
+        return record.installed.get(node, record.distribution).version
 
     @property
     def brokers(self) -> tuple[int, ...]:
@@ -136,6 +150,16 @@ class Sandbox:
         merged = {**read_properties(self.settings_file(node)), **changes}
         kept = {key: value for key, value in merged.items() if value is not None}
         write_whole(self.settings_file(node), as_properties(kept).encode())
+
+    def install(self, node: int, version: str, progress: Callable[[str], None] = lambda line: None) -> None:
+        """Give a node another version of Kafka, which it runs from its next start. The jars are fetched if need be."""
+        self._chosen([node])
+        check_version(version)
+        if node == ZOOKEEPER:
+            raise BadInput(f"Node {ZOOKEEPER} is ZooKeeper, which has no version of Kafka. Name a broker.")
+        distribution = find_distribution(version, self.layout.zookeeper, progress)
+        with self._locked():
+            self._save(replace(self._record, installed={**self._record.installed, node: distribution}))
 
     def serves(self, node: int) -> bool:
         ports = self._record.ports[node]
@@ -184,16 +208,22 @@ class Sandbox:
         self.start(*nodes, wait=wait)
 
     def add_brokers(self, *racks: str) -> tuple[int, ...]:
-        """Start one more broker for each rack named, and return their ids."""
+        """Start one more broker for each rack named, on the newest version installed, and return their ids."""
         with self._locked():
             known = len(self.brokers)
             layout = replace(self.layout, racks=(*self.layout.racks, *racks))
             layout.check()
-            self._record = replace(self._record, layout=layout, ports=_with_ports(layout, self._record.ports))
-            added = self.brokers[known:]
+            added = layout.brokers[known:]
+            newest = max(map(self._distribution_of, self.nodes), key=lambda each: each.numbers)
+            self._record = replace(
+                self._record,
+                layout=layout,
+                ports=_with_ports(layout, self._record.ports),
+                installed={**self._record.installed, **dict.fromkeys(added, newest)},
+            )
             for node in added:
                 self._create(node)
-            write_whole(self.folder / _RECORD, msgspec.json.encode(self._record))
+            self._save(self._record)
         if added:
             self.start(*added)
         return added
@@ -220,6 +250,13 @@ class Sandbox:
             raise BadInput(f"There is no sandbox in {self.folder}. Start one with `rackwise sandbox up`.") from None
         except (OSError, ValueError) as error:
             raise BadInput(f"{file} does not read as a sandbox's record. Check --dir.") from error
+
+    def _save(self, record: _Record) -> None:
+        self._record = record
+        write_whole(self.folder / _RECORD, msgspec.json.encode(record))
+
+    def _distribution_of(self, node: int) -> Distribution:
+        return self._record.installed.get(node, self._record.distribution)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -259,17 +296,23 @@ class Sandbox:
             # A broker exits if it finds the registration that it held before a crash.
             port = self._record.ports[ZOOKEEPER][CLIENT]
             _wait(lambda: f"/brokers/ids/{node}" not in network.ask_zookeeper(port, "dump").split(), STOP_SECONDS)
-        flags = [fill(flag, node, process.folder) for flag in self.layout.jvm_flags if node != ZOOKEEPER]
-        command = self._jvm.command(
+        with self._locked():
+            if process.pid() is None:
+                process.launch(self._command(node))
+                if (version := self._distribution_of(node).version) != self.version_of(node):
+                    self._save(replace(self._record, started_on={**self._record.started_on, node: version}))
+
+    def _command(self, node: int) -> list[str]:
+        folder, distribution = self._process(node).folder, self._distribution_of(node)
+        flags = [fill(flag, node, folder) for flag in self.layout.jvm_flags if node != ZOOKEEPER]
+        first = distribution == self._jvm.distribution  # `down` keeps a list of classes for that version alone
+        return (self._jvm if first else Jvm(distribution)).command(
             "org.apache.zookeeper.server.ZooKeeperServerMain" if node == ZOOKEEPER else "kafka.Kafka",
             str(self.settings_file(node)),
             log_level="info",
-            flags=[*self._jvm.class_list_flags(process.folder / "classes.txt"), *flags],
+            flags=[*(self._jvm.class_list_flags(folder / "classes.txt") if first else ()), *flags],
             classpath=self.layout.classpath,
         )
-        with self._locked():
-            if process.pid() is None:
-                process.launch(command)
 
     def _wait_until_serving(self, nodes: Collection[int]) -> None:
         waiting = set(nodes)
