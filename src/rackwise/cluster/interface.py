@@ -13,7 +13,7 @@ from rackwise.model.offsets import Group, Logs, Stamp
 from rackwise.model.record import Log
 from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
 
-EVERYTHING = Scope()
+EVERYTHING = Scope(versions=True)
 
 
 class Clock(Protocol):
@@ -35,7 +35,10 @@ class Cluster(Protocol):
         """
 
     def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
-        """A topic that does not exist and a broker that is down are left out."""
+        """A topic that does not exist and a broker that is down are left out.
+
+        Of a dedicated controller only the loggers can be read and changed. They are left out if it cannot be asked.
+        """
 
     def rights(self, topics: Collection[str]) -> Rights:
         """A topic that does not exist is left out, except the record's: its rights are known before it is created."""
@@ -65,6 +68,9 @@ class Cluster(Protocol):
 
     def alter_stopped_broker(self, broker: int, values: Mapping[str, str | None]) -> Rejection | None:
         """Change its configs at the active controller, which many networks hide. They cannot be read back."""
+
+    def update_features(self, levels: Mapping[str, int], validate_only: bool = False) -> dict[str, Rejection]:
+        """Raise finalized levels, and never lower one. That a feature is at its level already is success."""
 
     def unregister(self, broker: int) -> Rejection | None:
         """Kafka checks neither that it is stopped nor that it is empty. One that is not registered is MISSING."""

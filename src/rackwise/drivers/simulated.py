@@ -6,12 +6,19 @@ from rackwise.cluster.simulated import SimulatedCluster
 from rackwise.model.action import NodeAction
 from rackwise.model.admin import Rejection
 from rackwise.model.nodes import Follow, NodeReport, Restart
+from rackwise.model.release import Release
 from rackwise.model.snapshot import Snapshot
 
 
 class SimulatedDriver:
-    def __init__(self, cluster: SimulatedCluster, files: Mapping[int, Mapping[str, str | None]] | None = None) -> None:
-        """`files` is what each node's properties gain before it restarts."""
+    def __init__(
+        self,
+        cluster: SimulatedCluster,
+        files: Mapping[int, Mapping[str, str | None]] | None = None,
+        release: Release | None = None,
+    ) -> None:
+        """`files` is what each node's properties gain before it restarts, and `release` what it then runs."""
+        self._release = release
         self._nodes, self._files, self._followed = cluster.nodes, files or {}, tuple[int, ...]()
 
     def observe(self, snapshot: Snapshot | None) -> Mapping[int, NodeReport]:
@@ -25,6 +32,8 @@ class SimulatedDriver:
         for node in action.nodes:
             if edits := self._files.get(node):
                 self._nodes.edit_properties(node, {key: value for key, value in edits.items() if value is not None})
+            if self._release:
+                self._nodes.install(node, self._release)
             self._nodes.restart(node)
         return {}
 

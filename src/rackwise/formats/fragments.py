@@ -17,6 +17,7 @@ from rackwise.model.snapshot import Broker, FutureReplica, LogDir, Partition, Pa
 Part = TypeVar("Part", bound=Struct)
 _MAY_DIFFER = {"size", "sizes", "free_bytes", "last_caught_up_ms", "host", "port", "log_dirs", "voters"}
 _MAY_DIFFER |= {"bytes_in", "bytes_out"}  # `rates.with_rates` chooses between them
+_MAY_DIFFER |= {"unreachable"}  # it depends on where the snapshot was taken
 _MAY_DIFFER |= {"future"}  # `replica_dirs.with_replica_dirs` gathers them, and a partition's log dirs
 _HIGHEST_WINS = {"min_isr", "partition_count"}  # an inherited min ISR is that of whichever broker answered
 ALL_TOPICS = "*"
@@ -65,7 +66,12 @@ def merged(fragments: Sequence[Fragment], racks: Mapping[int, str], min_isr: int
 
 
 def _identity(snapshot: Snapshot) -> Snapshot:
-    return Snapshot(cluster_id=snapshot.cluster_id, zookeeper_controller=snapshot.zookeeper_controller, partitions=())
+    return Snapshot(
+        cluster_id=snapshot.cluster_id,
+        zookeeper_controller=snapshot.zookeeper_controller,
+        finalized=snapshot.finalized,
+        partitions=(),
+    )
 
 
 def _brokers(

@@ -13,6 +13,7 @@ from rackwise.model import words
 from rackwise.model.admin import TOPIC_NAME
 from rackwise.model.capacity import capacities
 from rackwise.model.errors import BadInput
+from rackwise.model.release import highest_level, release_of
 from rackwise.model.snapshot import LARGEST_SIZE, MOST_BROKERS, Partition, Snapshot, Topic
 
 if TYPE_CHECKING:
@@ -159,6 +160,12 @@ def _checked(snapshot: Snapshot, name: str) -> Snapshot:
         snapshot = structs.replace(snapshot, partitions=tuple(led))
     if fault := _duplicate(snapshot):
         raise BadInput(f"{name}: {fault}. Keep one.")
+    for node in (*snapshot.broker, *snapshot.controller):
+        if (shown := release_of(highest_level(snapshot.supported(node)))) and shown != snapshot.release(node):
+            raise BadInput(
+                f"{name}: node {node} has the release {snapshot.release(node)}, but the features of {shown}. Remove "
+                "one of the two keys."
+            )
     table = snapshot.table
     if illegal := [topic for topic in {*table.topics, *snapshot.topic} if not re.fullmatch(TOPIC_NAME, topic)]:
         snapshot = _with_illegal_name_noted(
@@ -217,6 +224,7 @@ def _duplicate(snapshot: Snapshot) -> str | None:
         "broker": [broker.id for broker in snapshot.brokers],
         "voter": [voter.id for voter in voters],
         "topic": [topic.name for topic in snapshot.topics],
+        "finalized feature": [feature.name for feature in snapshot.finalized],
     }
     for noun, names in named.items():
         if len(set(names)) < len(names):

@@ -96,6 +96,7 @@ class Scope(Struct, frozen=True):
     sizes: bool = True  # partition sizes, log dirs, disks and cordons
     quorum: bool = True
     metadata_logs: bool = False  # where each broker keeps its own; this costs one more request to each
+    versions: bool = False  # releases and feature levels, at the same cost; with `quorum`, of the controllers too
 
 
 def same_value(setting: Setting | None, wanted: str | None) -> bool:

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from rackwise.model import words
 from rackwise.model.errors import BadInput
 from rackwise.model.measured import Measured
+from rackwise.model.release import Finalized, Release, ReleaseName, Supported, highest_level, release_of
 
 if TYPE_CHECKING:
     from rackwise.model.table import Table
@@ -95,6 +96,8 @@ class Broker(Struct, frozen=True, omit_defaults=True):
     metadata_log_dir: str | None = None  # where it keeps KRaft's metadata log, which no reassignment moves
     retired: bool = False  # by the record: no plan or topic gives it a replica
     demoted: bool = False  # by the record: it leads nothing that another replica can lead
+    release: ReleaseName | None = None  # of Kafka, as `features` shows it
+    features: tuple[Supported, ...] = ()
 
 
 class Topic(Struct, frozen=True, omit_defaults=True):
@@ -156,6 +159,9 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     last_caught_up_ms: int | None = None
     host: str | None = None
     port: int | None = None
+    release: ReleaseName | None = None  # these three are for a dedicated controller
+    features: tuple[Supported, ...] = ()
+    unreachable: str | None = None  # why it could not be asked directly, which does not show that it is down
 
 
 class Quorum(Struct, frozen=True, omit_defaults=True):
@@ -174,10 +180,21 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     unknown: tuple[str, ...] = ()  # a sentence for each thing that the cluster could not tell
     partial: tuple[str, ...] = ()  # a sentence for each sign, outside its partitions, that it is not the whole cluster
     measured: Measured | None = None  # how and when its traffic was
+    finalized: tuple[Finalized, ...] = ()  # where any is given, a feature that is not is at level 0
 
     @cached_property
     def broker(self) -> dict[int, Broker]:
         return {broker.id: broker for broker in self.brokers}
+
+    @cached_property
+    def controller(self) -> dict[int, Voter]:
+        """The dedicated controllers: the voters that are not brokers."""
+        return {v.id: v for v in self.quorum.voters if v.id not in self.broker} if self.quorum else {}
+
+    @cached_property
+    def levels(self) -> dict[str, int]:
+        """The finalized level of each feature. It is empty where they are unknown."""
+        return {feature.name: feature.level for feature in self.finalized}
 
     @cached_property
     def topic(self) -> dict[str, Topic]:
@@ -255,6 +272,18 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
         from rackwise.model.table import Table
 
         return Table(self)
+
+    def supported(self, node: int) -> tuple[Supported, ...]:
+        """The features of a broker or controller; none if it did not tell them."""
+        found = self.broker.get(node) or self.controller.get(node)
+        return found.features if found else ()
+
+    def release(self, node: int) -> Release | None:
+        """The release of Kafka that a broker or controller runs, if that is known."""
+        found = self.broker.get(node) or self.controller.get(node)
+        if found and found.release:
+            return Release.named(found.release)
+        return release_of(highest_level(self.supported(node)))
 
     def unlisted_broker(self, broker: int) -> Broker:
         """The entry for a broker that only partitions name. What is inferred of it is not written as a fact."""

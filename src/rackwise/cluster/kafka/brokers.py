@@ -20,6 +20,7 @@ class Brokers:
         self.wire = Wire(connection)
         self.addresses: dict[int, str] = {}  # of the brokers that the last Metadata listed
         self.controller = -1  # under KRaft, just some broker, which forwards
+        self.cluster_id: str | None = None
         self._bootstrap = connection.bootstrap
         self._last: list[str] = []
 
@@ -34,7 +35,7 @@ class Brokers:
         if not response.brokers:
             raise Unreachable(f"{self._last[0]} lists no live broker.")
         self.addresses = {broker.node_id: address(broker.host, broker.port) for broker in response.brokers}
-        self.controller = response.controller_id
+        self.controller, self.cluster_id = response.controller_id, response.cluster_id
         return response
 
     def ask_any(self, request: Callable[[], Any]) -> Any:

@@ -7,7 +7,7 @@ from kafka.protocol import admin
 
 from rackwise.cluster.clock import WallClock
 from rackwise.cluster.interface import EVERYTHING
-from rackwise.cluster.kafka import codes, configs, offsets
+from rackwise.cluster.kafka import codes, configs, features, offsets
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.groups import read_groups
 from rackwise.cluster.kafka.lease import GroupLease
@@ -15,7 +15,6 @@ from rackwise.cluster.kafka.observe import observe
 from rackwise.cluster.kafka.quorum import QuorumReader
 from rackwise.cluster.kafka.record import RecordClient
 from rackwise.cluster.kafka.schemas import UnregisterBrokerRequest
-from rackwise.cluster.kafka.wire import address
 from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
 from rackwise.model.connection import Connection
 from rackwise.model.errors import RackwiseError, Unreachable, Unsupported
@@ -53,6 +52,7 @@ class KafkaCluster:
         self._connection = connection
         self._brokers = Brokers(connection)
         self._quorum = QuorumReader(self._brokers)
+        self._controllers = self._quorum.controllers
         self._record = RecordClient(self._brokers)
         self._lease: GroupLease | None = None
         self._timeout_ms = int(self._brokers.wire.request_seconds * 900)  # so that the broker gives up before we do
@@ -62,7 +62,9 @@ class KafkaCluster:
 
     def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
         self._brokers.metadata(())
-        return configs.read_configs(self._brokers, resources, keys)
+        direct = self._loggers_of_controllers(resources)
+        found = configs.read_loggers(self._controllers, direct, keys)
+        return found | configs.read_configs(self._brokers, [r for r in resources if r not in direct], keys)
 
     def rights(self, topics: Collection[str]) -> Rights:
         described = self._brokers.metadata(topics, rights=True).topics
@@ -160,16 +162,25 @@ class KafkaCluster:
 
     def alter_configs(self, changes: ConfigChanges, validate_only: bool = False) -> dict[Resource, Rejection]:
         self._brokers.metadata(())
-        return configs.alter_configs(self._brokers, changes, validate_only)
+        direct = self._loggers_of_controllers(changes)
+        rest = {resource: values for resource, values in changes.items() if resource not in direct}
+        rejected = configs.alter_configs(self._brokers, rest, validate_only)
+        for logger in direct:
+            node, values = int(logger.name), changes[logger]
+            if rejection := configs.alter_at_controller(self._controllers, node, logger, values, validate_only):
+                rejected[logger] = rejection
+        return rejected
 
     def alter_stopped_broker(self, broker: int, values: Mapping[str, str | None]) -> Rejection | None:
         self._brokers.metadata(())
         quorum = self._quorum.read().quorum
-        active = next((voter for voter in quorum.voters if voter.id == quorum.leader), None) if quorum else None
-        if not (active and active.host and active.port):
+        if quorum is None or quorum.leader is None:
             return Rejection(Cause.UNAVAILABLE, "no controller's address is known")
-        changes = {Resource("broker", str(broker)): values}
-        return configs.alter_at_controller(self._brokers, address(active.host, active.port), changes)
+        resource = Resource("broker", str(broker))
+        return configs.alter_at_controller(self._controllers, quorum.leader, resource, values, validate_only=False)
+
+    def update_features(self, levels: Mapping[str, int], validate_only: bool = False) -> dict[str, Rejection]:
+        return features.update_features(self._brokers, levels, validate_only, self._timeout_ms)
 
     def unregister(self, broker: int) -> Rejection | None:
         try:
@@ -227,6 +238,14 @@ class KafkaCluster:
     def close(self) -> None:
         self.drop_lease()
         self._brokers.wire.close()
+
+    def _loggers_of_controllers(self, resources: Collection[Resource]) -> list[Resource]:
+        """A node that is also a broker answers as one or not at all, so that its silence keeps its meaning."""
+        loggers = [r for r in resources if r.kind == "broker_logger" and int(r.name) not in self._brokers.addresses]
+        if loggers:
+            self._quorum.locate()
+            self._controllers.greet(self._controllers.dedicated().intersection(int(r.name) for r in loggers))
+        return [logger for logger in loggers if int(logger.name) in self._controllers.dedicated()]
 
 
 def _by_topic(pairs: Iterable[tuple[str, Value]]) -> list[tuple[str, list[Value]]]:

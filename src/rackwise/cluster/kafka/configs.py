@@ -1,6 +1,6 @@
 """Reading and changing the configs of topics, brokers and loggers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from kafka.protocol.admin import DescribeConfigsRequest, IncrementalAlterConfigs
 from rackwise.cluster.acls import lacking
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.cluster.kafka.controllers import Controllers
 from rackwise.model.admin import (
     LONGEST_CONFIG,
     MIN_ISR,
@@ -124,13 +125,37 @@ def alter_configs(brokers: Brokers, changes: ConfigChanges, validate_only: bool)
     return rejected
 
 
-def alter_at_controller(brokers: Brokers, controller: str, changes: ConfigChanges) -> Rejection | None:
-    """For one resource. `controller` is the address of the active one, whose listener may want other credentials."""
-    try:
-        result = brokers.wire.send(controller, _alter_request(changes, validate_only=False)).responses[0]
-    except RackwiseError as error:
-        return Rejection(Cause.UNAVAILABLE, f"the controller cannot be asked: {str(error).rstrip('.')}")
-    return codes.rejection(result.error_code, result.error_message, "AlterConfigs") if result.error_code else None
+def read_loggers(
+    controllers: Controllers, resources: Collection[Resource], keys: Collection[str] | None
+) -> dict[Resource, dict[str, Setting]]:
+    """Of dedicated controllers. One that cannot be asked, or denies it, is left out."""
+    requests = {
+        int(r.name): DescribeConfigsRequest(
+            resources=[(_KINDS[r.kind], r.name, None if keys is None else sorted(keys))],
+            include_synonyms=False,
+            include_documentation=False,
+        )
+        for r in resources
+    }
+    results = {node: response.results[0] for node, response in controllers.ask_each(requests).items()}
+    return {
+        Resource("broker_logger", str(node)): {
+            c.name: _setting(c) for c in result.configs if keys is None or c.name in keys
+        }
+        for node, result in results.items()
+        if not result.error_code
+    }
+
+
+def alter_at_controller(
+    controllers: Controllers, node: int, resource: Resource, values: Mapping[str, str | None], validate_only: bool
+) -> Rejection | None:
+    answers = controllers.ask_each({node: _alter_request({resource: values}, validate_only)})
+    if node not in answers:
+        return Rejection(Cause.UNAVAILABLE, f"controller {node} cannot be asked: {controllers.trouble(node)}")
+    result = answers[node].responses[0]
+    needed = "ClusterAction" if resource.kind == "broker_logger" else "AlterConfigs"
+    return codes.rejection(result.error_code, result.error_message, needed) if result.error_code else None
 
 
 def _alter_request(changes: ConfigChanges, validate_only: bool) -> Any:

@@ -8,7 +8,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from rackwise.cluster.acls import lacking
-from rackwise.cluster.kafka import codes
+from rackwise.cluster.kafka import codes, features
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.configs import inherited_by_each, read_configs
 from rackwise.cluster.kafka.disks import LogDirReport, read_disks, read_metadata_logs
@@ -29,6 +29,9 @@ def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope, silent: Mappin
     # Metadata shows a moving partition as one with more replicas. Listing moves on both sides of it catches a move
     # that starts or ends in between.
     before, unknown = _moves(brokers)
+    if scope.quorum:  # early, so that a wait for a controller leaves nothing else stale
+        quorum.survey()
+    versions = features.ask_controllers(quorum.controllers) if scope.versions and scope.quorum else {}
     metadata = brokers.metadata(scope.topics)
     after, _ = _moves(brokers)
     described = _described(metadata)
@@ -47,6 +50,8 @@ def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope, silent: Mappin
             return observe(brokers, quorum, scope, {**silent, **disks.silent})
         if scope.metadata_logs:
             disks.metadata_logs = read_metadata_logs(brokers, disks.dirs)
+    if scope.versions:
+        versions = {**versions, **features.ask_brokers(brokers, disks.silent)}
     live = {broker.node_id for broker in metadata.brokers}
     partitions = tuple(
         _partition(topic.name, partition, before, after, live, disks)
@@ -63,7 +68,7 @@ def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope, silent: Mappin
         zookeeper_controller=control.zookeeper_controller,
         unknown=(*unknown, *disks.unknown, *control.unknown),
     )
-    return with_eligible_leaders(brokers, snapshot)
+    return with_eligible_leaders(brokers, features.with_features(snapshot, versions) if scope.versions else snapshot)
 
 
 def _moves(brokers: Brokers) -> tuple[Moves, tuple[str, ...]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
 
-from rackwise.cluster.simulated import partitions
+from rackwise.cluster.simulated import features, partitions
 from rackwise.cluster.simulated.configs import CLUSTER, ConfigStore
 from rackwise.cluster.simulated.log_dirs import alter_log_dir
 from rackwise.cluster.simulated.state import Replica, State
@@ -16,7 +16,14 @@ class Admin:
     def __init__(self, state: State, configs: ConfigStore, settle: Callable[[], None]) -> None:
         self._state, self._configs, self._settle = state, configs, settle
         self._topic_ids = count(1)
-        self.controllers_reachable = True
+
+    @property
+    def controllers_reachable(self) -> bool:
+        return self._state.controllers_hidden is None
+
+    @controllers_reachable.setter
+    def controllers_reachable(self, reachable: bool) -> None:
+        self._state.controllers_hidden = None if reachable else "it did not answer in time"
 
     def reassign(self, targets: Mapping[PartitionId, Replicas | None]) -> dict[PartitionId, Rejection]:
         state = self._state
@@ -52,6 +59,11 @@ class Admin:
             return Rejection(Cause.MISSING, f"broker {broker} is not registered")
         return self._configs.alter(Resource("broker", str(broker)), values, validate_only=False)
 
+    def update_features(self, levels: Mapping[str, int], validate_only: bool = False) -> dict[str, Rejection]:
+        rejected = features.update_features(self._state, self._configs, levels, validate_only)
+        self._settle()
+        return rejected
+
     def absence(self, resource: Resource) -> Rejection | None:
         """Why the resource's configs can be neither read nor changed."""
         if resource.kind == "topic":
@@ -59,6 +71,9 @@ class Admin:
         if resource == CLUSTER:
             return None
         node = self._state.nodes.get(int(resource.name))
+        if node and node.broker is None and resource.kind == "broker_logger":
+            asked = node.phase == "up" and self.controllers_reachable
+            return None if asked else Rejection(Cause.UNAVAILABLE, f"controller {node.id} cannot be asked")
         if node is None or node.broker is None or node.phase != "up":
             return Rejection(Cause.UNAVAILABLE, f"broker {resource.name} is down")
         return None

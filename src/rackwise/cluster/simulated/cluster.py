@@ -9,7 +9,7 @@ from msgspec import structs
 
 from rackwise.cluster.acls import CLUSTER_OPERATIONS, TOPIC_OPERATIONS, lacking
 from rackwise.cluster.interface import EVERYTHING
-from rackwise.cluster.simulated import view
+from rackwise.cluster.simulated import features, view
 from rackwise.cluster.simulated.admin import Admin
 from rackwise.cluster.simulated.clock import VirtualClock
 from rackwise.cluster.simulated.configs import ConfigStore
@@ -175,6 +175,13 @@ class SimulatedCluster:
         refusal = self._refusal("AlterConfigs", None)
         return refusal or self._change_one(lambda: self.admin.alter_at_controller(broker, values))
 
+    def update_features(self, levels: Mapping[str, int], validate_only: bool = False) -> dict[str, Rejection]:
+        if refusal := self._refusal("Alter", None):
+            return dict.fromkeys(levels, refusal)
+        return self._change(
+            levels, lambda parts: self.admin.update_features({name: levels[name] for name in parts}, validate_only)
+        )
+
     def unregister(self, broker: int) -> Rejection | None:
         return self._refusal("Alter", None) or self._change_one(lambda: self.nodes.unregister(broker))
 
@@ -223,7 +230,7 @@ class SimulatedCluster:
         for pid, old in partitions.items():
             if pid.partition in rows.get(pid.topic, ()):
                 rows[pid.topic] = rows[pid.topic] | {pid.partition: old}
-        return Snapshot(
+        snapshot = Snapshot(
             cluster_id=self.given.cluster_id,
             brokers=view.brokers(state, scope),
             topics=tuple(
@@ -236,6 +243,7 @@ class SimulatedCluster:
             unknown=self.given.unknown,
             partial=self.given.partial,
         )
+        return features.with_features(state, snapshot) if scope.versions else snapshot
 
     def _flow(self, seconds: float) -> float:
         taken = self._replication.flow(self._local_copies.within(seconds))

@@ -119,6 +119,16 @@ class ConfigStore:
         if not (self._cordon_fault(node, own) or self._pool_fault(node, own)):
             self._ignoring.discard(node)
 
+    def turn_on_eligible_leaders(self) -> None:
+        """The controller removes each broker's own min ISR, and makes its own the default unless there is one."""
+        controller = next((node.id for node in self._state.nodes.values() if not node.broker), min(self._state.nodes))
+        for resource, values in self.overrides.items():
+            if resource.kind == "broker" and resource != CLUSTER:
+                self.overrides[resource] = {key: value for key, value in values.items() if key != MIN_ISR}
+        self.overrides[CLUSTER] = {MIN_ISR: self._static(controller).get(MIN_ISR, "1"), **self._defaults()}
+        self._state.has_elr = True
+        self._inherited_min_isr = self._highest_min_isr()
+
     def reload_logging(self, node: int) -> None:
         self._loaded_levels[node] = self.root_levels.get(node, "INFO")
         self.overrides.pop(Resource("broker_logger", str(node)), None)

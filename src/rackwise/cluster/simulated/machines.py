@@ -8,8 +8,10 @@ from rackwise.cluster.simulated.clock import VirtualClock
 from rackwise.cluster.simulated.configs import ConfigStore
 from rackwise.cluster.simulated.partitions import join_isr, leave_isr, recover_leader
 from rackwise.cluster.simulated.quorum import Controllers
+from rackwise.cluster.simulated.software import Software
 from rackwise.cluster.simulated.state import Node, Phase, State
 from rackwise.model.admin import Cause, Rejection
+from rackwise.model.release import Release
 from rackwise.model.snapshot import Broker, PartitionId
 
 
@@ -69,6 +71,10 @@ class Machines:
         machine, physics = self._state.nodes[node], self._state.physics
         if machine.phase != "down":
             return
+        software = machine.installed or machine.software
+        if not all(software.supports(name, level) for name, level in self._state.finalized.items()):
+            return  # Kafka exits when it cannot run at the cluster's levels
+        machine.software, machine.installed = software, None
         machine.phase, machine.registered = "starting", True
         machine.starts += 1
         machine.wished.clear()
@@ -84,6 +90,10 @@ class Machines:
     def restart(self, node: int, recovery: float = 0.0, catch_up: float | None = None) -> None:
         self.stop(node)
         self.start(node, recovery, catch_up)
+
+    def install(self, node: int, release: Release) -> None:
+        """Give the node another release of Kafka, which it runs from its next start."""
+        self._state.nodes[node].installed = Software.of(release)
 
     def edit_properties(self, node: int, properties: Mapping[str, str]) -> None:
         """Change the node's properties file, which it reads when it next starts."""

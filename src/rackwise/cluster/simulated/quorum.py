@@ -1,10 +1,9 @@
 """Who the active controller is: a quorum's leader, or the broker that holds ZooKeeper's lock."""
 
-from msgspec import structs
-
 from rackwise.cluster.simulated.clock import VirtualClock
+from rackwise.cluster.simulated.software import Software
 from rackwise.cluster.simulated.state import Node, State
-from rackwise.model.snapshot import Quorum, Snapshot
+from rackwise.model.snapshot import Quorum, Snapshot, Voter
 
 EPOCH_MS = 1_700_000_000_000
 
@@ -23,9 +22,10 @@ class Controllers:
             for voter in self._voters.values()
             if voter.id != self.active and self._epoch_ms - (voter.last_caught_up_ms or 0) >= self._timeout_ms
         }
-        for voter in self._voters:
-            if state.nodes.setdefault(voter, Node(voter, None)).phase == "down":
-                self._behind.setdefault(voter, self._epoch_ms)
+        for voter in self._voters.values():
+            dedicated = Node(voter.id, None, software=Software.described(voter))
+            if state.nodes.setdefault(voter.id, dedicated).phase == "down":
+                self._behind.setdefault(voter.id, self._epoch_ms)
 
     @property
     def working(self) -> bool:
@@ -36,7 +36,10 @@ class Controllers:
         if self._given is None:
             return None
         now = self._now_ms()
-        voters = [structs.replace(v, last_caught_up_ms=self._behind.get(v.id, now)) for v in self._voters.values()]
+        voters = [
+            Voter(v.id, self._behind.get(v.id, now), v.host, v.port, unreachable=self._trouble(v))
+            for v in self._voters.values()
+        ]
         return Quorum(self.active, self._given.fetch_timeout_ms, tuple(voters))
 
     def lose(self, node: int, noticed_after: float = 0.0) -> None:
@@ -58,6 +61,14 @@ class Controllers:
             raise ValueError(f"node {node} cannot become the active controller")
         self.active = node
         self._state.touch()
+
+    def _trouble(self, voter: Voter) -> str | None:
+        node = self._state.nodes[voter.id]
+        if node.broker:
+            return None
+        if self._state.controllers_hidden:
+            return voter.unreachable or self._state.controllers_hidden
+        return None if node.phase == "up" else "it does not answer"
 
     def _elect(self) -> None:
         if self.active is None and (candidates := self._candidates()):

@@ -7,7 +7,9 @@ from typing import Literal
 
 from msgspec import UNSET, structs
 
+from rackwise.cluster.simulated.software import Software
 from rackwise.model.capacity import ALIKE, file_systems
+from rackwise.model.release import ELR_VERSION
 from rackwise.model.snapshot import Broker, LogDir, LogDirId, Partition, PartitionId, Snapshot, Topic
 
 Replica = tuple[PartitionId, int]
@@ -55,6 +57,8 @@ class Node:
     future: dict[PartitionId, Future] = field(default_factory=dict)  # in the order in which they are copied
     logs: Counter[str] = field(default_factory=Counter)  # how many are known to be in each log dir
     killed: bool = False  # its last shutdown was not clean
+    software: Software = field(default_factory=Software)
+    installed: Software | None = None  # for its next start
 
     @property
     def cordoned(self) -> bool:
@@ -90,7 +94,10 @@ class State:
         self.physics = physics
         self.zookeeper = snapshot.zookeeper_controller is not None
         self.version = "3.9" if self.zookeeper else physics.version
-        self.has_elr = self.version == "4.4"
+        self.finalized = dict(snapshot.levels)
+        self.has_elr = bool(self.finalized.get(ELR_VERSION)) if self.finalized else self.version == "4.4"
+        troubles = [controller.unreachable for controller in snapshot.controller.values()]
+        self.controllers_hidden = troubles[0] if troubles and all(troubles) else None  # why none can be asked
         self.min_isr: Callable[[str], int | None] = lambda _: None  # of a topic; the configs answer this
         self.nodes: dict[int, Node] = {}
         self.topics = {topic.name: topic for topic in snapshot.topics}
@@ -126,6 +133,7 @@ class State:
         self.nodes[broker.id] = Node(
             broker.id, broker, "up" if alive else "down", alive, dirs={d.path: d for d in dirs}
         )
+        self.nodes[broker.id].software = Software.described(broker)
         self.touch()
 
     def _load(self, given: Partition, down: frozenset[int]) -> None:
