@@ -40,10 +40,13 @@ KEYS = {
     ),
     "ok_to_stop.QuorumObstacle": "kind nodes left need behind down reason",
     "ok_to_stop.UnknownObstacle": "kind nodes topic partition reason",
+    "crossing.CrossRack": "from_leader in_rack",
+    "crossing.Moved": "moves bytes",
     "plan.BrokerOutcome": "id rack role replicas leaders bytes disk_percent peers traffic_in traffic_out",
     "plan.Change": "topic partition replicas from log_dirs from_log_dirs",
     "plan.Claims": "format cluster_id moves lower_bound bytes bytes_lower_bound remove remove_log_dirs",
     "plan.Figure": "before after band",
+    "plan.Forecast": "throttle bytes_in needed_throttle seconds",
     "plan.Held": "reason count partitions brokers",
     "plan.LogDirId": "broker path",
     "plan.LogDirOutcome": "broker path role replicas bytes disk_percent shares_disk_with",
@@ -51,7 +54,7 @@ KEYS = {
     "plan.Remainder": "moves bytes repairs dir_copies",
     "plan.Summary": (
         "goal moves lower_bound bytes bytes_lower_bound leaders_changed causes brokers held remainder notes unmended "
-        "partial dir_copies dir_bytes log_dirs elections"
+        "partial dir_copies dir_bytes log_dirs elections cross_rack forecast"
     ),
     "plan.Unmended": "rule severity reason remedy count topics partitions",
     "sandbox.Node": "id role rack address state",

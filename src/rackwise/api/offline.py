@@ -17,6 +17,7 @@ from rackwise.formats.files import FilePath, write_whole
 from rackwise.formats.values import parse_size
 from rackwise.model import request as requests
 from rackwise.model.errors import BadInput
+from rackwise.model.moves import Limits
 from rackwise.model.obstacle import Obstacle
 from rackwise.model.plan import Change, Plan
 from rackwise.model.policy import Labelling, Policy, Rule
@@ -101,10 +102,20 @@ def write_plan(plan: Plan, path: FilePath) -> None:
     write_whole(arguments.path("path", path), content)
 
 
-def plan(snapshot: Snapshot, request: Request | None = None, *, policy: Policy | None = None) -> Proposal:
-    """The fewest moves that meet the request; by default, even replica counts. Raises Refused if no plan is legal."""
+def plan(
+    snapshot: Snapshot,
+    request: Request | None = None,
+    *,
+    policy: Policy | None = None,
+    throttle: float | str | None = None,
+) -> Proposal:
+    """The fewest moves that meet the request; by default, even replica counts. Raises Refused if no plan is legal.
+
+    `throttle` is the one for the proposal's forecast, as `apply` takes it. It does not change the plan.
+    """
+    limits = Limits() if throttle is None else Limits(throttle=arguments.throttle("throttle", throttle))
     snapshot, asked, policy = given_snapshot(snapshot), _request(request), given_policy(policy)
-    return propose(snapshot, resolved_in(snapshot, policy, asked), policy)
+    return propose(snapshot, resolved_in(snapshot, policy, asked), policy, limits)
 
 
 def check(snapshot: Snapshot, policy: Policy | None = None, *, plan: Plan | None = None, empty: Ids = ()) -> Verdict:

@@ -6,17 +6,21 @@ from typing import Any
 import click
 
 from rackwise.cli.measuring import Measuring, measured_snapshot, measuring_flags
-from rackwise.cli.options import json_flag, option, verbose_flag
+from rackwise.cli.options import THROTTLE, json_flag, option, verbose_flag
 from rackwise.cli.planning import request_flags, request_from
 from rackwise.cli.source import Source, with_source
 from rackwise.formats.files import write_whole
 from rackwise.formats.plan import encode_plan
 from rackwise.model.admin import Scope
+from rackwise.model.moves import Limits, Throttle
 from rackwise.report.terminal import note, show, show_json, wrap
 
 
 @click.command("plan")
 @request_flags
+@option(
+    "--throttle", type=THROTTLE, default="50MB", show_default=True, help="Say how long `apply` will take at this rate."
+)
 @option("--explain", metavar="TOPIC-PARTITION", help="Say why this partition moves, or stays.")
 @option("--out", metavar="FILE", help="Write the plan here; - is standard output.")
 @measuring_flags
@@ -26,6 +30,7 @@ from rackwise.report.terminal import note, show, show_json, wrap
 def command(
     source: Source,
     measuring: Measuring,
+    throttle: Throttle | None,
     explain: str | None,
     out: str | None,
     as_json: bool,
@@ -57,7 +62,7 @@ def command(
     policy, request = source.policy(), request_from(flags)
     snapshot = measured_snapshot(source, measuring, Scope(quorum=False, metadata_logs=bool(request.remove_log_dirs)))
     solution = solve(Problem(snapshot, request, policy))
-    proposal = proposal_from(solution)
+    proposal = proposal_from(solution, Limits(throttle=throttle))
     explanation = explain_partition(solution, proposal, explain) if explain else []
     note(*snapshot.unknown)
     if out and not (out == "-" and as_json):
@@ -71,6 +76,14 @@ def command(
         return
     show(lines)
     if out and proposal.plan.partitions:
-        note(f"Wrote {out}. Carry it out with: rackwise apply {shlex.quote(out)} {source.flags}")
+        note(f"Wrote {out}. Carry it out with: rackwise apply {shlex.quote(out)} {source.flags}{_flag_for(throttle)}")
     elif proposal.plan.partitions and not explain:
         note("Nothing was written. Add --out FILE to keep this plan.")
+
+
+def _flag_for(throttle: Throttle | None) -> str:
+    """What `apply` needs to go at this pace, with a leading space: the plan's file does not hold it."""
+    if throttle == Limits().throttle:
+        return ""
+    rates = sorted({throttle.least, throttle.most}) if throttle else []
+    return " --throttle " + ("..".join(str(n) if n % 10**6 else f"{n // 10**6}MB" for n in rates) or "none")

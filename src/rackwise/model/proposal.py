@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rackwise.model.crossing import Crossing
+from rackwise.model.moves import Throttle
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Severity
 from rackwise.model.snapshot import PartitionId
@@ -92,6 +94,15 @@ class Remainder(Struct, frozen=True):
     dir_copies: int = 0  # replicas that are still to leave their log dir; `bytes` counts them too
 
 
+class Forecast(Struct, frozen=True, kw_only=True):
+    """How long `apply` will take to copy, with its default limits."""
+
+    throttle: Throttle
+    seconds: float | None  # at the throttle's highest; None if some move may never finish
+    bytes_in: int | None  # a second, from producers to the partitions that are copied; None if some rate is unknown
+    needed_throttle: int  # at which every move gains on the writes that are known
+
+
 class Proposal(Struct, frozen=True, kw_only=True):
     plan: Plan
     goal: str
@@ -111,3 +122,5 @@ class Proposal(Struct, frozen=True, kw_only=True):
     dir_bytes: int | None = 0  # their size
     log_dirs: tuple[LogDirOutcome, ...] = ()  # of the brokers that have several
     elections: int = 0  # partitions that the plan lists unchanged, so that `apply` elects their preferred leaders
+    cross_rack: Crossing | None = None  # None if there is no move
+    forecast: Forecast | None = None  # None if nothing is copied, a size is unknown, or there is no throttle

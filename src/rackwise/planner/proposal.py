@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rackwise.model.moves import Limits
 from rackwise.model.plan import FORMAT, Change, Claims, Plan
 from rackwise.model.policy import Policy
 from rackwise.model.proposal import Held, Proposal
@@ -9,6 +10,7 @@ from rackwise.model.request import Request
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE, Ints
 from rackwise.planner.explain.broker_outcomes import broker_outcomes
+from rackwise.planner.explain.copying import cross_rack, forecast
 from rackwise.planner.explain.leaving import retired_in_use
 from rackwise.planner.explain.log_dirs import log_dir_outcomes
 from rackwise.planner.explain.move_reasons import moves_by_reason
@@ -21,11 +23,14 @@ from rackwise.planner.solution import Solution
 from rackwise.planner.solve import solve
 
 
-def propose(snapshot: Snapshot, request: Request, policy: Policy | None = None) -> Proposal:
-    return proposal_from(solve(Problem(snapshot, request, policy)))
+def propose(
+    snapshot: Snapshot, request: Request, policy: Policy | None = None, limits: Limits | None = None
+) -> Proposal:
+    return proposal_from(solve(Problem(snapshot, request, policy)), limits)
 
 
-def proposal_from(solution: Solution) -> Proposal:
+def proposal_from(solution: Solution, limits: Limits | None = None) -> Proposal:
+    """`limits` are those with which the plan will be applied. They change its forecast, and nothing else."""
     problem, table = solution.problem, solution.problem.table
     rows = np.flatnonzero(solution.changed | solution.elected)
     origin, sets = problem.origin[rows], solution.sets[rows]
@@ -65,6 +70,8 @@ def proposal_from(solution: Solution) -> Proposal:
         dir_bytes=_bytes(problem, rows, between_dirs),
         log_dirs=log_dir_outcomes(solution),
         elections=int(solution.elected.sum()),
+        cross_rack=cross_rack(solution, rows[moves > 0]) if claims.moves else None,
+        forecast=forecast(solution, rows[moves + between_dirs > 0], limits or Limits()),
     )
 
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import pstdev
 
 from rackwise.model import words
+from rackwise.model.moves import BURST_SECONDS, throttle_flag_for
 from rackwise.model.plan import Change, named_dirs
-from rackwise.model.proposal import BrokerOutcome, Figure, Held, LogDirOutcome, Proposal
+from rackwise.model.proposal import BrokerOutcome, Figure, Forecast, Held, LogDirOutcome, Proposal
 from rackwise.model.request import Goal, goals_in
 from rackwise.model.shape import RACK_RULE
 from rackwise.model.violation import RESTART_RULE
+from rackwise.report.crossing import crossing_sentences
 from rackwise.report.terminal import WIDTH, columns, wrap
 
 _MOST_DIRS = 12  # rows of the table of log dirs, without --verbose
@@ -79,12 +81,37 @@ def plan_lines(proposal: Proposal, verbose: bool = False) -> Iterator[str]:
     yield from wrap(headline(proposal))
     if proposal.causes:
         yield from wrap("Moves by cause: " + ", ".join(f"{cause} {n:,}" for cause, n in proposal.causes.items()) + ".")
-    for sentence in sentences(proposal, verbose):
+    for sentence in (*_copying(proposal), *sentences(proposal, verbose)):
         yield from wrap(sentence)
     if verbose:
         for change in proposal.plan.partitions:
             yield f"  {change.id}: {list(change.origin or ())} -> {list(change.replicas)}"
             yield from _dirs_of(change)
+
+
+def _copying(proposal: Proposal) -> Iterator[str]:
+    """What crosses racks, and how long it all takes. A cluster without racks is told nothing of them."""
+    if crossing := proposal.cross_rack:
+        yield from crossing_sentences(crossing, flag="`apply --copy-in-rack`")
+        if crossing.from_leader is None and any(broker.rack for broker in proposal.brokers):
+            yield "Across racks: unknown without each partition's leader and each broker's rack."
+    if proposal.forecast:
+        yield from _time_needed(proposal.forecast)
+
+
+def _time_needed(expected: Forecast) -> Iterator[str]:
+    throttle = expected.throttle
+    if expected.seconds is not None:
+        about = "at least" if throttle.least < throttle.most else "about"
+        time = f"{about} {words.duration(expected.seconds)}" if expected.seconds >= BURST_SECONDS else "seconds"
+        writes = ", not counting writes" if expected.bytes_in is None else ""
+        yield f"Copying takes {time} at a throttle of {throttle}{writes}."
+    if expected.needed_throttle > throttle.most:
+        outcome = "may never finish" if expected.seconds is None else "will barely gain on the writes"
+        yield (
+            f"Producers spend the throttle too, so at {throttle} some moves {outcome}. They need a --throttle of about "
+            f"{throttle_flag_for(expected.needed_throttle)}."
+        )
 
 
 def _dirs_of(change: Change) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rackwise.model.snapshot import ANY_DIR
-from rackwise.model.table import NONE, Ints, any_in_row
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.log_dirs.layout import Layout, flagged, lookup
 from rackwise.planner.log_dirs.placing import Places
 from rackwise.planner.problem import Problem
@@ -34,8 +34,13 @@ def chosen_dirs(problem: Problem, places: Places) -> Ints:
 
 def between_dirs(problem: Problem, sets: Ints, dirs: Ints) -> Ints:
     """For each row, how many of its replicas stay on their brokers and are copied to another log dir."""
-    changes = (dirs != carried_over(problem.origin_dirs, problem.origin, sets)) & ~not_in(sets, problem.origin)
-    return np.asarray(changes.sum(axis=1))
+    return np.asarray(changes_dir(problem, sets, dirs).sum(axis=1))
+
+
+def changes_dir(problem: Problem, sets: Ints, dirs: Ints, rows: Ints | slice = slice(None)) -> Bools:
+    """For each slot: whether it is such a replica. `sets` and `dirs` have a list for each of these rows."""
+    origin = problem.origin[rows]
+    return np.asarray((dirs != carried_over(problem.origin_dirs[rows], origin, sets)) & ~not_in(sets, origin))
 
 
 def written_dirs(problem: Problem, rows: Ints, sets: Ints, dirs: Ints) -> tuple[list[Paths], list[Paths]]:

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from rackwise.model import plan as plan_file
 from rackwise.model import proposal as model
+from rackwise.report.documents.crossing import CrossRack, crossing_document
 
 
 class Change(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -84,6 +85,13 @@ class Unmended(Struct, frozen=True, kw_only=True):
     partitions: list[tuple[str, int]]
 
 
+class Forecast(Struct, frozen=True, kw_only=True):
+    throttle: int  # bytes a second; of a range, the highest
+    bytes_in: int | None  # a second, from producers to the partitions that are copied; None if some rate is unknown
+    needed_throttle: int
+    seconds: int | None  # None if some move may never finish
+
+
 class Summary(Struct, frozen=True, kw_only=True):
     goal: str
     moves: int
@@ -102,6 +110,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     dir_bytes: int | None
     log_dirs: list[LogDirOutcome]
     elections: int
+    cross_rack: CrossRack | None  # None if there is no move
+    forecast: Forecast | None  # None if nothing is copied, a size is unknown, or there is no throttle
 
 
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -157,6 +167,17 @@ def _summary(proposal: model.Proposal) -> Summary:
         dir_bytes=proposal.dir_bytes,
         log_dirs=[_log_dir(each) for each in proposal.log_dirs],
         elections=proposal.elections,
+        cross_rack=crossing_document(proposal.cross_rack) if proposal.cross_rack else None,
+        forecast=_forecast(proposal.forecast) if proposal.forecast else None,
+    )
+
+
+def _forecast(expected: model.Forecast) -> Forecast:
+    return Forecast(
+        throttle=expected.throttle.most,
+        bytes_in=expected.bytes_in,
+        needed_throttle=expected.needed_throttle,
+        seconds=None if expected.seconds is None else round(expected.seconds),
     )
 
 

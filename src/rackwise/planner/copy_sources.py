@@ -1,0 +1,28 @@
+"""Which replicas a new one could copy from under `apply --copy-in-rack`, which makes such a replica the leader."""
+
+import numpy as np
+
+from rackwise.model.table import Bools, Ints, any_in_row
+from rackwise.planner.log_dirs.layout import flagged
+from rackwise.planner.problem import Problem
+
+
+def copy_sources(problem: Problem, rows: Ints) -> Bools:
+    """For each slot of these rows of the table: it leads now, or it is in sync and may be made to.
+
+    It may not if its broker is demoted, or the policy has others lead. Nor may any in a list that names a cordoned
+    broker, since Kafka refuses to reorder that.
+    """
+    table, snapshot, replicas = problem.table, problem.snapshot, problem.table.replicas[rows]
+    sources = table.in_sync[rows] & ~flagged(problem.demoted, replicas)
+    if cordoned := [broker.id for broker in snapshot.brokers if broker.cordoned]:
+        sources &= ~any_in_row(flagged(problem.among(cordoned), replicas))[:, None]
+    if problem.placement.rulebook.demands:
+        # Shapes cannot answer this: they leave out the brokers that are being emptied.
+        kinds = problem.placement.kinds.of_topic[table.topic[rows]]
+        for first in np.unique(kinds, return_index=True)[1].tolist():
+            alike = np.flatnonzero(kinds == kinds[first])
+            for demand, covered in problem.placement.duties(table.row(rows[first]).topic):
+                if covered and demand.leaders is not None:
+                    sources[alike] &= flagged(problem.among(demand.leaders), replicas[alike])
+    return np.asarray(sources | (table.live[rows] & (replicas == table.leader[rows, None])))
