@@ -22,6 +22,7 @@ from rackwise.cluster.simulated import Physics, SimulatedCluster
 from rackwise.control.apply import Moves, preflight
 from rackwise.control.apply.direction import Back, Forward
 from rackwise.control.roll import Roll, RollOptions
+from rackwise.control.roll.homes import Homes
 from rackwise.control.roll.state import ROLL, Holding, Restarted, RollRecord
 from rackwise.formats.values import parse_ids, parse_size
 from rackwise.model import words
@@ -237,7 +238,7 @@ class Story:
         start, stored = self.cluster.truth(), self.operator.journal.read(ROLL, RollRecord)
         nodes = given.pop("nodes", None) or rollable(start)
         begun = Roll.begin(
-            stored or RollRecord(tuple(sorted(nodes)), 0), stored, RollOptions(**given), start, self.began
+            stored or RollRecord(tuple(sorted(nodes)), 0), stored, Homes(), RollOptions(**given), start, self.began
         )
         state = self.operator.run(lambda: begun, self, handover=handover(stored)).operation.state
         self.say(

@@ -28,7 +28,7 @@ from rackwise.report.documents.top import Top, top_document
 from rackwise.report.runs import throttle_sentences
 from rackwise.survey import NAMED
 
-WITH_METADATA_LOGS = Scope(metadata_logs=True)
+WITH_METADATA_LOGS = Scope(metadata_logs=True, versions=True)
 
 
 class StopAnswer(OkToStop, frozen=True, kw_only=True):

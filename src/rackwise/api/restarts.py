@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypedDict
 
+from rackwise.api.brokers import read_per_second
 from rackwise.api.labels import resolved_on
 from rackwise.api.offline import Globs, Ids
 from rackwise.api.prepared import Ending, Prepared, wrapped
@@ -14,11 +15,13 @@ from rackwise.api.sessions import Sessions
 from rackwise.batching.batches import Condition
 from rackwise.control.reconfigure import BASELINE, Baseline, named
 from rackwise.control.roll import ROLL, RollRecord
+from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.formats import arguments
 from rackwise.formats.files import FilePath
 from rackwise.formats.properties import read_properties
 from rackwise.model import words
 from rackwise.model.errors import BadInput
+from rackwise.model.release import parse_release
 from rackwise.model.snapshot import LARGEST_ID
 from rackwise.operations import reconfigure, roll
 from rackwise.operations.batches import Schedule
@@ -27,6 +30,7 @@ from rackwise.operations.runnable import Ran, Tell
 from rackwise.operations.session import Session
 from rackwise.report import roll as report
 from rackwise.report import settings
+from rackwise.report.detours import left_away
 from rackwise.report.documents import roll as documents
 from rackwise.report.documents.reconfigure import Reconfigured, reconfigured_document
 from rackwise.report.stopping import unavailable_warnings
@@ -58,6 +62,16 @@ class RestartOptions(TypedDict, total=False):
     state_url: str | None
     pause: Duration | None
     timeout: Duration | None
+    relocate: Globs | None
+    throttle: int | str | None
+    max_disk: float | None
+    drain_leaders: bool | None
+    warm_up: Duration | None
+    per_second: int | None
+
+
+class RollOptions(RestartOptions, total=False):
+    to_version: str | None
 
 
 def _max_batch(name: str, value: object) -> Callable[[int], int]:
@@ -76,15 +90,19 @@ _READERS: dict[str, Callable[[str, object], Any]] = {
     **dict.fromkeys(("restart", "before", "after", "identity"), arguments.node_command),
     **dict.fromkeys(("force_nodes", "restarted", "not_restarted"), arguments.brokers),
     **dict.fromkeys(("kubernetes", "namespace", "node_label", "state_url"), arguments.text),
-    **dict.fromkeys(("pause", "timeout"), arguments.duration),
+    **dict.fromkeys(("pause", "timeout", "warm_up"), arguments.duration),
     "nodes": lambda name, value: arguments.some(name, value, arguments.brokers),
     "max_batch": _max_batch,
     "condition": lambda name, value: arguments.choice(name, value, "disjoint", "min-isr"),
-    "canary": arguments.truth,
-    "accept_unavailable": arguments.globs,
+    **dict.fromkeys(("canary", "drain_leaders"), arguments.truth),
+    **dict.fromkeys(("accept_unavailable", "relocate"), arguments.globs),
+    "throttle": arguments.throttle,
+    "max_disk": arguments.percent_to_100,
+    "per_second": lambda _, value: read_per_second(value),
     "sandbox": _sandbox,
     "node_offset": partial(arguments.whole, least=-LARGEST_ID, most=LARGEST_ID),
     "hosts": arguments.path,
+    "to_version": lambda name, value: parse_release(arguments.text(name, value)),
 }
 
 
@@ -102,22 +120,20 @@ def read_restarts(sessions: Sessions, options: Mapping[str, object]) -> Restarts
 
 
 def prepare_roll(
-    sessions: Sessions, restarts: Restarts, resume: bool, start_over: bool, all_pods: bool
+    sessions: Sessions, restarts: Restarts, resume: bool, start_over: bool, all_pods: bool, abandon: bool = False
 ) -> Prepared[documents.Schedule, documents.Rolled]:
-    if resume and start_over:
-        raise BadInput("Give resume or start_over, not both.")
-    choice = roll.Earlier.RESUME if resume else roll.Earlier.START_OVER if start_over else roll.Earlier.ADOPT
+    choice = roll.chosen(resume, start_over, abandon, ("resume", "start_over", "abandon"))
     with sessions.open() as session:
         if sessions.untouched:  # like --dry-run, it refuses files that lack what the simulated cluster would assume
-            roll.offline_schedule(sessions.untouched, restarts)
+            roll.offline_schedule(sessions.untouched, restarts, session.policy)
         prepared = roll.prepare(session, restarts, choice, all_pods)
-        warnings = sessions.warnings_beside(session, prepared.findings, bool(prepared.pending))
+        warnings = sessions.warnings_beside(session, prepared.findings, prepared.changes)
         opening = list(report.earlier_roll(prepared))
-    if not prepared.pending:
+    if not prepared.changes:
         opening.append(report.nothing_to_restart(prepared))
 
     def carry_out(session: Session, tell: Tell) -> Ending[documents.Rolled]:
-        if prepared.pending:
+        if prepared.changes:
             current = replace(prepared, session=session)
             rolled = current.run(current.driver(tell), tell)
             summary = report.summary(rolled.record, len(rolled.batches), rolled.ran.seconds)
@@ -131,10 +147,10 @@ def prepare_roll(
         "roll",
         preview=documents.schedule_document(prepared.schedule),
         lines=[*wrapped(opening), *report.schedule_lines(prepared.schedule, sessions.source.flags)],
-        changes=bool(prepared.pending),
+        changes=prepared.changes,
         warnings=[*_unavailable(prepared.schedule), *warnings],
         carry_out=carry_out,
-        changes_now=lambda session: bool(roll.prepare(session, restarts, choice, all_pods).pending),
+        changes_now=lambda session: roll.prepare(session, restarts, choice, all_pods).changes,
         left_behind=_left_by_restarts,
     )
 
@@ -142,6 +158,8 @@ def prepare_roll(
 def prepare_reconfigure(
     sessions: Sessions, properties: object, rollback: bool, restarts: Restarts
 ) -> Prepared[Reconfigured, Reconfigured]:
+    if restarts.to_version:
+        raise BadInput("to_version goes with roll.")
     wanted = {} if properties is None else _properties(properties)
     if not wanted and not rollback:
         raise BadInput("Give some broker properties, or rollback=True.")
@@ -195,4 +213,5 @@ def _left_by_restarts(session: Session, broke_off: bool) -> list[str]:
     if not isinstance(record := session.journal.known.get(ROLL), RollRecord):
         return []
     paragraphs = report.cut_short(record) if broke_off else [], list(report.markers_left(record))
-    return [" ".join(lines) for lines in paragraphs if lines]
+    homes = session.journal.known.get(HOMES)
+    return [" ".join(lines) for lines in paragraphs if lines] + ([left_away(homes)] if isinstance(homes, Homes) else [])

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from rackwise.cli.source import Source, opened
 from rackwise.control.reconfigure import BASELINE, Baseline, named
 from rackwise.control.roll import ROLL, RollRecord
+from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.model.errors import JournalUnwritable, TakenOver
 from rackwise.operations.moves import left_set
 from rackwise.operations.session import Session
 from rackwise.report import leftovers
 from rackwise.report import roll as roll_report
+from rackwise.report.detours import left_away
 from rackwise.report.terminal import note, warn
 
 
@@ -30,7 +32,7 @@ def opened_for_moves(source: Source, command: str, dry_run: bool, verbose: bool)
 
 
 @contextmanager
-def restarting(session: Session) -> Iterator[None]:
+def restarting(session: Session, source: Source) -> Iterator[None]:
     """Around a run that restarts nodes."""
     ended = False
     try:
@@ -39,6 +41,10 @@ def restarting(session: Session) -> Iterator[None]:
     finally:
         if isinstance(record := session.journal.known.get(ROLL), RollRecord):
             note(*([] if ended else roll_report.cut_short(record)), *roll_report.markers_left(record))
+        if isinstance(homes := session.journal.known.get(HOMES), Homes):
+            warn(left_away(homes))
+            if homes.relocated:
+                warn(*leftovers.leftovers(left_set(session), source.flags, False))
 
 
 @contextmanager

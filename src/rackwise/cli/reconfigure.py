@@ -15,7 +15,7 @@ from rackwise.operations import reconfigure
 from rackwise.operations.restarts import Restarts
 from rackwise.report import settings as report
 from rackwise.report.documents.reconfigure import reconfigured_document
-from rackwise.report.roll import narrate
+from rackwise.report.roll import Narrator
 from rackwise.report.terminal import Results, note
 
 
@@ -58,12 +58,14 @@ def command(
             results.say("Nothing to do.")
         done = None
         if not dry_run:
+            narrate = Narrator(source.rehearsal)
             driver = prepared.driver(narrate)
             if prepared.changes:
                 confirm("Go ahead?", yes)
             with (
-                restarting(session) if driver else nullcontext(),
+                restarting(session, source) if driver else nullcontext(),
                 nullcontext() if rollback else changing_live(session),
+                narrate,
             ):
                 done = prepared.run(driver, narrate)
     if done:

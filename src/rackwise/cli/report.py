@@ -27,7 +27,7 @@ def command(source: Source, measuring: Measuring, out: str, plan_file: str | Non
     """
     source.protect(out, plan_file)
     plan, policy = read_plan(plan_file) if plan_file else None, source.policy()
-    snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True))
+    snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True, versions=True))
     write_whole(out, page(outlook(snapshot, policy), plan).encode())
     if out != "-":
         note(f"Wrote {out}.")

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from rackwise.cli.options import DURATION, IDS, option, parsed, waiver_flags
+from rackwise.cli.options import DURATION, IDS, PERCENT, globs, option, parsed, throttle_flag, waiver_flags
+from rackwise.cli.workflows import per_second_flag
 from rackwise.formats.values import parse_percent, share_of
 from rackwise.operations.restarts import Restarts
 
@@ -32,6 +33,12 @@ _FLAGS = [
     ),
     option("--no-canary", is_flag=True, help="Do not restart one broker alone first."),
     waiver_flags,
+    globs("--relocate", "Move these topics off each batch and back, where they can survive no restart."),
+    throttle_flag,
+    option("--max-disk", type=PERCENT, default="90", show_default=True, help="Relocate to no disk beyond this."),
+    option("--drain-leaders", is_flag=True, help="Hand over a batch's leaders before it stops, and back afterwards."),
+    option("--warm-up", type=DURATION, help="Be in sync for so long before leading again; 30s by default."),
+    per_second_flag,
     option("--restart", metavar="CMD", help="Restarts one node; it may name {id}, {host} and {rack}."),
     option("--sandbox", is_flag=False, flag_value="", metavar="[DIR]", help="Restart the nodes of a sandbox."),
     option("--kubernetes", metavar="SELECTOR", help="Evict the pods with these labels."),
@@ -61,7 +68,7 @@ _FLAGS = [
 def with_restarts(command: Callable[..., int | None]) -> Callable[..., int | None]:
     @wraps(command)
     def call(**given: Any) -> int | None:
-        restarts = Restarts(**{field.name: given.pop(field.name) for field in fields(Restarts)})
+        restarts = Restarts(**{field.name: given.pop(field.name) for field in fields(Restarts) if field.name in given})
         return command(restarts=restarts, **given)
 
     decorated: Callable[..., int | None] = call

@@ -3,10 +3,10 @@
 import click
 
 from rackwise.cli.leftovers import restarting
-from rackwise.cli.options import changing, confirm, json_flag, option
+from rackwise.cli.options import changing, confirm, json_flag, option, parsed
 from rackwise.cli.restart_flags import with_restarts
 from rackwise.cli.source import Source, opened, warn_beside, with_source
-from rackwise.model.errors import BadInput
+from rackwise.model.release import parse_release
 from rackwise.operations import roll
 from rackwise.operations.batches import Schedule
 from rackwise.operations.restarts import Restarts
@@ -17,10 +17,16 @@ from rackwise.report.terminal import Results, note
 
 
 @click.command("roll")
+@option(
+    "--to-version",
+    type=parsed("X.Y", parse_release),
+    help="Restart only the nodes that are behind this release, and halt if one returns on another.",
+)
 @with_restarts
 @option("--all", "every_pod", is_flag=True, help="With --kubernetes, roll the pods that are up to date too.")
 @option("--resume", is_flag=True, help="Carry on with an interrupted roll, however old, and start no new one.")
 @option("--start-over", is_flag=True, help="Forget an interrupted roll, and restart its nodes again.")
+@option("--abandon", is_flag=True, help="Put back what an interrupted roll has moved, and restart nothing more.")
 @with_source(policy=True, journal=True)
 @changing
 @json_flag
@@ -30,6 +36,7 @@ def command(
     every_pod: bool,
     resume: bool,
     start_over: bool,
+    abandon: bool,
     yes: bool,
     dry_run: bool,
     as_json: bool,
@@ -42,30 +49,29 @@ def command(
       rackwise roll -b kafka1:9092 \\
           --restart 'ssh {host} sudo systemctl restart kafka'
     """
-    if resume and start_over:
-        raise BadInput("Give --resume or --start-over, not both.")
+    choice = roll.chosen(resume, start_over, abandon, ("--resume", "--start-over", "--abandon"))
     restarts.require_extras(source.rehearsal)
     results = Results(as_json)
-    if dry_run and source.rehearsal:
-        shown = roll.offline_schedule(source.snapshot(), restarts)
+    if dry_run and source.rehearsal and not abandon:
+        shown = roll.offline_schedule(source.snapshot(), restarts, source.policy)
         show_schedule(shown, source, results)
         results.document(schedule_document(shown))
         return 1 if shown.found.blocked else 0
-    choice = roll.Earlier.RESUME if resume else roll.Earlier.START_OVER if start_over else roll.Earlier.ADOPT
     with opened(source, "roll", dry_run) as session:
         prepared = roll.prepare(session, restarts, choice, every_pod)
         note(*report.earlier_roll(prepared))
-        if not prepared.pending:
+        if not prepared.changes:
             results.say(report.nothing_to_restart(prepared))
         show_schedule(prepared.schedule, source, results)
-        warn_beside(session, source, prepared.findings, bool(prepared.pending))
-        if dry_run or not prepared.pending:
+        warn_beside(session, source, prepared.findings, prepared.changes)
+        if dry_run or not prepared.changes:
             results.document(schedule_document(prepared.schedule))
             return 1 if prepared.schedule.found.blocked else 0
-        driver = prepared.driver(report.narrate)
+        narrate = report.Narrator(source.rehearsal)
+        driver = prepared.driver(narrate)
         confirm("Go ahead?", yes)
-        with restarting(session):
-            rolled = prepared.run(driver, report.narrate)
+        with restarting(session, source), narrate:
+            rolled = prepared.run(driver, narrate)
     results.say(report.summary(rolled.record, len(rolled.batches), rolled.ran.seconds))
     results.document(rolled_document(prepared.schedule, rolled, source.rehearsal))
     if rolled.error:

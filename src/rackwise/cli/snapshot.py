@@ -25,7 +25,7 @@ def command(source: Source, measuring: Measuring, out: str, as_json: bool) -> No
       rackwise snapshot -b kafka1:9092 --out cluster.json
       rackwise snapshot -b kafka1:9092 --sample 1m --out cluster.json
     """
-    snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True))
+    snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True, versions=True))
     content = encode_snapshot(snapshot)
     write_whole(out, content)
     note(*snapshot.unknown)

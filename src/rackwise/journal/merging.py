@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rackwise.control.roll import IDLE_SECONDS, RollRecord
+from rackwise.control.roll.homes import Away, Homes
 from rackwise.control.settings import Earlier
 from rackwise.control.watch.memory import Budget
 from rackwise.journal.store import NO_EPOCH, Entry, Provenance
@@ -151,9 +152,25 @@ def _orders(fork: Fork[Orders]) -> Orders:
     return Orders(tuple(c for pid, c in both.items() if pid not in base or (pid in winner and pid in loser)))
 
 
+def _homes(fork: Fork[Homes]) -> Homes | None:
+    """A run that did not know of the other may have taken one of its lists for the partition's home."""
+    winner, loser, base = (
+        {away.id: away for away in (each or Homes()).partitions} for each in (fork.winner, fork.loser, fork.base)
+    )
+
+    def joined(ours: Away, theirs: Away) -> Away:
+        first = theirs if ours.home in theirs.lists and theirs.home not in ours.lists else ours
+        lists = tuple(dict.fromkeys((*theirs.lists, *ours.lists)))
+        return replace(first, lists=lists, nodes=tuple(sorted({*ours.nodes, *theirs.nodes})))
+
+    kept = {pid: away for pid, away in loser.items() if away != base.get(pid)} | winner
+    return Homes(tuple(joined(away, loser.get(pid, away)) for pid, away in kept.items())) or None
+
+
 MERGES: dict[type[Struct], Callable[[Fork[Any]], Any]] = {
     Ledger: _ledgers,
     RollRecord: _rolls,
+    Homes: _homes,
     Plan: _plans,
     Earlier: _earlier_values,
     Budget: _budgets,

@@ -7,6 +7,7 @@ from msgspec import Struct
 from rackwise.control import throttles
 from rackwise.control.apply.plans import Applying
 from rackwise.control.roll import RollRecord
+from rackwise.control.roll.homes import Homes
 from rackwise.control.roll.proof import LEVELS, LOGGERS
 from rackwise.control.sequence import Position
 from rackwise.model.admin import CORDONED, MIN_ISR, TOPIC_NAME
@@ -26,6 +27,8 @@ def sound(document: Struct) -> bool:
             return all(map(_override, overrides)) and all(map(_change, flying))
         case Plan() | Orders():
             return all(map(_change, document.partitions))
+        case Homes(partitions):
+            return all(len(set(each)) == len(each) == len(a.home) for a in partitions for each in (a.home, *a.lists))
         case RollRecord():
             markers = [attempt.marker for attempt in document.attempts if attempt.marker]
             known = all(m.logger in LOGGERS and {m.level, m.original} <= {*LEVELS, "OFF", "ALL"} for m in markers)

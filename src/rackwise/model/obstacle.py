@@ -26,6 +26,7 @@ class PartitionObstacle(Struct, frozen=True, kw_only=True):
     failed: tuple[int, ...] = ()  # those of them that are up, and have it on a failed log dir
     leaderless: bool = False
     maybe_live: tuple[int, ...] = ()  # those of `nodes` that count as down, but may be serving
+    not_relocated: str | None = None  # sentences that say why `roll --relocate` cannot move it out of the way
 
 
 class QuorumObstacle(Struct, frozen=True, kw_only=True):

@@ -3,18 +3,28 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from msgspec import Struct, structs
+
 from rackwise.batching import costs
 from rackwise.batching.batches import Batches, fewest_batches
+from rackwise.cluster.acls import lacking
+from rackwise.control.apply import preflight
 from rackwise.control.lease import HANDOVER_SECONDS
-from rackwise.control.roll import Roll, RollOptions, RollRecord
+from rackwise.control.roll import ROLL, Roll, RollOptions, RollRecord, itinerary
+from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.model import words
-from rackwise.model.errors import RackwiseError, Refused
+from rackwise.model.errors import Denied, RackwiseError, Refused
+from rackwise.model.moves import LEDGER, PACE, Ledger, Pace
 from rackwise.model.obstacle import Blocked, PartitionObstacle
 from rackwise.model.snapshot import Snapshot, require_whole
+from rackwise.operations.measuring import recent_writes
 from rackwise.operations.ok_to_stop import require_known
 from rackwise.operations.restarts import Restarts
 from rackwise.operations.runnable import AGAIN, Op, Ran
-from rackwise.safety.stopping import StopRules
+from rackwise.operations.session import Session
+from rackwise.policy.globs import matches
+
+SUBJECT = "roll"  # the `Run.subject` of one that relocates
 
 
 @dataclass(frozen=True)
@@ -24,11 +34,25 @@ class Schedule:
     strains: list[costs.Strain | None]
     strays: costs.Strays | None
     unavailable: list[str]  # the topics whose writes are allowed to fail
+    options: RollOptions
+    homes: Homes  # what an earlier run has yet to put back
+    fragile: list[str]  # the topics that block a node for good, and that --relocate does not name
+    relocations: itinerary.Relocations | None = None
+    drains: itinerary.Drains | None = None
     restarting: tuple[int, ...] = ()  # at the request of the earlier run that this one resumes
 
     def require_possible(self) -> None:
         if blocked := next(filter(is_for_good, self.found.blocked), None):
             raise Refused(f"Nothing was restarted: node {blocked.node} is blocked, and waiting will not help.")
+
+    @property
+    def subject(self) -> str | None:
+        return SUBJECT if self.relocations else None
+
+    @property
+    def documents(self) -> dict[str, type[Struct]]:
+        """Those in the journal that its restarts write. With the ledger among them, `cancel` stops the run."""
+        return {ROLL: RollRecord, HOMES: Homes, **({LEDGER: Ledger} if self.relocations else {})}
 
 
 def is_for_good(blocked: Blocked) -> bool:
@@ -36,14 +60,60 @@ def is_for_good(blocked: Blocked) -> bool:
     return isinstance(blocked.obstacle, PartitionObstacle) and blocked.obstacle.kind == "factor"
 
 
-def schedule(snapshot: Snapshot, nodes: Collection[int], options: RollOptions, from_files: bool) -> Schedule:
+def schedule(
+    snapshot: Snapshot, nodes: Collection[int], options: RollOptions, homes: Homes, from_files: bool
+) -> Schedule:
     require_whole(snapshot, "what may stop")
-    rules = StopRules(snapshot, options.force_nodes, options.accept_unavailable)
+    rules = options.rules_for_batches(snapshot, homes)
     rules.require_known({*nodes, *options.force_nodes})
     found = fewest_batches(rules, nodes, options.cap, options.condition, options.canary)
     require_known(snapshot, (blocked.obstacle for blocked in found.blocked), from_files)
     strays = costs.strays(rules, found.batches, options.cap, options.condition, options.canary)
-    return Schedule(snapshot, found, costs.strains(snapshot, found.batches), strays, rules.unavailable(nodes))
+    fragile = rules.fragile([blocked.node for blocked in found.blocked if is_for_good(blocked)])
+    unavailable = [topic for topic in rules.unavailable(nodes) if not matches(topic, options.relocate)]
+    relocations = drains = None
+    if options.relocate or homes.relocated:
+        relocations, found = itinerary.relocations(snapshot, homes, options, found)
+        unavailable = sorted(relocations.unavailable.union(unavailable))
+    if options.drain_leaders:
+        moved = {move.id for move in relocations.moves} if relocations else set()
+        drains = itinerary.drains(snapshot, options, found.batches, moved)
+    strains = drains.strains if drains else costs.strains(snapshot, found.batches)
+    return Schedule(snapshot, found, strains, strays, unavailable, options, homes, fragile, relocations, drains)
+
+
+def read_homes(session: Session) -> Homes:
+    return session.journal.read(HOMES, Homes) or Homes()
+
+
+def with_writes(session: Session, snapshot: Snapshot, options: RollOptions) -> RollOptions:
+    """With what producers have lately written to whatever is to move, which takes no wait."""
+    topics = {topic for topic in snapshot.topic if options.drain_leaders or matches(topic, options.relocate)}
+    return structs.replace(options, writes=recent_writes(session.cluster, snapshot, topics)) if topics else options
+
+
+def require_rights(session: Session, shown: Schedule) -> None:
+    work = shown.relocations.work if shown.relocations else None
+    if work or shown.drains or shown.homes:
+        rights = session.cluster.rights({move.id.topic for move in work.moves} if work else ())
+        if work:
+            preflight.require_rights(work, shown.options.limits, rights)
+        if (shown.drains or shown.homes) and rights.cluster is not None and "Alter" not in rights.cluster:
+            raise Denied(f"Nothing was changed: {lacking('Alter')}.")
+
+
+def homes_to_begin_with(session: Session, shown: Schedule) -> Homes:
+    """Once the record is claimed."""
+    homes = read_homes(session)
+    if homes.relocated and not shown.relocations:
+        raise Refused("Another run has relocated partitions since this one was shown. Run the command again.")
+    return homes
+
+
+def forget_pace(session: Session) -> None:
+    """What `rackwise throttle` gave an earlier roll does not outrank this one's flag."""
+    if (pace := session.journal.glance(PACE, Pace)) and pace.subject == SUBJECT:
+        session.journal.write(PACE, None)
 
 
 def handover(earlier: RollRecord | None) -> float:

@@ -8,6 +8,7 @@ recorded position only if that skips none of them.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from rackwise.batching.batches import rollable
 from rackwise.control import settings
@@ -15,6 +16,7 @@ from rackwise.control.operation import Operation
 from rackwise.control.overrides import own_value
 from rackwise.control.reconfigure import BASELINE, Baseline, LiveChanges, ailments
 from rackwise.control.roll import ROLL, Roll, RollOptions, RollRecord
+from rackwise.control.roll.homes import Homes
 from rackwise.control.sequence import Bookkeeping, Position, Sequence, Stage, digest
 from rackwise.control.settings import RECONFIGURE, Earlier, Edit, NewMinIsr
 from rackwise.drivers.interface import Driver
@@ -25,6 +27,7 @@ from rackwise.model.errors import BadInput, RackwiseError, Refused, Unfinished
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import Snapshot
+from rackwise.operations import batches
 from rackwise.operations.batches import Schedule, counting_hooks, handover, restart_error, schedule
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.loop import NO_LOWERING
@@ -58,12 +61,11 @@ class Comparison:
         settings.require_unhidden(self.edits)
         min_isr, waves, expected = _new_min_isr(self), settings.waves(self.edits), _expected(self.edits)
         baseline, position = journal.read(BASELINE, Baseline), journal.read(POSITION, Position)
-        stored = journal.read(ROLL, RollRecord)
-        roll = _roll(stored, expected, session.cluster.clock.now())
-        options, then = (
-            self.restarts.options(snapshot, True, expected),
-            min_isr.applied(snapshot) if min_isr else snapshot,
-        )
+        stored, homes = journal.read(ROLL, RollRecord), batches.read_homes(session)
+        roll = _roll(stored, expected, homes, session.cluster.clock.now())
+        options = self.restarts.options(snapshot, True, expected, session.policy)
+        options = batches.with_writes(session, snapshot, options) if roll else options
+        then = min_isr.applied(snapshot) if min_isr else snapshot
         undone = bool(waves) or (roll is not None and position is not None and position.stage == "conclude")
         resumable = position is not None and position.key == self.key and not undone
         return PreparedReconfigure(
@@ -76,7 +78,7 @@ class Comparison:
             stored=stored,
             roll=roll,
             options=options,
-            schedule=schedule(then, roll.nodes, options, session.rehearsal) if roll else None,
+            schedule=schedule(then, roll.nodes, options, homes, session.rehearsal) if roll else None,
         )
 
     def findings(self) -> Findings:
@@ -122,6 +124,7 @@ class PreparedReconfigure:
             session, self.comparison.snapshot, self.roll.nodes, restarts.pods(session), files, tell
         )
         self.schedule.require_possible()
+        batches.require_rights(session, self.schedule)
         return driver
 
     def run(self, driver: Driver | None, tell: Tell) -> Reconfigured | None:
@@ -136,6 +139,8 @@ class PreparedReconfigure:
             fresh = compare(session, shown.wanted, restarts).prepare()
             if not fresh._touched <= self._touched:
                 raise Refused("The brokers' settings have changed since they were shown. Run the command again.")
+            if self.schedule:
+                batches.homes_to_begin_with(session, self.schedule)
             return fresh._sequence()
 
         def end(ran: Ran[Sequence]) -> Ran[Sequence]:
@@ -147,11 +152,14 @@ class PreparedReconfigure:
             return counting_hooks(ran, roll, restarts)
 
         keys = sorted({edit.key for edit in shown.edits if edit.writes or edit.restart})
+        of_the_roll = self.schedule.documents if self.schedule else {ROLL: RollRecord}
         runnable = Runnable(
             command="reconfigure",
             summary=("the rollback of " if shown.wanted is None else "") + (words.some(keys) or "an earlier change"),
             begin=begin,
-            documents={RECONFIGURE: Earlier, BASELINE: Baseline, ROLL: RollRecord, POSITION: Position},
+            documents={RECONFIGURE: Earlier, BASELINE: Baseline, **of_the_roll, POSITION: Position},
+            subject=self.schedule.subject if self.schedule else None,
+            on_start=partial(batches.forget_pace, session),
             handover=handover(self.roll),
             driver=driver,
             on_end=end,
@@ -164,7 +172,7 @@ class PreparedReconfigure:
     @property
     def _touched(self) -> set[object]:
         written = {(resource, key) for wave in self.waves for resource in wave for key in wave[resource]}
-        return {*written, *(self.roll.nodes if self.roll else ())}
+        return {*written, *((ROLL, *self.roll.nodes) if self.roll else ())}
 
     def _sequence(self) -> Sequence:
         stages = [
@@ -197,9 +205,9 @@ class PreparedReconfigure:
         )
 
     def _restart(self, now: float) -> Operation:
-        if self.roll is None:
+        if self.roll is None or self.schedule is None:
             return Bookkeeping(())
-        return Roll.begin(self.roll, self.stored, self.options, self.comparison.snapshot, now)
+        return Roll.begin(self.roll, self.stored, self.schedule.homes, self.options, self.comparison.snapshot, now)
 
     def _conclude(self, _: float) -> Operation:
         nodes, rollback = self.comparison.restarts.nodes, self.comparison.wanted is None
@@ -214,7 +222,7 @@ class PreparedReconfigure:
 def compare(session: Session, wanted: Mapping[str, str] | None, restarts: Restarts) -> Comparison:
     """With no `wanted`, it is a rollback to the values from before the last change."""
     session.read_journal()
-    snapshot, earlier = session.cluster.snapshot(), session.journal.read(RECONFIGURE, Earlier)
+    snapshot, earlier = session.snapshot(), session.journal.read(RECONFIGURE, Earlier)
     nodes = restarts.nodes or sorted(rollable(snapshot).intersection(snapshot.broker))
     if strangers := set(nodes).difference(snapshot.broker):
         raise BadInput(
@@ -272,10 +280,12 @@ def _expected(edits: list[Edit]) -> Files:
     return expected
 
 
-def _roll(stored: RollRecord | None, expected: Files, now: float) -> RollRecord | None:
-    """The brokers themselves show who is done, so only a restart that is under way carries over."""
+def _roll(stored: RollRecord | None, expected: Files, homes: Homes, now: float) -> RollRecord | None:
+    """The brokers themselves show who is done, so only what is under way or still to be put back carries over."""
     if stored and not stored.reconfiguring and expected:
         raise Refused(f"A roll of {words.named('node', stored.nodes)} was interrupted. Finish it first.")
     earlier = stored if stored and stored.reconfiguring else RollRecord((), now)
     nodes = tuple(sorted({*expected, *(attempt.node for attempt in earlier.attempts)}))
-    return RollRecord(nodes, earlier.began, (), earlier.attempts, reconfiguring=True) if nodes else None
+    if nodes or (homes and earlier is stored):
+        return RollRecord(nodes, earlier.began, (), earlier.attempts, reconfiguring=True)
+    return None

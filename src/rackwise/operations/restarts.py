@@ -7,18 +7,23 @@ from importlib.util import find_spec
 from typing import Any
 
 from rackwise.batching.batches import Condition, broker_count, default_cap
+from rackwise.control.apply.state import ELECTIONS_A_SECOND
 from rackwise.control.roll import RollOptions
 from rackwise.drivers.interface import Driver
 from rackwise.drivers.places import Places
 from rackwise.model import words
 from rackwise.model.action import Event, Notice
 from rackwise.model.errors import BadInput, RackwiseError, Unfinished
+from rackwise.model.moves import Limits, Throttle
 from rackwise.model.nodes import Recovery
+from rackwise.model.policy import Policy
+from rackwise.model.release import Release
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations.runnable import Tell
 from rackwise.operations.session import Session
 
 IDENTITY_SECONDS = 15
+WARM_UP_SECONDS = 30.0
 Files = Mapping[int, Mapping[str, str | None]]  # by node, the properties that it must come back with
 NodeCommand = str | Callable[[int], object]  # for a shell, or a function that is given the node's id
 
@@ -54,6 +59,13 @@ class Restarts:
     patience: float = 600
     restarted: tuple[int, ...] = ()
     not_restarted: tuple[int, ...] = ()
+    relocate: tuple[str, ...] = ()
+    throttle: Throttle | None = Limits().throttle
+    max_disk: float = Limits().max_disk
+    drain_leaders: bool = False
+    warm_up: float | None = None
+    per_second: int = ELECTIONS_A_SECOND
+    to_version: Release | None = None  # for `roll` alone
 
     def __post_init__(self) -> None:
         if sum(given is not None for given in (self.restart, self.sandbox, self.kubernetes)) > 1:
@@ -62,8 +74,13 @@ class Restarts:
             raise BadInput("--namespace, --node-offset and --node-label go with --kubernetes.")
         if both := set(self.restarted) & set(self.not_restarted):
             raise BadInput(f"--restarted and --not-restarted both name {words.named('node', both)}. Choose one.")
+        if self.warm_up is not None and not self.drain_leaders:
+            raise BadInput("--warm-up goes with --drain-leaders.")
 
-    def options(self, snapshot: Snapshot, canary: bool, expected: Files) -> RollOptions:
+    def options(
+        self, snapshot: Snapshot, canary: bool, expected: Files, policy: Callable[[], Policy | None]
+    ) -> RollOptions:
+        """The policy is read only if something is to move."""
         return RollOptions(
             cap=self.max_batch(broker_count(snapshot)) if self.max_batch else default_cap(snapshot),
             condition=self.condition,
@@ -73,6 +90,12 @@ class Restarts:
             pause=self.pause,
             patience=self.patience,
             expected=expected,
+            relocate=self.relocate,
+            limits=Limits(throttle=self.throttle, max_disk=self.max_disk, patience=self.patience),
+            drain_leaders=self.drain_leaders,
+            warm_up=WARM_UP_SECONDS if self.drain_leaders and self.warm_up is None else self.warm_up or 0,
+            per_second=self.per_second,
+            policy=policy() if self.relocate or self.drain_leaders else None,
         )
 
     def require_extras(self, rehearsal: bool) -> None:
@@ -106,15 +129,17 @@ class Restarts:
         from rackwise.formats.hosts import read_hosts
 
         if isinstance(session.cluster, SimulatedCluster):
-            return SimulatedDriver(session.cluster, files)
+            return SimulatedDriver(session.cluster, files, self.to_version)
         places = Places(snapshot, read_hosts(self.hosts) if self.hosts else {})
         given = {"restart": self.restart, "before": self.before, "after": self.after, "identity": self.identity}
         calls = {name: _call(name, each, places, nodes, tell) for name, each in given.items() if each is not None}
         identity: Callable[[int], str] | None = calls.get("identity")
-        if pods is None and "restart" in calls:
+        if pods is None and not nodes and self.sandbox is None:
+            pods = CommandDriver(_no_restart, places, frozenset())
+        elif pods is None and "restart" in calls:
             pods = CommandDriver(calls["restart"], places, frozenset(nodes))
         elif pods is None:
-            restart, sandbox_identity = self._sandbox(snapshot, nodes, files)
+            restart, sandbox_identity = self._sandbox(snapshot, nodes, files, tell)
             pods, identity = CommandDriver(restart, places, frozenset()), identity or sandbox_identity
         hooks = {name: call for name, call in calls.items() if name in ("before", "after")}
         recovery = _recovery(self.state_url, places, snapshot, nodes, tell) if self.state_url else None
@@ -122,9 +147,9 @@ class Restarts:
         return WithExtras(pods, places, hooks, identity, recovery, vouched)
 
     def _sandbox(
-        self, snapshot: Snapshot, nodes: Collection[int], files: Files
+        self, snapshot: Snapshot, nodes: Collection[int], files: Files, tell: Tell
     ) -> tuple[Callable[[int], None], Callable[[int], str]]:
-        from rackwise.sandbox import Sandbox, default_folder
+        from rackwise.sandbox import Sandbox, default_folder, full_version
 
         if self.sandbox is None:
             raise BadInput(
@@ -134,11 +159,20 @@ class Restarts:
         if not {f"{b.host}:{b.port}" for b in snapshot.brokers} & set(sandbox.bootstrap.split(",")):
             raise BadInput(f"The sandbox in {sandbox.folder} is not this cluster. Its address is {sandbox.bootstrap}.")
 
+        version = full_version(self.to_version) if self.to_version else None
+
         def restart(node: int) -> None:
+            if version:
+                sandbox.install(node, version, lambda line: tell(CommandOutput(line)))
             sandbox.configure(node, files.get(node, {}))
             sandbox.restart(node, wait=False)
 
         return restart, lambda node: str(sandbox.pid(node) or "")
+
+
+def _no_restart(node: int) -> None:
+    """For a run that only waits, and puts things back."""
+    raise Unfinished(f"this run was not told how to restart node {node}")
 
 
 def _call(name: str, given: NodeCommand, places: Places, nodes: Collection[int], tell: Tell) -> Callable[[int], Any]:

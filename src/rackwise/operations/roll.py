@@ -1,18 +1,24 @@
 """`roll`: restart nodes in the fewest safe batches, or carry on with a roll that was cut short."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from rackwise.batching.batches import Batch, rollable
 from rackwise.control.roll import IDLE_SECONDS, ROLL, Roll, RollOptions, RollRecord
+from rackwise.control.roll.homes import Homes
 from rackwise.control.roll.state import Phase
 from rackwise.drivers.interface import Driver
 from rackwise.model import words
 from rackwise.model.errors import BadInput, RackwiseError, Refused, Unfinished
+from rackwise.model.policy import Policy
 from rackwise.model.snapshot import Snapshot
+from rackwise.operations import batches, upgrade
 from rackwise.operations.batches import Schedule, counting_hooks, handover, restart_error, schedule
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.moves import read_ledger
@@ -27,6 +33,18 @@ class Earlier(Enum):
     ADOPT = auto()  # if it is of the same nodes, and not long idle
     RESUME = auto()  # whatever it is; and with none, do nothing
     START_OVER = auto()
+    ABANDON = auto()  # put back what it has moved, and restart nothing more
+
+
+def chosen(resume: bool, start_over: bool, abandon: bool, names: tuple[str, str, str]) -> Earlier:
+    """`names` are what the caller calls those three."""
+    choices = zip(
+        (resume, start_over, abandon), names, (Earlier.RESUME, Earlier.START_OVER, Earlier.ABANDON), strict=True
+    )
+    given = {name: choice for wanted, name, choice in choices if wanted}
+    if len(given) > 1:
+        raise BadInput("Give {} or {}, not both.".format(*given))
+    return next(iter(given.values()), Earlier.ADOPT)
 
 
 @dataclass(frozen=True)
@@ -53,15 +71,22 @@ class PreparedRoll:
     schedule: Schedule
     findings: Findings
     pods: Driver | None
+    forgets: bool  # there is a roll on record, which this one closes even if it has no node to restart
 
     @property
     def pending(self) -> frozenset[int]:
         return frozenset(self.record.nodes).difference(self.record.done)
 
+    @property
+    def changes(self) -> bool:
+        return bool(self.pending or self.schedule.homes or self.forgets)
+
     def driver(self, tell: Tell) -> Driver:
         """Raises if the roll could not be run. It changes nothing, so it comes before the question."""
-        driver = self.restarts.driver(self.session, self.schedule.snapshot, self.pending, self.pods, {}, tell)
+        nodes = () if self.choice is Earlier.ABANDON else self.pending
+        driver = self.restarts.driver(self.session, self.schedule.snapshot, nodes, self.pods, {}, tell)
         self.schedule.require_possible()
+        batches.require_rights(self.session, self.schedule)
         return driver
 
     def run(self, driver: Driver, tell: Tell) -> Rolled:
@@ -79,13 +104,16 @@ class PreparedRoll:
             if not self.pending >= set(record.nodes).difference(record.done, record.under_way):
                 raise Refused("The record of the roll has changed since it was shown. Run the command again.")
             ours.add(record.began)
-            return Roll.begin(record, stored, self.options, self.schedule.snapshot, now)
+            homes = batches.homes_to_begin_with(session, self.schedule)
+            return Roll.begin(record, stored, homes, self.options, self.schedule.snapshot, now)
 
         runnable = Runnable(
             command="roll",
-            summary=words.named("node", self.record.nodes),
+            summary=words.named("node", self.record.nodes) if self.record.nodes else "no node",
             begin=begin,
-            documents={ROLL: RollRecord},
+            documents=self.schedule.documents,
+            subject=self.schedule.subject,
+            on_start=partial(batches.forget_pace, session),
             handover=handover(self.record),
             driver=driver,
             on_end=lambda ran: counting_hooks(ran, ran.operation, self.restarts),
@@ -99,25 +127,42 @@ def prepare(
     session: Session, restarts: Restarts, choice: Earlier = Earlier.ADOPT, every_pod: bool = False
 ) -> PreparedRoll:
     session.read_journal()
-    pods, snapshot, stored = restarts.pods(session), session.cluster.snapshot(), session.journal.read(ROLL, RollRecord)
+    pods, snapshot, stored = restarts.pods(session), session.snapshot(), session.journal.read(ROLL, RollRecord)
     # Before Kafka 4, a broker that holds no replica is listed nowhere while it restarts.
     unlisted = frozenset(stored.under_way if stored else ()).difference(rollable(snapshot), snapshot.broker)
-    asked = _nodes(snapshot, restarts, pods, every_pod) | (frozenset() if restarts.nodes or pods else unlisted)
+    asked = _nodes(snapshot, restarts, pods, every_pod or restarts.to_version is not None)
+    asked |= frozenset() if restarts.nodes or pods else unlisted
     if choice is Earlier.RESUME and (stored is None or restarts.nodes is None):
         asked = _to_resume(session, stored)
+    if choice is Earlier.ABANDON:
+        _to_resume(session, stored)
+        asked = frozenset()
+    elif restarts.to_version and asked:
+        earlier = stored if stored and choice is not Earlier.START_OVER else RollRecord((), 0)
+        excused = {*restarts.force_nodes, *(stored.under_way if stored else ())}
+        behind = upgrade.behind(snapshot, asked, restarts.to_version, excused, session.rehearsal)
+        asked = behind.union(asked.intersection({*earlier.done, *earlier.under_way}))
+        if earlier.release == restarts.to_version and behind.intersection(earlier.done):  # taken back since
+            asked, choice = behind, Earlier.START_OVER
     record = _record(session, asked, stored, restarts, choice)
-    options = restarts.options(snapshot, not record.done, {})
+    options = batches.with_writes(session, snapshot, restarts.options(snapshot, not record.done, {}, session.policy))
     pending = frozenset(record.nodes).difference(record.done)
     unwanted = {attempt.node for attempt in record.attempts if attempt.unwanted}
-    shown = schedule(snapshot, pending - unlisted - unwanted, options, session.rehearsal)
+    shown = schedule(snapshot, pending - unlisted - unwanted, options, batches.read_homes(session), session.rehearsal)
     shown = dataclasses.replace(shown, restarting=tuple(record.under_way))
     found = findings(session, snapshot, read_ledger(session))
-    return PreparedRoll(session, restarts, choice, asked, record, record is stored, options, shown, found, pods)
+    forgets = stored is not None and (record is stored or choice is Earlier.ABANDON)
+    return PreparedRoll(
+        session, restarts, choice, asked, record, record is stored, options, shown, found, pods, forgets
+    )
 
 
-def offline_schedule(snapshot: Snapshot, restarts: Restarts) -> Schedule:
+def offline_schedule(snapshot: Snapshot, restarts: Restarts, policy: Callable[[], Policy | None]) -> Schedule:
     """A dry run on files needs no simulated cluster, which is slow to build when they are large."""
-    return schedule(snapshot, restarts.nodes or rollable(snapshot), restarts.options(snapshot, True, {}), True)
+    nodes = frozenset(restarts.nodes or rollable(snapshot))
+    if restarts.to_version:
+        nodes = upgrade.behind(snapshot, nodes, restarts.to_version, restarts.force_nodes, from_files=True)
+    return schedule(snapshot, nodes, restarts.options(snapshot, True, {}, policy), Homes(), True)
 
 
 def _nodes(snapshot: Snapshot, restarts: Restarts, pods: Driver | None, every_pod: bool) -> frozenset[int]:
@@ -145,11 +190,17 @@ def _record(
     session: Session, nodes: frozenset[int], stored: RollRecord | None, restarts: Restarts, choice: Earlier
 ) -> RollRecord:
     """`stored` itself, if that is resumed. A node that may be restarting is never forgotten, even on starting over."""
-    now = session.cluster.clock.now()
+    now, release = session.cluster.clock.now(), restarts.to_version or UNSET
     if stored is None:
-        return RollRecord(tuple(sorted(nodes)), now, started_over=choice is Earlier.START_OVER)
-    start_over = choice is Earlier.START_OVER
-    outdated_again = choice is Earlier.ADOPT and restarts.kubernetes and not nodes >= set(stored.nodes)
+        return RollRecord(tuple(sorted(nodes)), now, started_over=choice is Earlier.START_OVER, release=release)
+    start_over = choice in (Earlier.START_OVER, Earlier.ABANDON)
+    if not start_over and stored.release != release:
+        flag = f"with --to-version {stored.release}" if stored.release else "without --to-version"
+        raise Refused(
+            f"A roll of {words.named('node', stored.nodes)} was interrupted. Finish it {flag}, or pass --start-over."
+        )
+    self_evident = restarts.to_version or (choice is Earlier.ADOPT and restarts.kubernetes)  # who is still to do
+    outdated_again = self_evident and not nodes >= set(stored.nodes)
     if start_over or outdated_again:
         restarting = (attempt for attempt in stored.attempts if attempt.phase in (Phase.ASKED, Phase.PROVED))
         kept = tuple(
@@ -157,7 +208,12 @@ def _record(
             for each in restarting
         )
         return RollRecord(
-            tuple(sorted(nodes.union(attempt.node for attempt in kept))), now, (), kept, started_over=True
+            tuple(sorted(nodes.union(attempt.node for attempt in kept))),
+            now,
+            (),
+            kept,
+            started_over=True,
+            release=release,
         )
     recorded_at = session.journal.recorded_at(ROLL)
     if choice is Earlier.ADOPT and recorded_at is not None and now - recorded_at > IDLE_SECONDS:

@@ -13,6 +13,7 @@ from rackwise.model.snapshot import Snapshot
 from rackwise.operations.batches import Schedule, is_for_good
 from rackwise.operations.restarts import CommandOutput
 from rackwise.operations.roll import Earlier, PreparedRoll
+from rackwise.report import detours, moves
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
 from rackwise.report.terminal import columns, note, wrap
 from rackwise.safety.quorum import active_controller
@@ -20,9 +21,23 @@ from rackwise.safety.quorum import active_controller
 
 def schedule_lines(shown: Schedule, source: str) -> Iterator[str]:
     """`source` is the flags that name the cluster."""
-    yield from batch_lines(shown.snapshot, shown.found, shown.strains, shown.restarting)
+    split = bool(shown.relocations and shown.relocations.split)
+    yield from batch_lines(shown.snapshot, shown.found, shown.strains, shown.restarting, split)
+    for sentence in _detours(shown):
+        yield from wrap(sentence)
     if shown.strays:
         yield from stray_lines(shown.strays, source)
+
+
+def _detours(shown: Schedule) -> Iterator[str]:
+    if shown.fragile:
+        yield detours.suggestion(sorted({*shown.fragile, *shown.options.relocate}))
+    if shown.homes:
+        yield f"An earlier run has left {detours.still_away(shown.homes)}. This one puts that back."
+    if shown.relocations:
+        yield from detours.relocation_sentences(shown.relocations)
+    if shown.drains:
+        yield from detours.drain_sentences(shown.drains, shown.options)
 
 
 def earlier_roll(prepared: PreparedRoll) -> Iterator[str]:
@@ -30,30 +45,42 @@ def earlier_roll(prepared: PreparedRoll) -> Iterator[str]:
     if prepared.resumes:
         done = f"{words.named('node', record.done)} will not be restarted again" if record.done else "none is done yet"
         yield f"Resuming the roll begun {words.duration(max(now - record.began, 0))} ago: {done}."
+    if prepared.choice is Earlier.ABANDON and prepared.changes:
+        yield "Abandoning the interrupted roll. No more nodes are restarted."
     if nodes := record.under_way:
         yield from wrap(
             f"An earlier roll may be restarting {words.named('node', nodes)}, so this one waits for that first."
         )
     if prepared.resumes and any(map(is_for_good, prepared.schedule.found.blocked)):
-        yield "No flag is remembered, so give any --accept-unavailable again."
+        yield "No flag is remembered, so give any --relocate or --accept-unavailable again."
 
 
 def nothing_to_restart(prepared: PreparedRoll) -> str:
-    if prepared.choice is Earlier.RESUME:
+    if prepared.restarts.to_version and prepared.choice is not Earlier.RESUME:
+        nodes = "No node among those" if prepared.restarts.nodes else "No node"
+        return f"{nodes} is behind {prepared.restarts.to_version}. Kafka does not tell patch releases apart."
+    if prepared.choice in (Earlier.RESUME, Earlier.ABANDON):
         return "No roll is unfinished."
     return "Every pod is up to date. Pass --all to restart them all the same." if prepared.pods else "No node is left."
 
 
 def summary(record: RollRecord, batches: int, seconds: float) -> str:
+    if not record.nodes:
+        return f"Restarted no node; this run took {words.duration(seconds)}."
     done, total = len(record.done), words.count(len(record.nodes), "node")
+    upgraded = record.release and done == len(record.nodes)
     return (
         f"Restarted {total if done == len(record.nodes) else f'{done} of {total}'}; this run took "
         f"{words.count(batches, 'batch', 'batches')} and {words.duration(seconds)}."
-    )
+    ) + (" `rackwise features` shows whether the upgrade can be finalized." if upgraded else "")
 
 
 def batch_lines(
-    snapshot: Snapshot, found: Batches, strains: Sequence[Strain | None], restarting: Sequence[int] = ()
+    snapshot: Snapshot,
+    found: Batches,
+    strains: Sequence[Strain | None],
+    restarting: Sequence[int] = (),
+    split: bool = False,
 ) -> Iterator[str]:
     """Brokers that are down because this roll is `restarting` them need no advice, nor do nodes that wait for them."""
     rows = [["batch", "nodes", "strain", "note"]]
@@ -72,7 +99,8 @@ def batch_lines(
     if found.batches:
         yield from _table(rows)
         count, least = len(found.batches), found.lower_bound
-        proof = "No safe roll is shorter" if count == least else "The search stopped early, so a shorter one may exist"
+        short = "A shorter roll may exist" if split else "The search stopped early, so a shorter one may exist"
+        proof = "No safe roll is shorter" if count == least else short
         nodes = words.count(sum(map(len, found.batches)), "node")
         yield from wrap(f"{nodes} in {words.count(count, 'batch', 'batches')}. {proof}: the lower bound is {least}.")
     restarted = [node for batch in found.batches for node in batch]
@@ -135,14 +163,14 @@ def cut_short(record: RollRecord) -> list[str]:
 
 
 def markers_left(record: RollRecord) -> Iterator[str]:
-    """The logger levels that were set as proof, on brokers that have not been seen to restart."""
+    """The logger levels that were set as proof, on nodes that have not been seen to restart."""
     nodes: dict[Marker, list[int]] = {}
     for attempt in record.attempts:
         if attempt.marker and attempt.phase not in (Phase.PROVED, Phase.CLOSING):
             nodes.setdefault(attempt.marker, []).append(attempt.node)
     for marker, marked in nodes.items():
         yield from wrap(
-            f"The logger {marker.logger} may still be set to {marker.level} on {words.named('broker', marked)}; it was "
+            f"The logger {marker.logger} may still be set to {marker.level} on {words.named('node', marked)}; it was "
             f"{marker.original}. It speaks only at a start, and the restart puts it back."
         )
 
@@ -165,3 +193,15 @@ def event_lines(event: Event) -> list[str]:
 
 def narrate(event: Event) -> None:
     note(*event_lines(event))
+
+
+class Narrator(moves.Narrator):
+    """The progress of relocations is told as that of any moves."""
+
+    def __call__(self, event: Event) -> None:
+        if lines := event_lines(event):
+            self.clear()
+            self._next = 0.0  # each run of moves counts its time from its own start
+            note(*lines)
+        else:
+            super().__call__(event)

@@ -137,6 +137,8 @@ def _partition_reason(obstacle: PartitionObstacle) -> str:
 
 def _partition_remedy(obstacle: PartitionObstacle) -> str:
     match obstacle:
+        case PartitionObstacle(not_relocated=str(why)):
+            return f"--relocate cannot move it. {why}"
         case PartitionObstacle(kind="factor", partition=partition, min_isr=min_isr):
             factor, topic = min_isr + 1, shlex.quote(partition.topic)
             return (

@@ -146,6 +146,12 @@ class StopRules:
         waived = (self._need < table.need) & ~self._unknown & any_in_row(self.slots(nodes) & self._serving)
         return [table.topics[n] for n in np.unique(table.topic[waived]).tolist()]
 
+    def fragile(self, nodes: Collection[int]) -> list[str]:
+        """The topics that have a partition on these nodes which survives no restart, and that no waiver covers."""
+        table = self.table
+        found = (self._need == self._factor) & any_in_row(self.slots(nodes))
+        return [table.topics[n] for n in np.unique(table.topic[found]).tolist()]
+
     def _in_the_way(self, stopping: Bools) -> Bools:
         too_few = any_in_row(stopping & self._serving) & ((stopping & self.table.in_sync).sum(axis=1) > self.spare)
         unread = self._unknown & stopping.any(axis=1)

@@ -77,8 +77,7 @@ def demotions(snapshot: Snapshot, brokers: Collection[int], policy: Policy | Non
         if replicas[0] not in brokers and partition.leader not in brokers:
             continue
         in_sync = [b for b in replicas if not obstacle_to_lead(partition, b, snapshot)]
-        rules = [duty.demand.leaders for duty in placement.duties(partition.topic) if duty.covered and duty.binding]
-        allowed = [b for b in in_sync if all(leaders is None or b in leaders for leaders in rules)]
+        allowed = [b for b in in_sync if all(b in leaders for leaders in placement.leader_rules(partition.topic))]
         if not allowed:
             if snapshot.demoted.issuperset(replicas):
                 spared[partition.id] = "it has no replica on a broker that is not demoted"

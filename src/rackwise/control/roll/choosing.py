@@ -1,18 +1,20 @@
-"""Between batches: wait for the cluster to be well, choose the next batch, prepare it, and restart it."""
+"""Between batches: wait for the cluster to be well, choose the next batch, clear and prepare it, and restart it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
 from rackwise.batching.batches import Batch, fewest_batches
-from rackwise.control.roll import proof
+from rackwise.control.roll import errands, proof
 from rackwise.control.roll.health import Health, logger_of
+from rackwise.control.roll.relocation import Relocation
 from rackwise.control.roll.state import Attempt, Holding, Phase, Restarting
 from rackwise.control.roll.turn import Turn
 from rackwise.model import words
 from rackwise.model.action import AlterConfigs
 from rackwise.model.nodes import Follow, Restart, RunHook
+from rackwise.model.obstacle import Blocked
 from rackwise.model.snapshot import Snapshot
 from rackwise.safety.quorum import active_controller
 from rackwise.safety.stopping import StopRules
@@ -25,8 +27,8 @@ def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> 
     _finish_preparing(turn)
     if turn.state.halt or turn.at(Phase.PREPARING) or not turn.may_start or not turn.state.fresh:
         return
-    rules = StopRules(snapshot, turn.options.force_nodes, turn.options.accept_unavailable)
-    if not (batch := _choose(turn, rules, health)):
+    rules = turn.options.rules_for_batches(snapshot, turn.state.homes)
+    if not (batch := _choose(turn, rules, health)) or not (batch := _cleared(turn, batch, snapshot)):
         return
     if new := [node for node in batch if node not in turn.attempts]:
         _prepare(turn, new, batch)
@@ -70,13 +72,39 @@ def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch
     found = fewest_batches(rules, pending, _cap(turn), options.condition, canary, state.planned)
     state.planned = found.batches
     if not found.batches or (found.blocked and active_controller(rules.snapshot) in found.batches[0]):
-        turn.say("blocked", Holding(found.blocked))
-        if turn.overdue:
-            nodes = words.named("node", [blocked.node for blocked in found.blocked])
-            turn.halt(f"It has not become safe to stop {nodes}. `rackwise ok-to-stop` says why.", refused=True)
+        _hold(turn, found.blocked, [blocked.node for blocked in found.blocked])
         return ()
     batch = _within_budgets(turn, found.batches[0], active_controller(rules.snapshot))
     return batch if rules.allows(batch) else ()
+
+
+def _cleared(turn: Turn, batch: Batch, snapshot: Snapshot) -> Batch:
+    """As much of the batch as may stop on this very look. Nothing, while it has partitions or leaders to give up."""
+    state, options = turn.state, turn.options
+    if options.relocate:
+        relocation = Relocation(snapshot, state.homes, options.relocate, options.policy, options.limits.max_disk)
+        later = [tuple(node for node in each if node not in batch) for each in state.planned]
+        found = relocation.clearance(batch, later, active_controller(snapshot), options.accept_unavailable)
+        if found.obstacle:
+            pid, why = found.obstacle
+            turn.say(f"stranded {why}", f"Waiting: {pid} cannot leave {words.named('broker', found.batch)}. {why}")
+            if turn.overdue:
+                turn.halt(f"Cannot move {pid} off {words.named('broker', found.batch)}. {why}", refused=True)
+            return ()
+        if found.moves:
+            errands.relocate(turn, found, snapshot)
+            return ()
+        batch = found.batch
+    if state.moves_replicas and not (rules := options.rules(snapshot)).allows(batch):
+        _hold(turn, tuple(rules.blocked(batch).values()), batch)
+        return ()
+    return () if options.drain_leaders and errands.drain(turn, batch, snapshot) else batch
+
+
+def _hold(turn: Turn, blocked: tuple[Blocked, ...], nodes: Collection[int]) -> None:
+    turn.say("blocked", Holding(blocked))
+    if turn.overdue:
+        turn.halt(f"It has not become safe to stop {words.named('node', nodes)}. `rackwise ok-to-stop` says why.", True)
 
 
 def _cap(turn: Turn) -> int:

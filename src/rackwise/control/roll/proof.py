@@ -1,9 +1,10 @@
 """Evidence that a node has restarted. That a command returned is none, and neither is a whole ISR.
 
-Before a broker is asked to restart, we change the level of one of its loggers. While that marker is intact, the broker
-is the same process, whatever else was seen. Its loss shows less, since a reload of log4j erases it too. So proof takes
-a second sign: the broker was seen to go, its identity changed, or it lost the partitions that it led. The last is still
-there to be seen by a roll that was not running when the broker stopped.
+Before a node is asked to restart, we change the level of one of its loggers. While that marker is intact, the node is
+the same process, whatever else was seen. Its loss shows less, since a reload of log4j erases it too. So proof takes
+a second sign: the node was seen to go, its identity changed, or it lost the partitions that it led. The last is still
+there to be seen by a roll that was not running when the broker stopped. A dedicated controller has a marker only if it
+can be asked directly, and a broker that has handed over its leaders has none to lose.
 """
 
 import numpy as np

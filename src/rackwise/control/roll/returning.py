@@ -13,6 +13,7 @@ from rackwise.model import words
 from rackwise.model.action import AlterConfigs, Elect
 from rackwise.model.admin import Resource, same_value
 from rackwise.model.nodes import RunHook
+from rackwise.model.release import Standing, standing
 from rackwise.model.snapshot import PartitionId, Snapshot
 
 SETTLED_LOOKS = 2  # one broker's view may be a moment old
@@ -135,10 +136,8 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
             unwell[node] = Health("serving", "not seen to restart")
             if attempt.erased and not (job and job.running) and not proof.unchanged(attempt, turn.seen):
                 _doubt(turn, node)
-        elif not proof.voting_again(attempt, snapshot):
-            unwell[node] = Health("catching up", "behind the quorum's leader")
-        elif job and job.running:
-            unwell[node] = Health("serving", "but its restart command is still running")
+        elif lacking := _not_quite_back(turn, snapshot, node):
+            unwell[node] = lacking
     stuck = [node for node in turn.at(Phase.PROVED) if health[node].state == "stuck"]
     state.stuck_at = (state.stuck_at or turn.now) if stuck else None
     if state.stuck_at is not None and turn.now - state.stuck_at >= min(STUCK_SECONDS, turn.options.patience / 2):
@@ -146,11 +145,43 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
     state.settled = 0 if unwell else state.settled + 1
     if unwell:
         turn.wait_for(unwell)
-    elif state.settled >= SETTLED_LOOKS and _configured(turn, nodes := turn.at(Phase.PROVED)):
+    elif (
+        state.settled >= SETTLED_LOOKS
+        and _upgraded(turn, snapshot)
+        and _configured(turn, nodes := turn.at(Phase.PROVED))
+    ):
         turn.advance(nodes, Phase.CLOSING)
         turn.progressed()
         turn.actions.append(RunHook("after", tuple(nodes)))
         _close(turn, snapshot, [])
+
+
+def _not_quite_back(turn: Turn, snapshot: Snapshot, node: int) -> Health | None:
+    """For a node that has restarted, and serves."""
+    if not proof.voting_again(turn.attempts[node], snapshot):
+        return Health("catching up", "behind the quorum's leader")
+    if (job := turn.report(node).job) and job.running:
+        return Health("serving", "but its restart command is still running")
+    if _standing(turn, snapshot, node) is Standing.UNKNOWN:
+        return Health("not ready", "it does not tell its release")
+    return None
+
+
+def _standing(turn: Turn, snapshot: Snapshot, node: int) -> Standing:
+    wanted = turn.state.record.release
+    return standing(snapshot, node, wanted) if wanted else Standing.ON
+
+
+def _upgraded(turn: Turn, snapshot: Snapshot) -> bool:
+    """A node that has come back on another release is still to do."""
+    wrong = [node for node in turn.at(Phase.PROVED) if _standing(turn, snapshot, node) is not Standing.ON]
+    for node in wrong:
+        del turn.attempts[node]
+        turn.halt(
+            f"Node {node} came back on {snapshot.release(node) or 'a later release'}, not {turn.state.record.release}. "
+            "The restart must install the release, or find it installed."
+        )
+    return not wrong
 
 
 def _configured(turn: Turn, nodes: list[int]) -> bool:
@@ -193,7 +224,8 @@ def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
     turn.done.update(closing)
     turn.state.batches += (tuple(closing),)
     turn.state.planned = tuple(rest for b in turn.state.planned if (rest := tuple(n for n in b if n not in closing)))
-    turn.state.resume_at = turn.now + turn.options.pause
+    turn.state.resume_at, turn.state.warm_at = turn.now + turn.options.pause, turn.now + turn.options.warm_up
+    turn.state.errands, turn.state.setback = 0, None
     turn.progressed()
     turn.state.progress_at = turn.state.resume_at
     turn.actions.append(Restarted(tuple(closing), len(turn.done), len(turn.state.record.nodes)))

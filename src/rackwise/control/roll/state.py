@@ -3,15 +3,23 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from rackwise.batching.batches import Batch, Condition
+from rackwise.control.apply import Moves
+from rackwise.control.apply.state import ELECTIONS_A_SECOND
+from rackwise.control.broker.handover import Handover
 from rackwise.control.operation import Halt
 from rackwise.control.phases import entered
+from rackwise.control.roll.homes import Homes
 from rackwise.model.action import Event, Look
+from rackwise.model.moves import Limits
 from rackwise.model.obstacle import Blocked
-from rackwise.model.snapshot import PartitionId
+from rackwise.model.policy import Policy
+from rackwise.model.release import Release
+from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.safety.stopping import StopRules
 
 ROLL = "roll"  # the name of the RollRecord in the journal
 IDLE_SECONDS = 86_400  # after which a roll in the record may be one that everybody has forgotten
@@ -46,6 +54,21 @@ class RollOptions(Struct, frozen=True, kw_only=True):
     pause: float = 0
     patience: float = 600  # seconds without progress, after which the roll halts
     expected: Mapping[int, Mapping[str, str | None]] = {}  # the configs that a node must come back with
+    relocate: tuple[str, ...] = ()
+    limits: Limits = Limits()  # on those moves
+    drain_leaders: bool = False
+    warm_up: float = 0
+    per_second: int = ELECTIONS_A_SECOND
+    policy: Policy | None = None
+    writes: Mapping[PartitionId, int] = {}  # bytes a second, as they were measured when the run began
+
+    def rules(self, snapshot: Snapshot) -> StopRules:
+        """Those that every restart must pass."""
+        return StopRules(snapshot, self.force_nodes, self.accept_unavailable)
+
+    def rules_for_batches(self, snapshot: Snapshot, homes: Homes) -> StopRules:
+        """A partition that can be relocated holds no batch back. It may lose one replica at a time, like any other."""
+        return StopRules(homes.as_if_back(snapshot), self.force_nodes, (*self.accept_unavailable, *self.relocate))
 
 
 class Marker(Struct, frozen=True):
@@ -81,11 +104,17 @@ class RollRecord(Struct, frozen=True):
     attempts: tuple[Attempt, ...] = ()
     reconfiguring: bool = False
     started_over: bool = False  # what any earlier roll has done does not count for this one
+    release: Release | UnsetType = UNSET  # that each node must come back on
 
     @property
     def under_way(self) -> list[int]:
         """The nodes that have been asked to restart, and are not done."""
         return [attempt.node for attempt in self.attempts if attempt.phase in UNDER_WAY]
+
+
+class Errand(Struct, frozen=True):
+    operation: Moves | Handover
+    homeward: bool
 
 
 class State(Struct, kw_only=True):
@@ -110,6 +139,20 @@ class State(Struct, kw_only=True):
     resume_at: float = 0.0
     halt: Halt | None = None
     said: Mapping[str, float] = {}
+    homes: Homes = Homes()
+    recorded_homes: Homes = Homes()
+    errand: Errand | None = None
+    errands: int = 0  # begun since the last restart
+    setback: str | None = None  # why the last one fell short
+    inherits_moves: bool = False  # an earlier run's may be in flight, or its configs still set
+    warm_at: float = 0.0  # before which nothing goes home
+    wound_down: bool = False  # the leaders have had their one chance to go back, since a signal
+    rearranged: bool = False  # this run has changed some replica list or leader
+    copied: int = 0  # by the errands that have ended
+
+    @property
+    def moves_replicas(self) -> bool:
+        return bool(self.options.relocate or self.homes.relocated)
 
 
 class Restarting(Event, frozen=True):

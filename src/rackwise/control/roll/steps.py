@@ -5,6 +5,9 @@ well, and chooses a batch afresh by the rules of `safety.stopping`. The batch is
 restarted only if a later look chooses it again. It is done when there is proof of each restart and, in looks taken
 after that, its replicas are in sync. A look that fails counts for nothing.
 
+With --relocate and --drain-leaders, a batch is first cleared of the partitions that would not survive it and of its
+leaders, and they are put back before the next is chosen. See `errands`.
+
 The journal is written before a restart is asked for, so a roll that is run again restarts no node twice.
 """
 
@@ -14,14 +17,15 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from rackwise.control.operation import INTERRUPTED, Ended, Next, lasting_failure, refusal
-from rackwise.control.roll import proof
+from rackwise.control.roll import errands, proof
 from rackwise.control.roll.choosing import next_batch
 from rackwise.control.roll.health import as_it_is, classify, logger_of
+from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.control.roll.returning import await_batch, gather_proof
 from rackwise.control.roll.state import ROLL, UNDER_WAY, Phase, RollOptions, RollRecord, State
 from rackwise.control.roll.turn import Turn
 from rackwise.model import words
-from rackwise.model.action import AlterConfigs, Look, Record
+from rackwise.model.action import Action, AlterConfigs, Look, Record
 from rackwise.model.admin import Cause, Rejection, Resource, Scope
 from rackwise.model.errors import NotSent, Unreachable
 from rackwise.model.nodes import Follow, Restart
@@ -38,55 +42,77 @@ class Roll:
 
     @classmethod
     def begin(
-        cls, record: RollRecord, stored: RollRecord | None, options: RollOptions, snapshot: Snapshot, now: float
+        cls,
+        record: RollRecord,
+        stored: RollRecord | None,
+        homes: Homes,
+        options: RollOptions,
+        snapshot: Snapshot,
+        now: float,
     ) -> "Roll":
-        """`stored` is what the journal has. What was not yet asked for is prepared again, and --after runs again."""
+        """`stored` and `homes` are the journal's.
+
+        What was not yet asked for is prepared again, --after runs again, and a warm-up starts again.
+        """
         kept = [attempt for attempt in record.attempts if attempt.phase in UNDER_WAY]
         attempts = tuple(a.entering(Phase.PROVED) if a.phase is Phase.CLOSING else a for a in kept)
         state = State(
             options=options,
             record=replace(record, attempts=attempts),
             recorded=stored,
-            look=_look(options, snapshot.broker, thorough=False),
+            look=Look(),
             inherited=frozenset(attempt.node for attempt in attempts),
             began=now,
             progress_at=now,
+            homes=homes,
+            recorded_homes=homes,
+            inherits_moves=bool(homes.relocated),
+            warm_at=now + options.warm_up,
         )
-        return cls(state)
+        return cls(replace(state, look=_look(state, {*snapshot.broker, *snapshot.controller}, thorough=False)))
 
     @property
     def look(self) -> Look:
-        return self.state.look
+        return self.state.errand.operation.look if self.state.errand else self.state.look
 
     @property
     def changed(self) -> bool:
-        return bool(self.state.batches or self.state.record.under_way)
+        return bool(self.state.batches or self.state.record.under_way or self.state.rearranged)
 
     @property
     def tally(self) -> Tally:
-        return Tally(done=len(self.state.record.done), total=len(self.state.record.nodes), unit="node")
+        state = self.state
+        throttle = state.options.limits.throttle if state.moves_replicas else None
+        return Tally(done=len(state.record.done), total=len(state.record.nodes), unit="node", throttle=throttle)
 
     def step(self, seen: Observation) -> "Next[Roll] | Ended[Roll]":
         turn = Turn(self.state, seen)
         state = turn.state
+        if seen.pace:
+            state.options = replace(state.options, limits=replace(state.options.limits, throttle=seen.pace.throttle))
+        if state.errand:
+            return _end(turn, errands.carry_on(turn, state.errand))
         _heed(turn)
         if seen.snapshot is not None and not state.halt and len(seen.signals) < 2:
             snapshot = as_it_is(seen.snapshot, seen)
             health = classify(snapshot, frozenset(state.record.nodes) - turn.done, seen.nodes)
-            if turn.at(*UNDER_WAY):
+            if restarting := turn.at(*UNDER_WAY):
                 await_batch(turn, snapshot, health)
-            elif turn.pending and not seen.signals and seen.now >= state.resume_at:
+            turn.tidying = not (state.halt or turn.at(*UNDER_WAY)) and errands.put_back(turn, snapshot)
+            if turn.pending and not (restarting or turn.tidying or seen.signals) and seen.now >= state.resume_at:
                 next_batch(turn, snapshot, health)
         if not any(isinstance(action, Restart) for action in turn.actions):
             gather_proof(turn)
         return _end(turn)
 
 
-def _look(options: RollOptions, brokers: Collection[int], thorough: bool) -> Look:
-    """Sizes are read before a restart only because log dirs betray the topics that we may not describe."""
-    resources = [*map(logger_of, sorted(brokers)), *(Resource("broker", str(node)) for node in options.expected)]
+def _look(state: State, nodes: Collection[int], thorough: bool) -> Look:
+    """Sizes are read before every restart, because log dirs betray the topics that we may not describe."""
+    options = state.options
+    resources = [*map(logger_of, sorted(nodes)), *(Resource("broker", str(node)) for node in options.expected)]
     keys = (*proof.LOGGERS, *proof.ANCESTORS, *sorted({key for wanted in options.expected.values() for key in wanted}))
-    return Look(Scope(sizes=thorough), tuple(resources), keys, nodes=True)
+    scope = Scope(sizes=thorough, versions=bool(state.record.release))
+    return Look(scope, tuple(resources), keys, nodes=True, ledger=thorough and state.moves_replicas)
 
 
 def _heed(turn: Turn) -> None:
@@ -128,32 +154,45 @@ def _turned_down(turn: Turn, node: int, rejection: Rejection) -> None:
         turn.halt(f"Cannot restart node {node}: {rejection.message}.", refused=rejection.cause is not Cause.DENIED)
 
 
-def _end(turn: Turn) -> Next[Roll] | Ended[Roll]:
+def _end(turn: Turn, seconds: float | None = None) -> Next[Roll] | Ended[Roll]:
+    """`seconds` is the wait that an errand asks for, if this step was its."""
     state, seen = turn.state, turn.seen
-    under_way = turn.at(*UNDER_WAY)
-    if not under_way and turn.pending and turn.now - state.progress_at >= 2 * turn.options.patience:
+    busy, unfinished = turn.at(*UNDER_WAY) or state.errand, turn.pending or state.homes
+    if not busy and unfinished and turn.now - state.progress_at >= 2 * turn.options.patience:
         turn.halt(f"No batch could be started for {words.duration(2 * turn.options.patience)}.")
-    over = bool(state.halt) or len(seen.signals) > 1 or not turn.pending or (bool(seen.signals) and not under_way)
-    if over:
+    interrupted = bool(seen.signals) and not (busy or turn.tidying or seconds is not None)
+    if over := bool(state.halt) or len(seen.signals) > 1 or not (unfinished or busy) or interrupted:
         _unmark(turn)
+    actions = _recorded(turn)
+    if over:
+        return Ended(Roll(state), actions, (state.halt or INTERRUPTED) if unfinished or busy else None)
+    nodes = {int(resource.name) for resource in state.look.configs}
+    if seen.snapshot:
+        nodes.update(seen.snapshot.broker, seen.snapshot.controller)
+    state.fresh, state.look = turn.thorough, _look(state, nodes, turn.thorough)
+    if seconds is None:
+        seconds = HURRY_SECONDS if state.errand or 0 <= seen.now - state.progress_at < POLL_SECONDS else POLL_SECONDS
+    return Next(Roll(state), actions, seconds)
+
+
+def _recorded(turn: Turn) -> list[Action]:
+    """This step's actions, with the writes to the journal in their places.
+
+    The roll is written before all else, and removed after all else, so that one which still has something to put back
+    is resumed and not begun again. But a marker that is taken off while the journal still has its node as asked would
+    look like a restart.
+    """
+    state, actions = turn.state, turn.actions
+    if state.homes is not state.recorded_homes:
+        actions, state.recorded_homes = [*actions, Record(HOMES, state.homes or None)], state.homes
     attempts = tuple(turn.attempts[node] for node in sorted(turn.attempts))
     state.record = replace(state.record, done=tuple(sorted(turn.done)), attempts=attempts)
-    wanted = state.record if turn.pending and (turn.done or attempts) else None
-    actions = turn.actions
-    # It is written before all else, and removed after all else. But a marker that is taken off while the journal still
-    # has its node as asked would look like a restart.
+    wanted = state.record if state.homes or state.errand or (turn.pending and (turn.done or attempts)) else None
     if wanted != state.recorded:
         first = wanted or (state.recorded and set(state.recorded.under_way).intersection(state.abandoned))
         actions = [Record(ROLL, wanted), *actions] if first else [*actions, Record(ROLL, None)]
     state.recorded = wanted
-    if over:
-        return Ended(Roll(state), actions, (state.halt or INTERRUPTED) if turn.pending else None)
-    brokers = {int(resource.name) for resource in state.look.configs}.union(
-        seen.snapshot.broker if seen.snapshot else ()
-    )
-    state.fresh, state.look = turn.thorough, _look(turn.options, brokers, turn.thorough)
-    hurry = 0 <= seen.now - state.progress_at < POLL_SECONDS
-    return Next(Roll(state), actions, HURRY_SECONDS if hurry else POLL_SECONDS)
+    return actions
 
 
 def _unmark(turn: Turn) -> None:
