@@ -39,7 +39,7 @@ class History:
         topics = {"a": [self.replicas() for _ in range(rng.randint(1, 5))]}
         if rng.random() < 0.5:
             topics["single"] = [(rng.choice(self.brokers),)]
-        start = snapshot("abcabca"[: len(self.brokers)], topics, **control)
+        start = self.scene(snapshot("abcabca"[: len(self.brokers)], topics, **control))
         faults = Faults(seed, unreachable=rng.choice([0, 0.05]), unanswered=rng.choice([0, 0.1]), timeout=3)
         self.cluster = SimulatedCluster(
             start, Physics(rng.choice(["3.7", "4.4"]), startup=2, session_timeout=5), faults
@@ -63,6 +63,9 @@ class History:
         mishaps = [self.crash, self.hang, self.hang_up, self.elect, self.create, self.lose_the_record]
         for _ in range(rng.randint(0, 5)):
             self.cluster.clock.after(rng.uniform(0, 50), rng.choice(mishaps))
+
+    def scene(self, start):
+        return start
 
     def replicas(self):
         return tuple(self.random.sample(self.brokers, self.random.choice([3, 3, 4])))
@@ -93,7 +96,7 @@ class History:
         self.actions += 1
         if self.actions in self.kill_at:
             raise Killed
-        self.ended |= action == Record(ROLL, None) and len(self.restarts) == len({*self.brokers, *self.voters})
+        self.ended |= action == Record(ROLL, None) and self.restarts.keys() == self.must_restart()
 
     def observe(self, _):
         now, reports = self.cluster.clock.now(), {}
@@ -138,7 +141,12 @@ class History:
     def writes_stay_available(self, stopping):
         for partition in (p for p in self.cluster.truth().partitions if p.topic not in ("single", RECORD_TOPIC)):
             up = {b for b in partition.isr if self.nodes.phase(b) == "up"}
-            assert not up & stopping or len(up - stopping) >= 2, f"stopping {stopping} starves {partition}"
+            assert not up & stopping or len(up - stopping) >= self.need(partition), (
+                f"stopping {stopping} starves {partition}"
+            )
+
+    def need(self, partition):
+        return min(2, len(partition.replicas))
 
     def the_quorum_keeps_a_majority(self, stopping):
         """A voter that died within the fetch timeout cannot be told from one that is well."""
@@ -151,19 +159,24 @@ class History:
     def the_controller_goes_last(self, stopping):
         now = self.cluster.truth()
         if (now.quorum.leader if now.quorum else now.zookeeper_controller) in stopping:
-            assert {*self.brokers, *self.voters} <= {*self.restarts, *stopping, *self.crashed_at}
+            assert self.must_restart() <= {*self.restarts, *stopping, *self.crashed_at}
 
     def look_at_the_uptime(self, halt):
         """As the halt asks. Any other doubt goes unanswered, and fails the history."""
         if self.proof_lost and (doubt := re.search(r"Cannot tell whether node (\d+)", str(halt))):
             self.vouched[int(doubt[1])] = self.nodes.starts(int(doubt[1])) > 0
 
+    def must_restart(self):
+        return {*self.brokers, *self.voters}
+
+    def run_once(self):
+        return self.operator.roll(nodes=(*dict.fromkeys([*self.brokers, *self.voters]),), **self.options).error
+
     def check(self):
-        everyone = {*self.brokers, *self.voters}
         killed_at_the_end = False
         for _ in range(12):
             try:
-                if (halt := self.operator.roll(nodes=tuple(everyone), **self.options).error) is None:
+                if (halt := self.run_once()) is None:
                     break
                 self.look_at_the_uptime(halt)
             except Killed:
@@ -179,7 +192,7 @@ class History:
                 self.cluster.clock.sleep(20)
         else:
             pytest.fail(f"no run finished: {self.operator.said[-1000:]}")
-        assert all(self.nodes.starts(node) >= 1 for node in everyone), "every node was restarted"
+        assert all(self.nodes.starts(node) >= 1 for node in self.must_restart()), "every node was restarted"
         twice = {node for node, times in self.restarts.items() if times > 1}
         assert twice <= (self.unrecorded if self.kill_at else set()), "no node is restarted twice"
         every_partition_gets_a_leader(self.cluster)

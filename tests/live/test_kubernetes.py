@@ -9,7 +9,7 @@ import yaml
 from tests.support.clusters import saved, snapshot
 from tests.support.kubernetes import NEEDS, kubelet, kubernetes
 from tests.support.live_kafka import wait_until
-from tests.support.operating import SAFE, producing, running
+from tests.support.operating import SAFE, producing, running, settled
 from tests.support.servers import ROOT, free_port
 
 pytestmark = [pytest.mark.live("3.7"), pytest.mark.needs(*NEEDS)]
@@ -120,15 +120,18 @@ def brokers(cluster, namespace, kafka):
 
 
 def test_outdated_pods_roll_within_their_budget_and_no_write_is_refused(kafka, rackwise, brokers):
-    topic = kafka.create_topic([(1, 2, 3), (4, 3, 2)], SAFE)
+    topic, single = kafka.create_topic([(1, 2, 3), (4, 3, 2)], SAFE), kafka.create_topic([(4,)])
+    unnoticed = "--relocate", single, "--drain-leaders", "--warm-up", 0
     assert "Every pod is up to date" in rackwise(*brokers.roll).out
     brokers.update("v2")
     brokers.budget(0)
-    assert "budget pdb allows no eviction" in rackwise(*brokers.roll, "--timeout", "10s", expect=1).prose
+    assert "budget pdb allows no eviction" in rackwise(*brokers.roll, *unnoticed, "--timeout", "10s", expect=1).prose
     assert brokers.images() == ["v1"] * 4
     brokers.budget(1)
-    with producing(kafka, topic):
-        ran = rackwise(*brokers.roll, "--no-canary", "--json")
+    with producing(kafka, topic, single):
+        ran = rackwise(*brokers.roll, *unnoticed, "--no-canary", "--json")
+    assert ran.json["relocation"]["copies"] == 2 and "Handing over" in ran.prose
+    assert settled(kafka, topic, [(1, 2, 3), (4, 3, 2)]) and settled(kafka, single, [(4,)])
     assert sorted(ran.json["batches"]) == [[1], [2], [3], [4]] and "Batches shrink to 1" in ran.prose
     assert brokers.images() == ["v2"] * 4
 

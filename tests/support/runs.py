@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from rackwise.control.roll import ROLL
+from rackwise.control.roll.homes import HOMES
 from rackwise.journal import Journal
 from rackwise.journal.memory import Memory
 from rackwise.journal.record import ClusterRecord
@@ -122,7 +123,7 @@ class Operator:
         try:
             yield Session(cluster, journal, signals=self.signals, before_action=self.about_to)
         finally:
-            unshared = (self.machine.get(name) for name in (LEDGER, ROLL))
+            unshared = (self.machine.get(name) for name in (LEDGER, ROLL, HOMES))
             self.missed_the_record |= any(each and each.provenance is not Provenance.RECORD for each in unshared)
             self.missed_the_record |= journal.failure is not None
             self.dead = False

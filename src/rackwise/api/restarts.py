@@ -30,9 +30,9 @@ from rackwise.operations.runnable import Ran, Tell
 from rackwise.operations.session import Session
 from rackwise.report import roll as report
 from rackwise.report import settings
-from rackwise.report.detours import left_away
 from rackwise.report.documents import roll as documents
 from rackwise.report.documents.reconfigure import Reconfigured, reconfigured_document
+from rackwise.report.homes import left_away
 from rackwise.report.stopping import unavailable_warnings
 
 Duration = float | str | timedelta

@@ -12,7 +12,7 @@ from rackwise.operations.moves import left_set
 from rackwise.operations.session import Session
 from rackwise.report import leftovers
 from rackwise.report import roll as roll_report
-from rackwise.report.detours import left_away
+from rackwise.report.homes import left_away
 from rackwise.report.terminal import note, warn
 
 

@@ -138,12 +138,8 @@ def prepare(
         _to_resume(session, stored)
         asked = frozenset()
     elif restarts.to_version and asked:
-        earlier = stored if stored and choice is not Earlier.START_OVER else RollRecord((), 0)
         excused = {*restarts.force_nodes, *(stored.under_way if stored else ())}
-        behind = upgrade.behind(snapshot, asked, restarts.to_version, excused, session.rehearsal)
-        asked = behind.union(asked.intersection({*earlier.done, *earlier.under_way}))
-        if earlier.release == restarts.to_version and behind.intersection(earlier.done):  # taken back since
-            asked, choice = behind, Earlier.START_OVER
+        asked = upgrade.behind(snapshot, asked, restarts.to_version, excused, session.rehearsal)
     record = _record(session, asked, stored, restarts, choice)
     options = batches.with_writes(session, snapshot, restarts.options(snapshot, not record.done, {}, session.policy))
     pending = frozenset(record.nodes).difference(record.done)
@@ -151,10 +147,9 @@ def prepare(
     shown = schedule(snapshot, pending - unlisted - unwanted, options, batches.read_homes(session), session.rehearsal)
     shown = dataclasses.replace(shown, restarting=tuple(record.under_way))
     found = findings(session, snapshot, read_ledger(session))
-    forgets = stored is not None and (record is stored or choice is Earlier.ABANDON)
-    return PreparedRoll(
-        session, restarts, choice, asked, record, record is stored, options, shown, found, pods, forgets
-    )
+    resumes = stored is not None and (record is stored or (bool(record.release) and record.began == stored.began))
+    forgets = resumes or (stored is not None and choice is Earlier.ABANDON)
+    return PreparedRoll(session, restarts, choice, asked, record, resumes, options, shown, found, pods, forgets)
 
 
 def offline_schedule(snapshot: Snapshot, restarts: Restarts, policy: Callable[[], Policy | None]) -> Schedule:
@@ -199,8 +194,9 @@ def _record(
         raise Refused(
             f"A roll of {words.named('node', stored.nodes)} was interrupted. Finish it {flag}, or pass --start-over."
         )
-    self_evident = restarts.to_version or (choice is Earlier.ADOPT and restarts.kubernetes)  # who is still to do
-    outdated_again = self_evident and not nodes >= set(stored.nodes)
+    if not start_over and release:
+        return upgrade.resumed(stored, nodes)
+    outdated_again = choice is Earlier.ADOPT and restarts.kubernetes and not nodes >= set(stored.nodes)
     if start_over or outdated_again:
         restarting = (attempt for attempt in stored.attempts if attempt.phase in (Phase.ASKED, Phase.PROVED))
         kept = tuple(

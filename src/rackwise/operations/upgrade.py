@@ -1,7 +1,10 @@
-"""Which nodes `roll --to-version` restarts. The nodes themselves show who is done, so it needs no memory for that."""
+"""Which nodes `roll --to-version` restarts. The nodes themselves show who is done."""
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
+from rackwise.control.roll import RollRecord
 from rackwise.model import words
 from rackwise.model.errors import BadInput, Refused
 from rackwise.model.release import Release, Standing, standing
@@ -25,6 +28,14 @@ def behind(
     if unknown := found[Standing.UNKNOWN].difference(excused):
         raise _unknown(snapshot, unknown, nodes, from_files)
     return nodes - found[Standing.ON]
+
+
+def resumed(stored: RollRecord, behind: frozenset[int]) -> RollRecord:
+    """An interrupted upgrade, for the nodes that are behind now. One that is restarting is still waited for."""
+    done = tuple(node for node in stored.done if node not in behind)
+    nodes = behind.union(done, stored.under_way)
+    attempts = tuple(attempt for attempt in stored.attempts if attempt.node in nodes)
+    return replace(stored, nodes=tuple(sorted(nodes)), done=done, attempts=attempts)
 
 
 def _unknown(snapshot: Snapshot, unknown: set[int], nodes: frozenset[int], from_files: bool) -> BadInput | Refused:

@@ -1,9 +1,8 @@
-"""What a roll says of --relocate and --drain-leaders: what they will cost, and what is still to be put back."""
+"""What a roll says of --relocate and --drain-leaders, before it begins."""
 
 import shlex
 from collections.abc import Iterator, Sequence
 
-from rackwise.control.roll.homes import Homes
 from rackwise.control.roll.itinerary import Drains, Relocations
 from rackwise.control.roll.state import RollOptions
 from rackwise.model import words
@@ -58,17 +57,4 @@ def suggestion(topics: Sequence[str]) -> str:
     return (
         f"With --relocate {shlex.quote(globs)}, the roll moves such partitions off each batch before it stops, and "
         "puts them back afterwards."
-    )
-
-
-def still_away(homes: Homes) -> str:
-    """A clause, for homes that are not empty."""
-    parts = {"on other brokers": homes.relocated, "with another preferred leader": homes.reordered}
-    return " and ".join(f"{words.some([a.id for a in each])} {how}" for how, each in parts.items() if each)
-
-
-def left_away(homes: Homes) -> str:
-    return (
-        f"The roll leaves {still_away(homes)}. Run it again to finish, or `rackwise roll --abandon` to put that back "
-        "and restart nothing more."
     )

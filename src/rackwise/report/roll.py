@@ -14,6 +14,7 @@ from rackwise.operations.batches import Schedule, is_for_good
 from rackwise.operations.restarts import CommandOutput
 from rackwise.operations.roll import Earlier, PreparedRoll
 from rackwise.report import detours, moves
+from rackwise.report.homes import still_away
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
 from rackwise.report.terminal import columns, note, wrap
 from rackwise.safety.quorum import active_controller
@@ -33,7 +34,7 @@ def _detours(shown: Schedule) -> Iterator[str]:
     if shown.fragile:
         yield detours.suggestion(sorted({*shown.fragile, *shown.options.relocate}))
     if shown.homes:
-        yield f"An earlier run has left {detours.still_away(shown.homes)}. This one puts that back."
+        yield f"An earlier run has left {still_away(shown.homes)}. This one puts that back."
     if shown.relocations:
         yield from detours.relocation_sentences(shown.relocations)
     if shown.drains:

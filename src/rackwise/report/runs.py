@@ -60,8 +60,8 @@ def run_sentences(looked: Status, source: str) -> Iterator[str]:
         yield _unfinished_rebuild(looked.findings.rebuilding)
     if (roll := looked.roll) and not busy:
         way = "The same `rackwise reconfigure`" if roll.reconfiguring else "`rackwise roll --resume`, with its flags,"
-        nodes = words.named("node", roll.nodes) if roll.nodes else "no more nodes"
-        yield f"A roll of {nodes} is not finished, with {len(roll.done)} done. {way} carries on with it."
+        which = f"A roll of {words.named('node', roll.nodes)}" if roll.nodes else "An abandoned roll"
+        yield f"{which} is not finished, with {len(roll.done)} done. {way} carries on with it."
     if runs.local_only:
         yield f"Runs on other machines are unknown: {runs.local_only.rstrip('.')}."
 

@@ -12,9 +12,10 @@ from rackwise.control.roll.relocation import Relocation
 from rackwise.control.roll.state import Attempt, Holding, Phase, Restarting
 from rackwise.control.roll.turn import Turn
 from rackwise.model import words
-from rackwise.model.action import AlterConfigs
+from rackwise.model.action import AlterConfigs, Notice
 from rackwise.model.nodes import Follow, Restart, RunHook
 from rackwise.model.obstacle import Blocked
+from rackwise.model.release import Standing, standing
 from rackwise.model.snapshot import Snapshot
 from rackwise.safety.quorum import active_controller
 from rackwise.safety.stopping import StopRules
@@ -26,6 +27,8 @@ def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> 
     turn.thorough = True
     _finish_preparing(turn)
     if turn.state.halt or turn.at(Phase.PREPARING) or not turn.may_start or not turn.state.fresh:
+        return
+    if _pass_over_upgraded(turn, snapshot):
         return
     rules = turn.options.rules_for_batches(snapshot, turn.state.homes)
     if not (batch := _choose(turn, rules, health)) or not (batch := _cleared(turn, batch, snapshot)):
@@ -49,6 +52,16 @@ def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> 
             turn.progressed()
         turn.say(f"restarting {batch}", Restarting(batch, max(len(turn.state.planned) - 1, 0)))
         turn.actions.append(Restart(batch))
+
+
+def _pass_over_upgraded(turn: Turn, snapshot: Snapshot) -> bool:
+    """Something else may have brought a node to the release since this roll was shown."""
+    record, idle = turn.state.record, set(turn.pending).difference(turn.attempts)
+    upgraded = {node for node in idle if record.release and standing(snapshot, node, record.release) is Standing.ON}
+    if upgraded:
+        turn.actions.append(Notice(f"Leaving out {words.named('node', upgraded)}, now on {record.release}."))
+        turn.state.record = replace(record, nodes=tuple(node for node in record.nodes if node not in upgraded))
+    return bool(upgraded)
 
 
 def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch:

@@ -79,7 +79,7 @@ def put_back(turn: Turn, snapshot: Snapshot) -> bool:
     if not (due or inherited):
         return False
     turn.thorough = True
-    if state.warm_at - turn.now > LAG_SECONDS and not inherited:
+    if state.warm_at > turn.now + LAG_SECONDS and not inherited:
         turn.say(f"warm {state.warm_at}", f"Warming up for {words.duration(state.warm_at - turn.now)}.", repeat=False)
         state.progress_at = max(state.progress_at, state.warm_at)
     if not (turn.may_start and state.fresh):

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from rackwise.control import settings
 from rackwise.operations import reconfigure as operation
-from rackwise.report.documents.roll import Blocked, Strain, schedule_document
+from rackwise.report.documents.roll import Blocked, Drain, Relocation, Strain, schedule_document
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -35,6 +35,9 @@ class Reconfigured(Struct, frozen=True, kw_only=True):
     down: list[int] | UnsetType = UNSET
     unavailable: list[str] | UnsetType = UNSET
     warnings: list[str] | UnsetType = UNSET
+    relocation: Relocation | UnsetType | None = UNSET
+    drain: Drain | UnsetType | None = UNSET
+    away: list[str] | UnsetType = UNSET
 
 
 def reconfigured_document(
@@ -43,6 +46,7 @@ def reconfigured_document(
     of_the_roll = asdict(schedule_document(prepared.schedule)) if prepared.schedule else {"batches": []}
     if done and done.roll:
         of_the_roll["batches"] = list(done.roll.state.batches)
+        of_the_roll["away"] = [str(each.id) for each in done.roll.state.homes.partitions]
     return Reconfigured(changes=[_change(edit) for edit in prepared.comparison.edits], dry_run=dry_run, **of_the_roll)
 
 
