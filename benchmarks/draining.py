@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from kafka import KafkaProducer
@@ -60,7 +61,7 @@ def rows(_):
     with tempfile.TemporaryDirectory() as folder:
         sandbox = Sandbox.up(Path(folder) / "cluster", Layout(racks=("a", "b", "c")))
         try:
-            with rackwise.connect(sandbox.bootstrap, state_dir=folder) as cluster:
+            with patch.dict(os.environ, RACKWISE_STATE_DIR=folder), rackwise.connect(sandbox.bootstrap) as cluster:
                 cluster.create_topic("orders", partitions=PARTITIONS, replication_factor=3).run()
                 for how, stop in {"shut down": sandbox.stop, "killed": sandbox.kill}.items():
                     yield from compared(cluster, sandbox, how, stop)

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 
@@ -67,7 +68,8 @@ def test_a_roll_with_topics_of_one_and_two_replicas_refuses_and_loses_no_write(k
 @pytest.mark.parametrize("scene", VERSIONS[:1], indirect=True)
 def test_a_roll_that_is_killed_in_each_stage_is_resumed_elsewhere(kafka, rackwise, scene, switch_machine, tmp_path):
     kafka.fill(scene.single, 24 * MB, partitions=[0])
-    identity = "--identity", f"pgrep -f '[k]afka.Kafka.*{kafka.settings_file(1)}'"
+    pid = "import sys; from rackwise.sandbox import Sandbox; print(Sandbox(sys.argv[1]).pid(1) or '')"
+    identity = "--identity", shlex.join([sys.executable, "-c", pid, str(kafka.folder)])
     roll = *scene.roll, *identity, "--nodes", 1, "--throttle", "1MB", "--per-second", 1, "--warm-up", "5s"
     log = tmp_path / "log"
 
