@@ -8,7 +8,8 @@ import msgspec
 import pytest
 
 import rackwise
-from rackwise.control.roll import RollRecord
+from rackwise.control.roll import ROLL, RollRecord
+from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.control.settings import Earlier
 from rackwise.formats.plan import encode_plan
 from rackwise.formats.snapshot import encode_snapshot
@@ -57,6 +58,14 @@ def test_the_marks_of_brokers(name, kind):
     journal = local_journal("c")
     shutil.copytree(STORED / "marks", journal.local.path)
     stored = json.loads((STORED / "marks" / f"{name}.json").read_text())["document"]
+    assert holds(json.loads(msgspec.json.encode(journal.read(name, kind))), stored)
+
+
+@pytest.mark.parametrize(("name", "kind"), [(HOMES, Homes), (ROLL, RollRecord)])
+def test_an_upgrade_that_has_partitions_to_put_back(name, kind):
+    journal = local_journal("c")
+    shutil.copytree(STORED / "relocating-roll", journal.local.path)
+    stored = json.loads((STORED / "relocating-roll" / f"{name}.json").read_text())["document"]
     assert holds(json.loads(msgspec.json.encode(journal.read(name, kind))), stored)
 
 

@@ -1,0 +1,27 @@
+"""What a roll has to put back, in versions that went separate ways while the record was out of reach."""
+
+from rackwise.control.roll.homes import Away, Homes
+from rackwise.journal.merging import MERGES, Fork
+from rackwise.journal.vetting import sound
+
+FIRST = Away("t", 0, (1,), ((4,),), (1,))
+
+
+def merged(winner, loser, base=None):
+    return MERGES[Homes](Fork(winner, loser, base, blind=True, loser_off_record=False))
+
+
+def test_a_run_that_took_a_stand_in_for_the_home_does_not_lose_the_way_back():
+    mistaken = Away("t", 0, (4,), ((5,),), (4,))
+    expected = Homes((Away("t", 0, (1,), ((4,), (5,)), (1, 4)),))
+    assert merged(Homes((mistaken,)), Homes((FIRST,))) == expected
+
+
+def test_what_only_the_loser_has_moved_is_kept_unless_the_winner_has_put_it_back():
+    assert merged(None, Homes((FIRST,))) == Homes((FIRST,))
+    assert merged(None, Homes((FIRST,)), base=Homes((FIRST,))) is None
+
+
+def test_no_entry_may_change_a_factor():
+    assert sound(Homes((FIRST,)))
+    assert not sound(Homes((Away("t", 0, (1,), ((1, 2, 3),)),)))
