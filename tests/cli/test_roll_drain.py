@@ -48,6 +48,15 @@ def test_where_traffic_is_known_it_is_what_is_evened():
     assert successors(snapshot("abc", {"t": rows}), writes=writes) == [*[(3, 2, 1)] * 3, (2, 3, 1)]
 
 
+def test_on_a_cluster_the_recent_writes_are_read_for_that(rackwise, simulate, monkeypatch):
+    cluster = simulate(rollable("abc", {"t": busy([(1, 2, 3)] * 4, [9000, 3000, 3000, 3000])}))
+    cluster.clock.sleep(600)
+    seen = []
+    at_each_stop(cluster, monkeypatch, lambda _: seen.append(leaders(cluster)))
+    assert "spread by traffic" in rackwise(*DRAIN, "--nodes", 1).prose
+    assert seen == [{2: 1, 3: 3}]
+
+
 def test_only_an_in_sync_replica_outside_the_batch_takes_over():
     rows = [{"replicas": (1, 2, 3, 4), "isr": (1, 2, 4)}, {"replicas": (3, 1, 4), "leader": 1}, (3, 1, 2)]
     assert successors(snapshot("abcd", {"t": rows}), (1, 2)) == [(4, 3, 1, 2), (3, 1, 4)]

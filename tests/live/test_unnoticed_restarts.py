@@ -61,7 +61,7 @@ def test_a_roll_with_topics_of_one_and_two_replicas_refuses_and_loses_no_write(k
     assert f"With --relocate {','.join(sorted([scene.single, scene.pair]))}" in blocked
     with producing(kafka, *scene.lists):
         done = rackwise(*scene.roll, "--nodes", "1-4", "--no-canary", "--warm-up", "3s", "--json").json
-    assert done["drain"]["by_traffic"] and done["away"] == []
+    assert (len(done["relocation"]["partitions"]), done["away"]) == (3, [])
     scene.check([1, 2, 3, 4])
 
 
