@@ -120,6 +120,8 @@ class LiveKafka(Sandbox):
         """Undo the last test. False if a new cluster is needed instead."""
         if self._spoilt or set(Sandbox(self.folder).nodes) != set(self._files_at_first):
             return False
+        if any({self.version_of(node), self.installed_on(node)} != {self.version} for node in self.nodes):
+            return False
         try:
             self._restore_nodes()
             if any(log_dir["error_code"] for _, log_dir in self._log_dirs()):

@@ -6,10 +6,11 @@ import click
 
 from rackwise.cli.options import IDS, SETTING, json_flag, option
 from rackwise.model import words
+from rackwise.model.release import parse_release
 from rackwise.model.snapshot import Broker, Snapshot
 from rackwise.report.documents.sandbox import sandbox_document
 from rackwise.report.terminal import columns, note, show, show_json
-from rackwise.sandbox import Layout, Sandbox, default_folder
+from rackwise.sandbox import Layout, Sandbox, default_folder, full_version
 
 _folder = click.option(
     "--dir",
@@ -42,8 +43,13 @@ def _show(sandbox: Sandbox, as_json: bool = False) -> None:
         show_json(document)
         return
     rows = [[str(node.id), node.role, node.rack or "", node.address, node.state] for node in document.nodes]
-    show(columns([["id", "role", "rack", "address", "state"], *rows], "<<<<<"))
-    show([f"Kafka {sandbox.version}. Connect with -b {sandbox.address(sandbox.brokers[0])}"])
+    head, running = ["id", "role", "rack", "address", "state"], sorted({node.version for node in document.nodes})
+    if len({version for node in document.nodes for version in (node.version, node.installed)}) > 1:
+        head.append("kafka")
+        for row, node in zip(rows, document.nodes, strict=True):
+            row.append(node.version if node.installed == node.version else f"{node.version} -> {node.installed}")
+    show(columns([head, *rows], "<" * len(head)))
+    show([f"Kafka {words.some(running)}. Connect with -b {sandbox.address(sandbox.brokers[0])}"])
     if sandbox.zookeeper:
         show([f"ZooKeeper is at {sandbox.zookeeper}"])
 
@@ -95,6 +101,30 @@ def add(folder: str, racks: str, as_json: bool) -> None:
     """
     sandbox = Sandbox(folder)
     note(f"Added {words.named('broker', sandbox.add_brokers(*_racks(racks)))}.")
+    _show(sandbox, as_json)
+
+
+@command.command("install")
+@click.argument("version")
+@_nodes
+@_folder
+@json_flag
+def install(folder: str, version: str, ids: tuple[tuple[int, ...], ...], as_json: bool) -> None:
+    """Give these nodes, or all, another version of Kafka, which each runs from its next start.
+
+    \b
+    Examples:
+      rackwise sandbox install 4.4.0
+      rackwise sandbox install 4.4 1-3
+    """
+    sandbox = Sandbox(folder)
+    if version.count(".") < 2:
+        version = full_version(parse_release(version))
+    nodes = _chosen(sandbox, ids) or sandbox.nodes
+    for node in nodes:
+        sandbox.installed_on(node)  # a wrong id is refused before anything is changed
+    for node in nodes:
+        sandbox.install(node, version, note)
     _show(sandbox, as_json)
 
 

@@ -1,4 +1,4 @@
-"""What `rackwise sandbox up`, `add` and `status` print with `--json`."""
+"""What `rackwise sandbox up`, `add`, `install` and `status` print with `--json`."""
 
 from msgspec import Struct
 
@@ -11,10 +11,12 @@ class Node(Struct, frozen=True, kw_only=True):
     rack: str | None
     address: str
     state: str  # "stopped", "starting" or "running"
+    version: str  # of Kafka, that it runs or last ran
+    installed: str  # that it will run from its next start
 
 
 class SandboxStatus(Struct, frozen=True, kw_only=True):
-    version: str  # of Kafka
+    version: str  # of Kafka, that it was made with
     dir: str
     bootstrap: str
     zookeeper: str | None
@@ -30,6 +32,8 @@ def sandbox_document(sandbox: Sandbox) -> SandboxStatus:
             rack=racks.get(node) or None,
             address=sandbox.address(node),
             state=_state(sandbox, node),
+            version=sandbox.version_of(node),
+            installed=sandbox.installed_on(node),
         )
         for node in sandbox.nodes
     ]
