@@ -14,6 +14,7 @@ from rackwise.model.replica_bytes import CatchUp, ReplicaBytes
 from rackwise.model.request import Request
 from rackwise.model.snapshot import Broker, LogDir, Partition, Quorum, Replicas, Snapshot, presumption
 from rackwise.model.table import NONE, Bools, Floats, Ints, Table, any_in_row
+from rackwise.model.versions import Versions, versions
 from rackwise.planner.measures import REPLICAS, Measure, band, shares_of
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import per_broker
@@ -117,6 +118,7 @@ class Survey(Struct, frozen=True, kw_only=True):
     moves: tuple[InFlight, ...]  # the first few
     quorum: Quorum | None
     zookeeper_controller: int | None
+    versions: Versions
     unknown: tuple[str, ...]
     missing: tuple[str, ...]  # why this is only part of the cluster
 
@@ -175,6 +177,7 @@ def survey(
         moves=tuple(_in_flight(table.row(n)) for n in np.flatnonzero(table.moving)[:named].tolist()),
         quorum=snapshot.quorum,
         zookeeper_controller=snapshot.zookeeper_controller,
+        versions=versions(snapshot),
         unknown=(
             *snapshot.unknown,
             *presumption(snapshot),

@@ -57,7 +57,7 @@ KEYS = {
         "partial dir_copies dir_bytes log_dirs elections cross_rack forecast"
     ),
     "plan.Unmended": "rule severity reason remedy count topics partitions",
-    "sandbox.Node": "id role rack address state",
+    "sandbox.Node": "id role rack address state version installed",
     "sandbox.SandboxStatus": "version dir bootstrap zookeeper nodes",
     "several.Clusters": "clusters",
     "status.BrokerLoad": (
@@ -80,9 +80,10 @@ KEYS = {
     "status.Status": (
         "cluster_id topics partitions brokers racks offline short under_replicated rack_breaking eligible_leaders "
         "max_disk full_log_dirs moving moves quorum zookeeper_controller unknown missing throttles left_set runs "
-        "traffic log_dirs unknown_log_dirs uneven_log_dirs copying copies not_on_preferred_leader electable catching_up"
+        "traffic log_dirs unknown_log_dirs uneven_log_dirs copying copies not_on_preferred_leader electable "
+        "catching_up versions"
     ),
-    "status.Voter": "id last_caught_up_ms host port",
+    "status.Voter": "id last_caught_up_ms host port unreachable",
     "apply.Applied": "rehearsal seconds bytes peak_disk_bytes partitions left_set drained",
     "apply.DrainedLogDir": "broker path replicas cordoned",
     "apply.Cancelled": "dry_run partitions left_set throttles",
@@ -90,6 +91,11 @@ KEYS = {
     "apply.Forecast": "bytes_in needed_throttle seconds",
     "apply.NotApplied": "dry_run partitions forecast",
     "apply.PartitionOutcome": "topic partition outcome reason",
+    "features.Features": "nodes finalized mixed unfinalized",
+    "features.Finalized": "release raises left default_min_isr unasked obstacles dry_run rehearsal finalized",
+    "features.Node": "id role release unknown features",
+    "features.Raised": "feature now wanted",
+    "features.Supported": "min max",
     "history.History": "runs unknown",
     "history.Run": (
         "id command summary user host pid began updated state unit done total copied bytes bytes_per_second "

@@ -39,6 +39,7 @@ COMMANDS = {
         "ok-to-stop": "Say whether these nodes may be down together now.",
         "roll": "Restart nodes in the fewest safe batches.",
         "reconfigure": "Change broker settings with the fewest restarts.",
+        "features": "Show who runs which release, and finalize an upgrade.",
     },
     "Keep": {
         "policy": "Start a policy file, or export one for the plugin.",

@@ -38,7 +38,7 @@ def command(
     as_json: bool,
     verbose: bool,
 ) -> int:
-    """Show replicas, leaders, skew and disk by broker and rack, with unhealthy partitions, moves, runs and the quorum.
+    """Show replicas, leaders, skew and disk by broker and rack, with unhealthy partitions, moves, runs and releases.
 
     \b
     Examples:
@@ -48,7 +48,7 @@ def command(
     """
     if follow and (as_json or len(sources) > 1 or sources[0].rehearsal):
         raise BadInput("--follow takes one live cluster, and no --json.")
-    interrupted, scope = Event(), Scope(metadata_logs=each_log_dir)
+    interrupted, scope = Event(), Scope(metadata_logs=each_log_dir, versions=True)
 
     def ask(source: Source) -> Answer:
         policy, named = source.policy(), None if verbose else NAMED

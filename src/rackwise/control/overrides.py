@@ -3,16 +3,20 @@
 Each step says which values it wants. Whatever is wanted is written and then read back, since reads lag writes; whatever
 is no longer wanted is restored the same way. A value that somebody else sets meanwhile becomes the one to restore.
 A config that may not be written for now is only read.
+
+A broker that has stopped can be neither read nor written. Its rates are put back through the controller, on the last
+that was read of them. Where the controller cannot be asked, they stay for a later run.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from enum import Enum
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rackwise.model.action import AlterConfigs
-from rackwise.model.admin import Configs, Origin, Rejection, Resource, Setting
+from rackwise.model.action import AlterConfigs, AlterStoppedBroker
+from rackwise.model.admin import CORDONED, Cause, Configs, Origin, Rejection, Resource, Setting
 from rackwise.model.moves import Override
 from rackwise.model.observation import Observation
 from rackwise.model.snapshot import Snapshot
@@ -21,6 +25,14 @@ Slot = tuple[Resource, str]
 Wanted = Callable[[str | None], str | None]  # from the original value to the one that is wanted
 REWRITE_SECONDS = 2.0
 MEMORY_SECONDS = 15.0  # for which a read may show a value that we have replaced
+
+
+class AtController(Enum):
+    """How far a stopped broker's config has come on its way back."""
+
+    UNASKED = "unasked"
+    ASKED = "asked"
+    REFUSED = "refused"  # so it is not asked again in this run
 
 
 class OverrideState(Struct, frozen=True):
@@ -32,6 +44,13 @@ class OverrideState(Struct, frozen=True):
     confirmed: bool = False  # a read has shown it
     replaced_at: Mapping[str | None, float] = {}  # for the others of `override.ours`
     original_since: float | None = None  # every read has shown the original since then, while we could not write
+    at_controller: AtController = AtController.UNASKED
+
+    def awaited(self, configs: Configs) -> bool:
+        """Whether waiting may yet confirm its last write. `configs` are those of the latest look."""
+        if self.override.resource in configs:
+            return not self.confirmed
+        return self.at_controller is AtController.ASKED
 
     @property
     def outstanding(self) -> bool:
@@ -45,6 +64,11 @@ class Reconciled(NamedTuple):
     changes: dict[Resource, dict[str, str | None]]
     vanished: list[Slot]  # ours, and confirmed, until somebody deleted or reset them
     withheld: list[Slot]  # due to be written, but barred
+    of_stopped: dict[int, dict[str, str | None]]  # by broker, the changes that only the controller takes
+
+    @property
+    def at_controller(self) -> list[AlterStoppedBroker]:
+        return [AlterStoppedBroker(broker, values) for broker, values in self.of_stopped.items()]
 
 
 def tracked(overrides: Iterable[Override]) -> dict[Slot, OverrideState]:
@@ -92,7 +116,7 @@ def reconcile(
     barred: Collection[Slot] = (),
 ) -> Reconciled:
     """The writes that bring each config to its wanted value, or back to its original."""
-    result = Reconciled({}, {}, [], [])
+    result = Reconciled({}, {}, [], [], {})
     answers = {
         (resource, key): done.rejected.get(resource)
         for done in seen.results
@@ -113,12 +137,36 @@ def reconcile(
                 state = OverrideState(shown) if shown else None
             if state is None or len({topic_id, state.override.topic_id} - {None}) > 1:  # or a new topic of that name
                 state = OverrideState(Override(resource, key, current, topic_id=topic_id))
+            state = replace(state, at_controller=AtController.UNASKED)
             state = _reconcile_one(state, wanted.get(slot), current, seen.now, result, slot in barred)
         elif resource.kind == "topic" and resource in looked:
             state = None  # deleted, and its configs with it
+        elif state and resource.kind == "broker":
+            state = _of_stopped_broker(state, slot in wanted, seen, result)
         if state:
             result.states[slot] = state
     return result
+
+
+def _of_stopped_broker(state: OverrideState, wanted: bool, seen: Observation, result: Reconciled) -> OverrideState:
+    """Kafka checks a cordon against the broker's log dirs, which the controller cannot do, so cordons wait."""
+    override, broker = state.override, int(state.override.resource.name)
+    for done in (done for done in seen.results if done.error is None):
+        action, no = done.action, done.rejected.get(broker)
+        if not (isinstance(action, AlterStoppedBroker) and action.broker == broker and override.key in action.values):
+            continue
+        if no is None:
+            ours = (*(value for value in override.ours if value != override.original), override.original)
+            return OverrideState(replace(override, ours=ours), seen.now, accepted=True, confirmed=True)
+        if no.cause is not Cause.RETRY:
+            return replace(state, at_controller=AtController.REFUSED)
+    if state.at_controller is AtController.REFUSED:
+        return state
+    running = seen.snapshot is None or any(each.id == broker and each.alive for each in seen.snapshot.brokers)
+    if wanted or running or override.doubtful or override.key == CORDONED or not state.outstanding:
+        return replace(state, at_controller=AtController.UNASKED)
+    result.of_stopped.setdefault(broker, {})[override.key] = override.original
+    return replace(state, at_controller=AtController.ASKED)
 
 
 def _answered(state: OverrideState, rejection: Rejection | None) -> OverrideState:

@@ -46,6 +46,10 @@ class AlterStoppedBroker(Action, frozen=True):
     values: Mapping[str, str | None]
 
 
+class UpdateFeatures(Action, frozen=True):
+    levels: Mapping[str, int]  # to be raised
+
+
 class Unregister(Action, frozen=True):
     broker: int
 

@@ -30,6 +30,7 @@ from rackwise.model.action import (
     Reassign,
     Record,
     Unregister,
+    UpdateFeatures,
 )
 from rackwise.model.admin import Rejection
 from rackwise.model.errors import BadInput, JournalUnwritable, NotSent, Refused, TakenOver, Unfinished
@@ -231,6 +232,8 @@ class Loop(Generic[Op]):
                 return self._cluster.alter_configs(changes, validate_only)
             case AlterStoppedBroker(broker, values):
                 return {broker: no} if (no := self._cluster.alter_stopped_broker(broker, values)) else {}
+            case UpdateFeatures(levels):
+                return self._cluster.update_features(levels)
             case Unregister(broker):
                 return {broker: no} if (no := self._cluster.unregister(broker)) else {}
             case AddPartitions(topic, existing, assignment, configs):

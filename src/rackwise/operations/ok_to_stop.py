@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from rackwise.cluster.interface import Cluster
+from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Unfinished, Unreachable
 from rackwise.model.obstacle import Obstacle, UnknownObstacle
 from rackwise.model.snapshot import Snapshot
@@ -39,7 +40,7 @@ class Question:
         deadline, told = clock.now() + seconds, False
         while True:
             try:
-                obstacles = self.obstacles(snapshot := cluster.snapshot(), from_files=False)
+                obstacles = self.obstacles(snapshot := cluster.snapshot(Scope()), from_files=False)
                 if not obstacles or clock.now() >= deadline:
                     return snapshot, obstacles
                 if not told:

@@ -7,7 +7,7 @@ from rackwise.hotspots import TrafficSurvey
 from rackwise.model import words
 from rackwise.model.capacity import NOTABLE_SPREAD
 from rackwise.model.snapshot import Snapshot
-from rackwise.report import broker_states, log_dirs
+from rackwise.report import broker_states, features, log_dirs
 from rackwise.report.terminal import WIDTH, bar, columns, wrap
 from rackwise.report.traffic import broker_lines, summary
 from rackwise.safety.quorum import caught_up
@@ -86,6 +86,7 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
         yield f"Quorum: {words.named('voter', voters)}, {leader}; {state}."
     elif found.zookeeper_controller is not None:
         yield f"The cluster runs on ZooKeeper, and broker {found.zookeeper_controller} is the controller."
+    yield from features.status_sentences(found.versions)
     yield from found.unknown
 
 

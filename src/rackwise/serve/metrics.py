@@ -13,6 +13,7 @@ from rackwise.model.violation import RESTART_RULE
 from rackwise.serve.board import Board
 from rackwise.serve.log_dir_metrics import LOG_DIR_METRICS, log_dir_samples
 from rackwise.serve.traffic_metrics import TRAFFIC_METRICS, Sample, traffic_samples
+from rackwise.serve.version_metrics import VERSION_METRICS, version_samples
 from rackwise.survey import Survey
 
 METRICS = {
@@ -39,6 +40,7 @@ METRICS = {
     "broker_outside_band": ("gauge", "1 if its replicas are outside their band."),
     "broker_skew_ratio": ("gauge", "Distance from the mean, as a part of it, of replicas, leaders or bytes."),
     "node_ok_to_stop": ("gauge", "1 if the node could be stopped alone now."),
+    **VERSION_METRICS,
     **LOG_DIR_METRICS,
     **TRAFFIC_METRICS,
 }
@@ -73,6 +75,7 @@ def _samples(board: Board) -> Iterator[Sample]:
         yield "repairs", {"outcome": outcome}, board.repairs[outcome]
     if found is not None:
         yield from _of_cluster(found)
+        yield from version_samples(found.survey.versions)
         yield from log_dir_samples(found.survey)
         yield from traffic_samples(found.snapshot)
 

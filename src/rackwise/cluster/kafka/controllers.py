@@ -18,7 +18,7 @@ from rackwise.cluster.acls import lacking
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.wire import TimedOut, address
-from rackwise.model.errors import RackwiseError, Unreachable
+from rackwise.model.errors import Denied, RackwiseError, Unreachable
 
 FETCH_TIMEOUT, ROLES = "controller.quorum.fetch.timeout.ms", "process.roles"
 KNOCK_SECONDS = 1.0  # to resolve a name and open a connection: all that a firewall costs
@@ -38,6 +38,7 @@ class _Closed(Unreachable):
 class _Failure(NamedTuple):
     reason: str
     until: float
+    closed: bool
 
 
 class Controllers:
@@ -138,12 +139,15 @@ class Controllers:
         return {node: answer for node, answer in answers.items() if not isinstance(answer, RackwiseError)}
 
     def _fail(self, node: int, error: RackwiseError) -> None:
-        """One that has answered before is probably restarting, and its return is to be seen at once."""
+        """One that has answered before, or whose port has just opened, is probably starting, so it is tried soon."""
+        closed = isinstance(error, _Closed)
         if node in self._trusted_until:
-            pause = SILENT_SECONDS if isinstance(error, TimedOut) else 0.0
+            pause = SILENT_SECONDS if isinstance(error, TimedOut | Denied) else 0.0
+        elif closed:
+            pause = 0.0
         else:
-            pause = 0.0 if isinstance(error, _Closed) else HIDDEN_SECONDS
-        self._failures[node] = _Failure(str(error).rstrip("."), time.monotonic() + pause)
+            pause = SILENT_SECONDS if node in self._failures and self._failures[node].closed else HIDDEN_SECONDS
+        self._failures[node] = _Failure(str(error).rstrip("."), time.monotonic() + pause, closed)
 
     def _address(self, node: int) -> str:
         place = self.places[node]

@@ -114,8 +114,10 @@ class CatchUp:
         actions: list[Action] = [] if ledger == before else [Record(LEDGER, ledger.unless_empty())]
         if result.changes:
             actions.append(AlterConfigs(result.changes))
-        now_at = replace(self, ledger=ledger, states=result.states, changed=self.changed or bool(result.changes))
-        in_force = all(each.confirmed for (resource, _), each in result.states.items() if resource in seen.configs)
+        actions += result.at_controller
+        changed = self.changed or bool(result.changes or result.of_stopped)
+        now_at = replace(self, ledger=ledger, states=result.states, changed=changed)
+        in_force = not any(each.awaited(seen.configs) for each in result.states.values())
         if self.until_throttled and (in_force or seen.now - self.began >= SETTLE_SECONDS):
             return Ended(now_at, actions)
         if self.closing_at is not None and not self.until_throttled:

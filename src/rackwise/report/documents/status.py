@@ -8,6 +8,7 @@ from rackwise import dir_survey, survey
 from rackwise.model import snapshot
 from rackwise.model.moves import Ledger
 from rackwise.operations import status as operation
+from rackwise.report.documents.features import Features, features_document
 from rackwise.report.documents.history import Run, run_document
 from rackwise.report.documents.top import Top, top_document
 
@@ -102,6 +103,7 @@ class Voter(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last_caught_up_ms: int | None = None
     host: str | None = None
     port: int | None = None
+    unreachable: str | None = None  # why a dedicated controller could not be asked directly
 
 
 class Quorum(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -150,6 +152,7 @@ class Status(Struct, frozen=True, kw_only=True):
     not_on_preferred_leader: Partitions
     electable: Partitions  # those of them that `rackwise elect` can hand back now
     catching_up: list[CatchUp]
+    versions: Features  # as `features` prints it
 
 
 def left_set_documents(ledger: Ledger) -> list[LeftSet]:
@@ -218,6 +221,7 @@ def status_document(looked: operation.Status, throttles: Iterable[str]) -> Statu
             )
             for each in found.catching_up
         ],
+        versions=features_document(found.versions),
     )
 
 
@@ -279,7 +283,13 @@ def _partitions(ailing: survey.Ailing) -> Partitions:
 
 def _quorum(quorum: snapshot.Quorum) -> Quorum:
     voters = tuple(
-        Voter(id=voter.id, last_caught_up_ms=voter.last_caught_up_ms, host=voter.host, port=voter.port)
+        Voter(
+            id=voter.id,
+            last_caught_up_ms=voter.last_caught_up_ms,
+            host=voter.host,
+            port=voter.port,
+            unreachable=voter.unreachable,
+        )
         for voter in quorum.voters
     )
     return Quorum(leader=quorum.leader, fetch_timeout_ms=quorum.fetch_timeout_ms, voters=voters)
