@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from rackwise.cluster.simulated import Faults
 from rackwise.cluster.simulated.rebalancing import rebalance_leaders
 from rackwise.control.roll.successors import successions
 from rackwise.model.action import Elect
@@ -49,7 +50,7 @@ def test_where_traffic_is_known_it_is_what_is_evened():
 
 
 def test_on_a_cluster_the_recent_writes_are_read_for_that(rackwise, simulate, monkeypatch):
-    cluster = simulate(rollable("abc", {"t": busy([(1, 2, 3)] * 4, [9000, 3000, 3000, 3000])}))
+    cluster = simulate(rollable("abc", {"t": busy([(1, 2, 3)] * 4, [9 * 10**5, *[3 * 10**5] * 3])}, size=10**9))
     cluster.clock.sleep(600)
     seen = []
     at_each_stop(cluster, monkeypatch, lambda _: seen.append(leaders(cluster)))
@@ -97,9 +98,20 @@ def test_on_a_cordoned_broker_it_skips_and_says_so(rackwise, tmp_path):
     assert f"Not handing over t-0: {why}." in ran.prose
 
 
-@pytest.mark.parametrize("seconds", [2, 8, 20, 40])
-def test_after_one_signal_the_leaders_still_go_back(rackwise, simulate, seconds):
+def test_a_demoted_broker_takes_over_where_no_other_can(rackwise, simulate, monkeypatch):
+    cluster = simulate(rollable("abc", {"t": [(1, 2)]}, min_isr=1))
+    rackwise("broker", "demote", 2, *AT)
+    seen = []
+    at_each_stop(cluster, monkeypatch, lambda _: seen.append(leaders(cluster)))
+    rackwise(*DRAIN, "--nodes", 1)
+    assert (seen, leaders(cluster)) == ([{2: 1}], {1: 1})
+
+
+@pytest.mark.parametrize("faults", [Faults(), Faults(1, lag=5), Faults(2, unreachable=0.1, timeout=1)])
+@pytest.mark.parametrize("seconds", [2, 3, 4, 8, 20, 40])
+def test_after_one_signal_the_leaders_still_go_back(rackwise, simulate, seconds, faults):
     cluster = simulate(rollable("abc", {"t": ring(range(1, 4), 30)}))
+    cluster.clock.after(1, lambda: setattr(cluster, "faults", faults))
     before = lists(cluster)
     send(cluster, seconds, signal.SIGINT)
     assert "leaves" not in rackwise(*DRAIN, "--per-second", 2, expect=130).prose

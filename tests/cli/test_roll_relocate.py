@@ -15,6 +15,7 @@ from rackwise.model.action import Event
 from rackwise.model.moves import Throttle
 from rackwise.model.nodes import RunHook
 from rackwise.model.snapshot import LogDir, PartitionId
+from rackwise.operations.roll import Earlier
 from rackwise.policy.placement import Placement
 from tests.support.clusters import ring, saved, snapshot
 from tests.support.machines import AT, GB, QUORUM, killed, machine
@@ -75,13 +76,16 @@ def policy(tmp_path, rule):
     return "--policy", tmp_path / "p.yaml"
 
 
-def test_a_batch_that_would_leave_a_partition_no_legal_place_is_split(rackwise, simulate, tmp_path, monkeypatch):
+@pytest.mark.parametrize("waiver", [(), ("--accept-unavailable", "logs")])
+def test_a_batch_that_would_leave_a_partition_no_legal_place_is_split(
+    rackwise, simulate, tmp_path, monkeypatch, waiver
+):
     cluster = simulate(fragile(logs=[(2,)], pairs=()))
     at_each_stop(cluster, monkeypatch, lambda node: places.add(cluster.partition(LOGS0).replicas))
     places, asked = set(), (*RELOCATE, "--no-canary", *policy(tmp_path, "only: [2, 5], factor: {min: 3}"))
     assert "Some batches are split" in rackwise(*asked, "--dry-run").prose
     shown = rackwise(*asked, "--dry-run", "--json").json["batches"]
-    assert rackwise(*asked, "--json").json["batches"] == shown == [[1, 4], [2], [5], [3, 6]]
+    assert rackwise(*asked, *waiver, "--json").json["batches"] == shown == [[1, 4], [5], [2], [3, 6]]
     assert places == {(2,), (5,)}
 
 
@@ -217,6 +221,32 @@ def test_a_later_decision_about_a_partition_stands(rackwise, simulate):
     assert lists(cluster) == before | {LOGS1: (3,)}
 
 
+@pytest.mark.parametrize("broker", range(1, 7))
+def test_a_demotion_between_two_runs_is_neither_undone_nor_the_end_of_the_way_home(rackwise, simulate, broker):
+    cluster, before = interrupted(simulate)
+    rackwise("broker", "demote", broker, *AT)
+    rackwise("roll", *AT, "--abandon")
+    assert not [each for each in lists(cluster).values() if each[0] == broker and len(each) > 1]
+    rackwise("broker", "reinstate", broker, *AT)
+    assert lists(cluster) == before
+
+
+def test_abandoning_names_the_hook_and_the_marker_that_it_leaves(rackwise, simulate):
+    interrupted(simulate)
+    said = rackwise("roll", *AT, "--abandon").prose
+    assert "Any --before has run for node 2" in said and "may still be set to" in said
+
+
+def test_abandoning_restarts_no_pod_whose_template_has_changed_again(simulate):
+    cluster = simulate(fragile())
+    before, operator = lists(cluster), machine(cluster)
+    killed(operator, lambda _: cluster.nodes.starts(2), lambda: operator.roll(relocate=("*",)))
+    observe = operator.driver.observe
+    operator.driver.observe = lambda seen: {n: replace(each, outdated=True) for n, each in observe(seen).items()}
+    assert operator.roll(Earlier.ABANDON).error is None
+    assert (cluster.nodes.starts(2), lists(cluster)) == (1, before)
+
+
 def test_what_cannot_go_home_yet_stays_on_record(rackwise, simulate):
     cluster, before = interrupted(simulate)
     cluster.nodes.stop(2)
@@ -224,6 +254,7 @@ def test_what_cannot_go_home_yet_stays_on_record(rackwise, simulate):
     assert "Cannot put back logs-1 and pairs-0: broker 2 is down" in said
     assert len(machine(cluster).journal.read(HOMES, Homes).partitions) == 2
     cluster.nodes.start(2)
+    assert "Finish that with `rackwise roll --abandon`" in rackwise(*RELOCATE, expect=1).prose
     rackwise("roll", *AT, "--resume")
     assert lists(cluster) == before
 

@@ -71,6 +71,13 @@ def test_a_node_that_is_upgraded_meanwhile_is_left_out(rackwise, simulate):
     assert starts(cluster) == [1, 1, 1, 1]
 
 
+def test_a_node_that_is_taken_past_the_release_meanwhile_is_never_taken_back(rackwise, simulate):
+    cluster = simulate(running("4.1", "4.1", "4.1"))
+    cluster.clock.after(60, lambda: (cluster.nodes.install(3, NEW), cluster.nodes.restart(3)))
+    said = rackwise("roll", *AT, "--to-version", "4.2", "--pause", "5m", expect=3).prose
+    assert "4.2 is now older than the release of node 3" in said and starts(cluster) == [1, 0, 1, 0]
+
+
 @pytest.mark.parametrize(
     ("start", "flags", "why"),
     [

@@ -22,6 +22,11 @@ def test_what_only_the_loser_has_moved_is_kept_unless_the_winner_has_put_it_back
     assert merged(None, Homes((FIRST,)), base=Homes((FIRST,))) is None
 
 
+def test_entries_that_know_nothing_of_each_other_are_not_joined():
+    later = Homes((Away("t", 0, (2, 3), ((3, 2),), (2,)),))
+    assert merged(later, Homes((FIRST,))) == later
+
+
 def test_no_entry_may_change_a_factor():
     assert sound(Homes((FIRST,)))
     assert not sound(Homes((Away("t", 0, (1,), ((1, 2, 3),)),)))

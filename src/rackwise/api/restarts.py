@@ -7,7 +7,6 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypedDict
 
-from rackwise.api.brokers import read_per_second
 from rackwise.api.labels import resolved_on
 from rackwise.api.offline import Globs, Ids
 from rackwise.api.prepared import Ending, Prepared, wrapped
@@ -98,7 +97,7 @@ _READERS: dict[str, Callable[[str, object], Any]] = {
     **dict.fromkeys(("accept_unavailable", "relocate"), arguments.globs),
     "throttle": arguments.throttle,
     "max_disk": arguments.percent_to_100,
-    "per_second": lambda _, value: read_per_second(value),
+    "per_second": arguments.per_second,
     "sandbox": _sandbox,
     "node_offset": partial(arguments.whole, least=-LARGEST_ID, most=LARGEST_ID),
     "hosts": arguments.path,

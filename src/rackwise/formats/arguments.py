@@ -150,6 +150,10 @@ def whole(name: str, value: object, least: int, most: int, noun: str = "a whole 
     return int(found)
 
 
+def per_second(name: str, value: object) -> int:
+    return whole(name, value, 1, 10_000)
+
+
 def limit(name: str, value: object, least: int, parse: Callable[[str], int] | None = None) -> int:
     """An upper limit, rounded down. Programs often compute one, so it may have a fraction, or be infinite."""
     found = _parsed(name, parse, value) if parse and isinstance(value, str) else _number(value)

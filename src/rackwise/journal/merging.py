@@ -159,7 +159,10 @@ def _homes(fork: Fork[Homes]) -> Homes | None:
     )
 
     def joined(ours: Away, theirs: Away) -> Away:
-        first = theirs if ours.home in theirs.lists and theirs.home not in ours.lists else ours
+        mistaken = ours.home in theirs.lists and theirs.home not in ours.lists
+        if ours.topic_id != theirs.topic_id or not (mistaken or theirs.home in (ours.home, *ours.lists)):
+            return ours
+        first = theirs if mistaken else ours
         lists = tuple(dict.fromkeys((*theirs.lists, *ours.lists)))
         return replace(first, lists=lists, nodes=tuple(sorted({*ours.nodes, *theirs.nodes})))
 

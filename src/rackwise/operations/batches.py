@@ -24,6 +24,7 @@ from rackwise.operations.runnable import AGAIN, Op, Ran
 from rackwise.operations.session import Session
 from rackwise.policy.globs import matches
 
+ABANDONED = "An abandoned roll has not yet put everything back. Finish that with `rackwise roll --abandon`."
 SUBJECT = "roll"  # the `Run.subject` of one that relocates
 
 

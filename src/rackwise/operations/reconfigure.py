@@ -283,7 +283,8 @@ def _expected(edits: list[Edit]) -> Files:
 def _roll(stored: RollRecord | None, expected: Files, homes: Homes, now: float) -> RollRecord | None:
     """The brokers themselves show who is done, so only what is under way or still to be put back carries over."""
     if stored and not stored.reconfiguring and expected:
-        raise Refused(f"A roll of {words.named('node', stored.nodes)} was interrupted. Finish it first.")
+        interrupted = f"A roll of {words.named('node', stored.nodes)} was interrupted. Finish it first."
+        raise Refused(interrupted if stored.nodes else batches.ABANDONED)
     earlier = stored if stored and stored.reconfiguring else RollRecord((), now)
     nodes = tuple(sorted({*expected, *(attempt.node for attempt in earlier.attempts)}))
     if nodes or (homes and earlier is stored):

@@ -19,7 +19,7 @@ from rackwise.model.errors import BadInput, RackwiseError, Refused, Unfinished
 from rackwise.model.policy import Policy
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import batches, upgrade
-from rackwise.operations.batches import Schedule, counting_hooks, handover, restart_error, schedule
+from rackwise.operations.batches import ABANDONED, Schedule, counting_hooks, handover, restart_error, schedule
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.moves import read_ledger
 from rackwise.operations.restarts import Restarts
@@ -71,7 +71,7 @@ class PreparedRoll:
     schedule: Schedule
     findings: Findings
     pods: Driver | None
-    forgets: bool  # there is a roll on record, which this one closes even if it has no node to restart
+    stored: RollRecord | None  # the unfinished roll that the journal has
 
     @property
     def pending(self) -> frozenset[int]:
@@ -79,7 +79,9 @@ class PreparedRoll:
 
     @property
     def changes(self) -> bool:
-        return bool(self.pending or self.schedule.homes or self.forgets)
+        """A roll that is resumed or abandoned is closed, even if it has no node left to restart."""
+        closes = self.stored and (self.resumes or self.choice is Earlier.ABANDON)
+        return bool(self.pending or self.schedule.homes or closes)
 
     def driver(self, tell: Tell) -> Driver:
         """Raises if the roll could not be run. It changes nothing, so it comes before the question."""
@@ -148,8 +150,7 @@ def prepare(
     shown = dataclasses.replace(shown, restarting=tuple(record.under_way))
     found = findings(session, snapshot, read_ledger(session))
     resumes = stored is not None and (record is stored or (bool(record.release) and record.began == stored.began))
-    forgets = resumes or (stored is not None and choice is Earlier.ABANDON)
-    return PreparedRoll(session, restarts, choice, asked, record, resumes, options, shown, found, pods, forgets)
+    return PreparedRoll(session, restarts, choice, asked, record, resumes, options, shown, found, pods, stored)
 
 
 def offline_schedule(snapshot: Snapshot, restarts: Restarts, policy: Callable[[], Policy | None]) -> Schedule:
@@ -189,6 +190,8 @@ def _record(
     if stored is None:
         return RollRecord(tuple(sorted(nodes)), now, started_over=choice is Earlier.START_OVER, release=release)
     start_over = choice in (Earlier.START_OVER, Earlier.ABANDON)
+    if not (start_over or stored.nodes) and nodes:
+        raise Refused(ABANDONED)
     if not start_over and stored.release != release:
         flag = f"with --to-version {stored.release}" if stored.release else "without --to-version"
         raise Refused(

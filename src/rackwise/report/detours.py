@@ -18,7 +18,7 @@ def relocation_sentences(planned: Relocations) -> Iterator[str]:
         yield "Some batches are split, because whole they would leave a partition no place to go."
     for pid, why in sorted(planned.doubts.items())[:1]:
         yield f"As things stand {pid} cannot be relocated, so the figures here leave it out. {why}"
-    if not moves:
+    if not any(move.adding for move in moves):
         return
     partitions = sorted({move.id for move in moves})
     copies = words.count(sum(len(move.adding) for move in moves), "copy", "copies")
@@ -26,8 +26,8 @@ def relocation_sentences(planned: Relocations) -> Iterator[str]:
     across = planned.bytes_across_racks
     crossing = "" if across is None else f", {words.size(across)} of it across racks"
     yield (
-        f"Relocating {words.count(len(partitions), 'partition')} ({words.some(partitions)}) and putting "
-        f"{'it' if len(partitions) == 1 else 'them'} back takes {copies} of {size} in all{crossing}."
+        f"Moving {words.count(len(partitions), 'partition')} ({words.some(partitions)}) "
+        f"{'away and back' if planned.options.relocate else 'back'} takes {copies} of {size} in all{crossing}."
     )
     if limits.throttle is None:
         yield "The copies have no throttle."

@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from rackwise.batching.batches import Batches
 from rackwise.batching.costs import Strain, Strays
 from rackwise.control.roll.state import Holding, Marker, Phase, Restarted, Restarting, RollRecord
@@ -34,7 +36,7 @@ def _detours(shown: Schedule) -> Iterator[str]:
     if shown.fragile:
         yield detours.suggestion(sorted({*shown.fragile, *shown.options.relocate}))
     if shown.homes:
-        yield f"An earlier run has left {still_away(shown.homes)}. This one puts that back."
+        yield f"An earlier run has left {still_away(shown.homes)}. This one puts back all that it still may."
     if shown.relocations:
         yield from detours.relocation_sentences(shown.relocations)
     if shown.drains:
@@ -46,8 +48,12 @@ def earlier_roll(prepared: PreparedRoll) -> Iterator[str]:
     if prepared.resumes:
         done = f"{words.named('node', record.done)} will not be restarted again" if record.done else "none is done yet"
         yield f"Resuming the roll begun {words.duration(max(now - record.began, 0))} ago: {done}."
-    if prepared.choice is Earlier.ABANDON and prepared.changes:
+    if prepared.choice is Earlier.ABANDON and (stored := prepared.stored):
         yield "Abandoning the interrupted roll. No more nodes are restarted."
+        dropped = replace(stored, attempts=tuple(a for a in stored.attempts if a.node not in record.nodes))
+        yield from (*wrap(" ".join(_unfinished_hooks(dropped))), *markers_left(dropped))
+    if prepared.resumes and (stored := prepared.stored) and (left := set(stored.nodes).difference(record.nodes)):
+        yield from wrap(f"It no longer includes {words.named('node', left)}, upgraded since or left out of --nodes.")
     if nodes := record.under_way:
         yield from wrap(
             f"An earlier roll may be restarting {words.named('node', nodes)}, so this one waits for that first."
@@ -157,10 +163,12 @@ def cut_short(record: RollRecord) -> list[str]:
     sentences = [f"Restarted {len(record.done)} of {words.count(len(record.nodes), 'node')}."]
     if asked := record.under_way:
         sentences.append(f"{words.named('Node', asked)} may still be restarting.")
-    if record.attempts:
-        nodes = words.named("node", [each.node for each in record.attempts])
-        sentences.append(f"Any --before has run for {nodes}, and --after may not have.")
-    return wrap(" ".join([*sentences, "Run the same command again to carry on."]))
+    return wrap(" ".join([*sentences, *_unfinished_hooks(record), "Run the same command again to carry on."]))
+
+
+def _unfinished_hooks(record: RollRecord) -> Iterator[str]:
+    if nodes := [each.node for each in record.attempts]:
+        yield f"Any --before has run for {words.named('node', nodes)}, and --after may not have."
 
 
 def markers_left(record: RollRecord) -> Iterator[str]:

@@ -28,6 +28,7 @@ class Handover:
     rate: int = ELECTIONS_A_SECOND
     restoring: bool = False  # the order is the goal, whether or not its first replica can lead yet
     required: bool = True  # if not, a partition that does not change is only a warning
+    to_demoted: bool = False  # a demoted broker may take over, as it would when the leader stops
     taken: int = 0  # so many of the moves have been taken up
     taken_at: float | None = None
     under_way: tuple[Move, ...] = ()
@@ -85,7 +86,7 @@ class Handover:
             if (partition := snapshot.partition.get(move.id)) is None:
                 continue
             in_order = partition.replicas == move.target
-            cannot_lead = obstacle_to_lead(partition, move.target[0], snapshot)
+            cannot_lead = obstacle_to_lead(partition, move.target[0], snapshot, self.to_demoted)
             if in_order and (partition.leader == move.target[0] or (self.restoring and cannot_lead)):
                 continue
             why = obstacle_to_reorder(partition, move.target, snapshot) or (None if self.restoring else cannot_lead)

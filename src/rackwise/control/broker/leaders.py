@@ -40,12 +40,12 @@ def obstacle_to_reorder(partition: Partition, target: Replicas, snapshot: Snapsh
     return str(obstacle) if obstacle else None
 
 
-def obstacle_to_lead(partition: Partition, broker: int, snapshot: Snapshot) -> str | None:
+def obstacle_to_lead(partition: Partition, broker: int, snapshot: Snapshot, if_demoted: bool = False) -> str | None:
     if broker in snapshot.down:
         return f"broker {broker} is down"
     if broker not in snapshot.live_isr(partition):
         return f"broker {broker} is out of sync"
-    return f"broker {broker} is demoted" if broker in snapshot.demoted else None
+    return f"broker {broker} is demoted" if broker in snapshot.demoted and not if_demoted else None
 
 
 def elections(snapshot: Snapshot, brokers: Collection[int], topics: Collection[str]) -> Reorders:
@@ -101,9 +101,15 @@ def demotions(snapshot: Snapshot, brokers: Collection[int], policy: Policy | Non
     return Reorders(tuple(moves), held, spared)
 
 
-def remembered(orders: Orders, moves: Collection[Move], snapshot: Snapshot) -> Orders:
-    """With the orders that these moves replace. Of two demotions, the first knows the order to go back to."""
-    new = {move.id: Change(*move.id, move.origin) for move in moves if move.target != move.origin}
+def remembered(
+    orders: Orders, moves: Collection[Move], snapshot: Snapshot, homes: Mapping[PartitionId, Replicas]
+) -> Orders:
+    """With the orders that these moves replace. Of two demotions, the first knows the order to go back to.
+
+    `homes` are the lists that an unfinished roll has changed for a while. It gives none back to a demoted broker.
+    """
+    new = {move.id: Change(*move.id, homes.get(move.id, move.origin)) for move in moves if move.target != move.origin}
+    new |= {pid: Change(*pid, home) for pid, home in homes.items() if home[0] in snapshot.demoted}
     return Orders(tuple((new | {change.id: change for change, _ in _standing(orders, snapshot)}).values()))
 
 

@@ -55,13 +55,15 @@ def next_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) -> 
 
 
 def _pass_over_upgraded(turn: Turn, snapshot: Snapshot) -> bool:
-    """Something else may have brought a node to the release since this roll was shown."""
-    record, idle = turn.state.record, set(turn.pending).difference(turn.attempts)
-    upgraded = {node for node in idle if record.release and standing(snapshot, node, record.release) is Standing.ON}
-    if upgraded:
+    """Something else may have brought a node to the release, or past it, since this roll was shown."""
+    record = turn.state.record
+    found = {node: standing(snapshot, node, record.release) for node in turn.pending} if record.release else {}
+    if ahead := [node for node, each in found.items() if each is Standing.AHEAD]:
+        turn.halt(f"{record.release} is now older than the release of {words.named('node', ahead)}.", refused=True)
+    elif upgraded := [node for node, each in found.items() if each is Standing.ON and node not in turn.attempts]:
         turn.actions.append(Notice(f"Leaving out {words.named('node', upgraded)}, now on {record.release}."))
         turn.state.record = replace(record, nodes=tuple(node for node in record.nodes if node not in upgraded))
-    return bool(upgraded)
+    return bool(ahead or upgraded)
 
 
 def _choose(turn: Turn, rules: StopRules, health: Mapping[int, Health]) -> Batch:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rackwise.batching.batches import Batch
 from rackwise.control.apply import Moves, preflight
 from rackwise.control.apply.direction import Forward
+from rackwise.control.apply.flight import LAG_SECONDS
 from rackwise.control.broker.handover import Handover
 from rackwise.control.operation import Ended
 from rackwise.control.roll.homes import Away, homecoming
@@ -27,7 +28,6 @@ from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId, Snapshot
 
 MOST_ERRANDS = 10  # between two restarts; more means that something keeps undoing them
-LAG_SECONDS = 2.0  # after an errand, for which a look may still show a list as it was
 
 
 def carry_on(turn: Turn, errand: Errand) -> float:
@@ -42,11 +42,12 @@ def carry_on(turn: Turn, errand: Errand) -> float:
     if not isinstance(stepped, Ended):
         state.errand = replace(errand, operation=operation)
         return stepped.seconds
-    state.errand, state.copied = None, state.copied + operation.tally.copied
-    state.warm_at = turn.now + LAG_SECONDS
-    turn.thorough = True
+    state.errand, turn.thorough = None, True
     turn.progressed()
-    if errand.homeward:
+    # A look may still show a list as it was. That must pass neither for one that is back, nor for a home.
+    if not errand.homeward:
+        state.warm_at = turn.now + LAG_SECONDS
+    else:
         state.resume_at = turn.now + max(turn.options.pause if state.batches else 0, LAG_SECONDS)
         state.progress_at = state.resume_at
         if stepped.halt is None:
@@ -65,6 +66,11 @@ def _arrived(operation: Moves | Handover) -> set[PartitionId]:
     return {move.id for move, status in zip(state.lanes.moves, state.status, strict=True) if status >= Status.DONE}
 
 
+def owes_leaders(turn: Turn) -> bool:
+    """Whether it still has that to do before it leaves, after a signal."""
+    return bool(turn.state.homes.reordered) and not turn.state.wound_down
+
+
 def put_back(turn: Turn, snapshot: Snapshot) -> bool:
     """While no node is restarting. True if there is something to do or to wait for, before the next batch.
 
@@ -72,7 +78,7 @@ def put_back(turn: Turn, snapshot: Snapshot) -> bool:
     """
     state, pending = turn.state, set(turn.pending)
     if turn.seen.signals:
-        due = [] if state.wound_down else state.homes.reordered
+        due = state.homes.reordered if owes_leaders(turn) else []
     else:
         due = [away for away in state.homes.partitions if pending.isdisjoint(away.nodes)]
     inherited = state.inherits_moves and not turn.seen.signals
@@ -148,7 +154,8 @@ def drain(turn: Turn, batch: Batch, snapshot: Snapshot) -> bool:
 def _hand_over(turn: Turn, moves: Iterable[Move], homeward: bool) -> None:
     """What does not change is found again by the next look."""
     rate = turn.options.per_second
-    _begin(turn, Errand(Handover(tuple(moves), turn.now, rate, restoring=homeward, required=False), homeward))
+    handover = Handover(tuple(moves), turn.now, rate, restoring=homeward, required=False, to_demoted=not homeward)
+    _begin(turn, Errand(handover, homeward))
 
 
 def _move(turn: Turn, changes: Iterable[Change], snapshot: Snapshot, homeward: bool) -> None:

@@ -28,6 +28,7 @@ class Away(Struct, frozen=True, omit_defaults=True, gc=False):
     nodes: Replicas = ()  # it goes home once these have restarted
     dirs: tuple[str, ...] | None = None  # the log dirs that its replicas have left, one for each of `home`
     topic_id: str | None = None
+    demoted: bool = False  # its preferred leader was so already
 
     @property
     def id(self) -> PartitionId:
@@ -49,10 +50,14 @@ class Away(Struct, frozen=True, omit_defaults=True, gc=False):
             partition.moving and set(partition.origin) == set(self.home)
         )
 
+    def demoted_since(self, snapshot: Snapshot) -> bool:
+        return self.home[0] in snapshot.demoted and not self.demoted
+
     def way_home(self, snapshot: Snapshot) -> Change:
+        home = tuple(sorted(self.home, key=lambda b: self.demoted_since(snapshot) and b in snapshot.demoted))
         dirs = {b: path for b, path in named_dirs(self.home, self.dirs).items() if b in snapshot.broker}
         usable = {b: path for b, path in dirs.items() if not unusable_log_dir(snapshot, b, path)}
-        return Change(*self.id, self.home, log_dirs=listed_dirs(self.home, usable))
+        return Change(*self.id, home, log_dirs=listed_dirs(home, usable))
 
 
 class Homes(Struct, frozen=True):
@@ -71,8 +76,11 @@ class Homes(Struct, frozen=True):
 
     def standing(self, snapshot: Snapshot) -> dict[PartitionId, Away]:
         """The relocated partitions that are where we have put them."""
-        found = ((away, snapshot.partition.get(away.id)) for away in self.relocated)
-        return {away.id: away for away, partition in found if partition and away.explains(partition, snapshot)}
+        return {away.id: away for away in _standing(self.relocated, snapshot)}
+
+    def lists(self, snapshot: Snapshot) -> dict[PartitionId, Replicas]:
+        """The home of each partition that is where we have put it."""
+        return {away.id: away.home for away in _standing(self.partitions, snapshot)}
 
     def without(self, partitions: Collection[PartitionId]) -> "Homes":
         return Homes(tuple(away for away in self.partitions if away.id not in partitions)) if partitions else self
@@ -85,7 +93,8 @@ class Homes(Struct, frozen=True):
             if target != partition.replicas:
                 if away is None or not away.explains(partition, snapshot):
                     topic = snapshot.topic.get(pid.topic)
-                    away = Away(*pid, partition.replicas, topic_id=topic.id if topic else None)
+                    demoted = partition.replicas[0] in snapshot.demoted
+                    away = Away(*pid, partition.replicas, topic_id=topic.id if topic else None, demoted=demoted)
                 known[pid] = _sent_to(target, away, partition, batch)
         return Homes(tuple(known.values()))
 
@@ -99,6 +108,11 @@ class Homes(Struct, frozen=True):
             return Partition(p.topic, p.partition, home, home, home[0], p.size)
 
         return replace(snapshot, partitions=tuple(map(back, snapshot.partitions))) if homes else snapshot
+
+
+def _standing(entries: Iterable[Away], snapshot: Snapshot) -> list[Away]:
+    found = ((away, snapshot.partition.get(away.id)) for away in entries)
+    return [away for away, partition in found if partition and away.explains(partition, snapshot)]
 
 
 def _sent_to(target: Replicas, away: Away, partition: Partition, batch: Replicas) -> Away:
@@ -147,16 +161,17 @@ def _lapse(away: Away, partition: Partition, snapshot: Snapshot) -> str | None:
         return "something else has changed its replicas"
     if retired := snapshot.retired.intersection(away.home).difference(partition.replicas):
         return f"broker {min(retired)} has been retired"
-    if not away.relocated and away.home[0] in snapshot.demoted and partition.replicas != away.home:
-        return f"broker {away.home[0]} is demoted"
+    if not away.relocated and away.demoted_since(snapshot) and partition.replicas != away.home:
+        return f"broker {away.home[0]} has been demoted"
     return None
 
 
 def _hold(away: Away, partition: Partition, snapshot: Snapshot) -> str | None:
-    if away.relocated and (partition.target == away.home or not partition.moving):
-        obstacle = bad_target(snapshot, partition.origin, away.home)
+    home = away.way_home(snapshot).replicas
+    if away.relocated and (partition.target == home or not partition.moving):
+        obstacle = bad_target(snapshot, partition.origin, home)
         return str(obstacle) if obstacle else None
-    return obstacle_to_reorder(partition, away.home, snapshot)
+    return obstacle_to_reorder(partition, home, snapshot)
 
 
 def _awaits_election(partition: Partition, snapshot: Snapshot) -> bool:

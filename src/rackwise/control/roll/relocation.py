@@ -72,15 +72,21 @@ class Relocation:
     def clearance(self, batch: Batch, later: Sequence[Batch], last: int | None, waived: Collection[str]) -> Clearance:
         """For as much of the batch as leaves its partitions a place; with an `obstacle`, not even its first node does.
 
-        The node `last` is the first to be left for later. A partition that has no place stays, if `waived` matches it.
+        The node `last` is always among those left for later. A partition that has no place even when its broker stops
+        alone stays there, if `waived` matches it.
         """
-        nodes = sorted(batch, key=lambda node: (node == last, node))
+        nodes = batch
         while True:
-            found = self._clearance(tuple(sorted(nodes)), [[node for node in batch if node not in nodes], *later])
-            found.obstacle = next((each for each in found.stranded.items() if not matches(each[0].topic, waived)), None)
-            if len(nodes) == 1 or not found.obstacle:
+            found = self._clearance(nodes, [[node for node in batch if node not in nodes], *later])
+            binding = {pid: why for pid, why in found.stranded.items() if not matches(pid.topic, waived)}
+            if len(nodes) == 1:
+                found.obstacle = next(iter(binding.items()), None)
                 return found
-            nodes.pop()
+            crowded = (pid for pid in found.stranded if pid in binding or self._has_a_place_alone(pid, nodes))
+            if not (holders := sorted({b for pid in crowded for b in self._at[pid]}.intersection(nodes))):
+                return found
+            others = tuple(node for node in nodes if node != last)
+            nodes = tuple(node for node in others if node not in holders[len(holders) // 2 :]) or others[:1]
 
     def moved(self, moves: Collection[Move]) -> None:
         for move in moves:
@@ -111,6 +117,12 @@ class Relocation:
                 taken.update(dict.fromkeys({Place(b), Place(b, move.named_dirs.get(b))}, move.size))
                 received[b] += move.size + 1
         return found
+
+    def _has_a_place_alone(self, pid: PartitionId, batch: Batch) -> bool:
+        partition, own = self._snapshot.partition[pid], tuple(b for b in self._at[pid] if b in batch)
+        return isinstance(
+            self._hindrance(partition) or self._cheapest(partition, own, {}, self._taken, Counter()), Move
+        )
 
     def _hindrance(self, partition: Partition) -> str | None:
         away = self._away[partition.id]

@@ -126,7 +126,7 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
         if attempt.phase is Phase.PROVED and job and job.failure:
             turn.halt(f"Node {node} has restarted, but its command failed: {job.failure}.")
             return
-        if attempt.phase is Phase.PROVED and node in state.inherited and turn.report(node).outdated:
+        if attempt.phase is Phase.PROVED and node in state.inherited and _outdated(turn, node):
             del turn.attempts[node]  # its pod's template has changed again, so it is still to do
             state.inherited -= {node}
             return
@@ -154,6 +154,11 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
         turn.progressed()
         turn.actions.append(RunHook("after", tuple(nodes)))
         _close(turn, snapshot, [])
+
+
+def _outdated(turn: Turn, node: int) -> bool:
+    """A node that this roll does not name is never restarted again, whatever its pod's template."""
+    return bool(turn.report(node).outdated) and not turn.attempts[node].unwanted
 
 
 def _not_quite_back(turn: Turn, snapshot: Snapshot, node: int) -> Health | None:

@@ -148,7 +148,6 @@ class State(Struct, kw_only=True):
     warm_at: float = 0.0  # before which nothing goes home
     wound_down: bool = False  # the leaders have had their one chance to go back, since a signal
     rearranged: bool = False  # this run has changed some replica list or leader
-    copied: int = 0  # by the errands that have ended
 
     @property
     def moves_replicas(self) -> bool:

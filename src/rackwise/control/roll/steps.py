@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from rackwise.control.apply.flight import LAG_SECONDS
 from rackwise.control.operation import INTERRUPTED, Ended, Next, lasting_failure, refusal
 from rackwise.control.roll import errands, proof
 from rackwise.control.roll.choosing import next_batch
@@ -67,7 +68,7 @@ class Roll:
             homes=homes,
             recorded_homes=homes,
             inherits_moves=bool(homes.relocated),
-            warm_at=now + options.warm_up,
+            warm_at=now + max(options.warm_up, LAG_SECONDS),
         )
         return cls(replace(state, look=_look(state, {*snapshot.broker, *snapshot.controller}, thorough=False)))
 
@@ -98,8 +99,8 @@ class Roll:
             health = classify(snapshot, frozenset(state.record.nodes) - turn.done, seen.nodes)
             if restarting := turn.at(*UNDER_WAY):
                 await_batch(turn, snapshot, health)
-            turn.tidying = not (state.halt or turn.at(*UNDER_WAY)) and errands.put_back(turn, snapshot)
-            if turn.pending and not (restarting or turn.tidying or seen.signals) and seen.now >= state.resume_at:
+            tidying = not (state.halt or turn.at(*UNDER_WAY)) and errands.put_back(turn, snapshot)
+            if turn.pending and not (restarting or tidying or seen.signals) and seen.now >= state.resume_at:
                 next_batch(turn, snapshot, health)
         if not any(isinstance(action, Restart) for action in turn.actions):
             gather_proof(turn)
@@ -160,7 +161,7 @@ def _end(turn: Turn, seconds: float | None = None) -> Next[Roll] | Ended[Roll]:
     busy, unfinished = turn.at(*UNDER_WAY) or state.errand, turn.pending or state.homes
     if not busy and unfinished and turn.now - state.progress_at >= 2 * turn.options.patience:
         turn.halt(f"No batch could be started for {words.duration(2 * turn.options.patience)}.")
-    interrupted = bool(seen.signals) and not (busy or turn.tidying or seconds is not None)
+    interrupted = bool(seen.signals) and not (busy or errands.owes_leaders(turn))
     if over := bool(state.halt) or len(seen.signals) > 1 or not (unfinished or busy) or interrupted:
         _unmark(turn)
     actions = _recorded(turn)

@@ -24,7 +24,6 @@ class Turn:
         self.done = set(before.record.done)
         self.actions: list[Action] = []
         self.may_start = seen.permit.may_start
-        self.tidying = False  # something is to be put back before all else
         self.thorough = False  # the next look is one that a restart can follow
 
     @property

@@ -10,11 +10,12 @@ from rackwise.control.broker import leaders
 from rackwise.control.broker.settings import HEARTBEAT_SECONDS, BrokerSettings, resource_of
 from rackwise.control.cordon import with_cordons
 from rackwise.control.overrides import own_value
+from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.model import words
 from rackwise.model.admin import CORDONED
 from rackwise.model.errors import BadInput, Denied, Refused, Unfinished
 from rackwise.model.marks import Orders, marked
-from rackwise.model.snapshot import LogDirId, Snapshot, require_whole
+from rackwise.model.snapshot import LogDirId, PartitionId, Replicas, Snapshot, require_whole
 from rackwise.operations.broker.retire import ALL_DIRS, own_configs
 from rackwise.operations.broker.workflow import Agenda, Kind, Known, Step, Workflow, handing_over, marking
 from rackwise.operations.session import Session
@@ -46,7 +47,7 @@ def demote(brokers: Collection[int], rate: int) -> Workflow:
         if snapshot.table.broker_index.keys() <= snapshot.demoted | snapshot.down:
             raise Refused("That would leave no live broker to lead, so nothing was changed.")
         found = leaders.demotions(snapshot, ids, session.policy())
-        orders = leaders.remembered(known.orders, found.moves, snapshot)
+        orders = leaders.remembered(known.orders, found.moves, snapshot, homes_of_a_roll(session, snapshot))
         steps = (
             [marking(Kind.MARK, ids, marks, orders)] if marks != known.marks or known.unshared or found.moves else []
         )
@@ -54,6 +55,10 @@ def demote(brokers: Collection[int], rate: int) -> Workflow:
         return Agenda(known, tuple(steps), found.held, found.spared)
 
     return Workflow("broker demote", ids, draw_up)
+
+
+def homes_of_a_roll(session: Session, snapshot: Snapshot) -> dict[PartitionId, Replicas]:
+    return (session.journal.glance(HOMES, Homes) or Homes()).lists(snapshot)
 
 
 def reinstate(brokers: Collection[int], rate: int) -> Workflow:

@@ -18,7 +18,7 @@ from rackwise.model.errors import BadInput, Denied, Refused, Unsupported
 from rackwise.model.marks import marked
 from rackwise.model.moves import Limits
 from rackwise.model.snapshot import require_whole
-from rackwise.operations.broker.leadership import restoring
+from rackwise.operations.broker.leadership import homes_of_a_roll, restoring
 from rackwise.operations.broker.workflow import Agenda, Kind, Known, Step, Workflow, marking
 from rackwise.operations.moves import require_min_isr
 from rackwise.operations.session import Session
@@ -57,8 +57,10 @@ def _agenda(broker: int, session: Session, known: Known) -> Agenda:
     steps, spared = [], {}
     if waits:
         marks = replace(known.marks, rebuilding=known.marks.rebuilding | ids)
-        demotions = leaders.demotions(marked(snapshot, marks), ids, session.policy())
-        orders, spared = leaders.remembered(orders, demotions.moves, snapshot), {**demotions.held, **demotions.spared}
+        demoted = marked(snapshot, marks)
+        demotions = leaders.demotions(demoted, ids, session.policy())
+        orders = leaders.remembered(orders, demotions.moves, demoted, homes_of_a_roll(session, snapshot))
+        spared = {**demotions.held, **demotions.spared}
         steps.append(marking(Kind.MARK, ids, marks, orders))
         throttling = partial(catch_up, until_throttled=True)
         if limits.throttle and found.throttled:
