@@ -1,10 +1,10 @@
-"""python -m benchmarks [speed] [rivals] [window] [batching] [--largest N]"""
+"""python -m benchmarks [speed] [rivals] [window] [in-rack] [batching] [--largest N]"""
 
 import argparse
 
-from benchmarks import batching, rivals, speed, window
+from benchmarks import batching, in_rack, rivals, speed, window
 
-PARTS = {"speed": speed, "rivals": rivals, "window": window, "batching": batching}
+PARTS = {"speed": speed, "rivals": rivals, "window": window, "in-rack": in_rack, "batching": batching}
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("parts", nargs="*", help="all by default")

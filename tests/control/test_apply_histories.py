@@ -10,7 +10,11 @@ from random import Random
 import pytest
 
 from rackwise.cluster.simulated import Faults, Physics, SimulatedCluster
+from rackwise.cluster.simulated.copied import copied
+from rackwise.cluster.simulated.rebalancing import rebalance_leaders
+from rackwise.control.apply.legs import unfinished
 from rackwise.control.apply.plans import APPLYING, Applying
+from rackwise.control.overrides import entries
 from rackwise.control.throttles import FOLLOWER_LIST, LEADER_LIST, LEADER_RATE
 from rackwise.journal.memory import Memory
 from rackwise.journal.store import Provenance
@@ -29,6 +33,8 @@ QUORUM = Quorum(101, 2000, tuple(Voter(n, 10**6) for n in (101, 102, 103)))
 
 
 class History:
+    SIZES = (0, 10**7, 2 * 10**8)
+
     def __init__(self, seed, faulty=True):
         self.random = rng = Random(seed)
         topics = {
@@ -36,7 +42,7 @@ class History:
             for name, factor in (("a", 3), ("b", 3), ("c", rng.randint(1, 2)))
         }
         self.frail = [replicas[0] for replicas in topics["c"]]  # whose loss may leave a partition with no leader
-        start = snapshot("abcabc", topics, size=rng.choice([0, 10**7, 2 * 10**8]), quorum=QUORUM)
+        start = snapshot("abcabc", topics, size=rng.choice(self.SIZES), quorum=QUORUM)
         chance = rng.choice([0, 0.03, 0.1]) * faulty
         faults = Faults(seed, chance / 2, chance, 2 * chance, rng.choice([0, 0.5, 2]) * faulty, timeout=3)
         self.cluster = SimulatedCluster(start, Physics(version=rng.choice(["3.7", "3.9", "4.4"])), faults)
@@ -128,13 +134,13 @@ class History:
 
     def limits_hold(self, starting):
         flying = {
-            p.id: p.adding
+            p.id: set(p.adding) - set(p.isr)
             for p in self.cluster.truth().partitions
             if p.moving and p.id in self.targets.keys() - self.meddled
         }
         for pid, target in starting.items():
             if (partition := self.cluster.partition(pid)) and pid not in self.meddled:
-                flying[pid] = tuple(set(target) - set(partition.origin))
+                flying[pid] = tuple(set(target) - {*partition.origin, *partition.isr})
         copies = sum(max(len(adding), 1) for adding in flying.values())
         assert copies <= self.limits["at_once"] or len(flying) == 1
         takers = Counter(b for adding in flying.values() for b in adding)
@@ -156,11 +162,14 @@ class History:
         self.machines.append(self.operator.machine)
         self.operator.machine = Memory()
 
+    def apply(self):
+        resumable = self.operator.journal.read(APPLYING, Applying) and self.random.random() < 0.5
+        return self.operator.apply(None if resumable else self.plan, **self.limits)
+
     def run_to_the_end(self):
         for _ in range(40):
             try:
-                resumable = self.operator.journal.read(APPLYING, Applying) and self.random.random() < 0.5
-                applied = self.operator.apply(None if resumable else self.plan, **self.limits)
+                applied = self.apply()
                 if applied is None or applied.ran.halt is None:
                     return True
             except Killed:
@@ -203,10 +212,80 @@ class History:
         assert self.operator.ledger.overrides == ()
 
 
+class InRack(History):
+    """With --copy-in-rack, under Kafka's rebalancing. After a kill, the flag may be left out, or the run undone."""
+
+    SIZES = (10**7, 2 * 10**8, 2 * 10**9)
+
+    def __init__(self, seed, faulty=True, turn=None):
+        super().__init__(seed, faulty)
+        self.origins = {change.id: change.origin for change in self.plan.partitions}
+        self.turn = turn or self.random.choice(["go on", "go on", "no flag", "cancel", "roll back"])
+        self.rolling_back, self.faulty = False, faulty
+        rebalance_leaders(self.cluster, every=3)
+        self.cluster.on_change(self.no_replica_goes_before_every_new_one_is_in_sync)
+        self.cluster.on_change(self.whoever_leads_a_copy_is_throttled)
+
+    def no_replica_goes_before_every_new_one_is_in_sync(self, changed):
+        for pid in (changed - self.meddled).intersection(self.targets):
+            partition = self.cluster.partition(pid)
+            ends = self.origins[pid], self.targets[pid]
+            assert any(set(partition.origin) >= set(end) for end in ends), f"{partition} has neither of {ends}"
+
+    def whoever_leads_a_copy_is_throttled(self, changed):
+        watched = self.limits["throttle"] and not self.faulty
+        for pid in changed.intersection(self.targets) if watched else ():
+            if (partition := self.cluster.partition(pid)).adding:
+                listed = self.cluster.overrides()[Resource("topic", pid.topic)][LEADER_LIST]
+                assert f"{pid.partition}:{partition.leader}" in entries(listed)
+
+    def limits_hold(self, starting):
+        """A cancel, or a leg that copies nothing, is no copy."""
+        if not self.rolling_back:
+            super().limits_hold({pid: target for pid, target in starting.items() if target})
+
+    def moves_start_safely(self, starting):
+        super().moves_start_safely({pid: target for pid, target in starting.items() if target})
+
+    def switch_machine(self):
+        """Only its own journal knows the orders that a run replaced while the record was lost."""
+        if not self.operator.missed_the_record:
+            super().switch_machine()
+        self.limits["copy_in_rack"] = self.turn != "no flag"
+        if self.turn == "cancel":
+            self.cancel()
+        if self.turn == "roll back" and not self.rolling_back and all(len(o) > 1 for o in self.origins.values()):
+            self.rolling_back, self.targets, self.origins = True, self.origins, self.targets
+
+    def cancel(self):
+        self.cluster.clock.sleep(3)
+        checks, self.operator.before_request = self.operator.before_request, None
+        try:
+            cancelled = self.operator.cancel()
+        except (Killed, Unfinished):
+            return
+        finally:
+            self.operator.before_request = checks
+        for pid in self.targets.keys() - self.meddled if cancelled.ran.halt is None else ():
+            now = self.cluster.partition(pid)
+            assert self.operator.missed_the_record or not now or now.replicas in (self.origins[pid], self.targets[pid])
+
+    def apply(self):
+        self.limits.setdefault("copy_in_rack", True)
+        return self.operator.apply(self.plan, True, **self.limits) if self.rolling_back else super().apply()
+
+    def check(self):
+        super().check()
+        assert (
+            self.meddled or "b" not in (now := self.cluster.truth()).topic or not unfinished(self.operator.ledger, now)
+        )
+
+
+@pytest.mark.parametrize("kind", [History, InRack])
 @pytest.mark.parametrize("first", first_seeds(50))
-def test_histories_with_faults_and_kills(first):
-    for seed in range(first, first + 50):
-        history = History(seed)
+def test_histories_with_faults_and_kills(first, kind):
+    for seed in range(first, first + (50 if kind is History else 20)):
+        history = kind(seed)
         history.kill_at = {history.random.randint(1, 160) for _ in range(history.random.randint(0, 3))}
         try:
             history.check()
@@ -223,6 +302,22 @@ def test_a_kill_before_every_action(seed):
         history = History(seed, faulty=False)
         history.kill_at = {action}
         history.check()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("turn", ["go on", "no flag", "cancel", "roll back"])
+def test_a_kill_before_every_action_of_copies_in_racks(turn):
+    whole = InRack(1, faulty=False, turn=turn)
+    whole.check()
+    assert copied(whole.cluster).across_racks < copied(whole.cluster).total
+    for action in range(1, whole.actions + 1):
+        history = InRack(1, faulty=False, turn=turn)
+        history.kill_at = {action}
+        try:
+            history.check()
+        except BaseException as error:
+            error.add_note(f"killed at action {action}")
+            raise
 
 
 @pytest.mark.parametrize("seed", range(3))

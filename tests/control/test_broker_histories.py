@@ -4,15 +4,18 @@ import signal
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from rackwise.cluster.simulated import Faults, Physics, SimulatedCluster
+from rackwise.cluster.simulated.copied import copied
+from rackwise.cluster.simulated.rebalancing import rebalance_leaders
 from rackwise.control.throttles import FOLLOWER_LIST, FOLLOWER_RATE, LEADER_LIST, LEADER_RATE
 from rackwise.journal.memory import Memory
-from rackwise.model.action import Unregister
+from rackwise.model.action import Record, Unregister
 from rackwise.model.admin import CORDONED, Resource
 from rackwise.model.errors import Refused, Unfinished
 from rackwise.model.marks import MARKS, ORDERS, Marks, Orders
-from rackwise.model.moves import Limits, Throttle
+from rackwise.model.moves import Ledger, Limits, Throttle
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.request import Request
 from rackwise.model.snapshot import Quorum, Voter
@@ -53,6 +56,7 @@ class History:
         self.operator, self.machines = Operator(self.cluster, shared=True), []
         self.operator.before_action = self.before_action
         self.hurt, self.actions, self.kill_at = set(), 0, set()
+        self.planned = {}  # where each detour is to end
         self.cluster.on_change(self.writes_stay_available)
         mishaps = [self.crash, self.hang, self.hang_up, self.lose_the_record, self.compact]
         for _ in range(rng.randint(0, 4) * faulty):
@@ -90,6 +94,8 @@ class History:
         self.actions += 1
         if self.actions in self.kill_at:
             raise Killed
+        if isinstance(action, Record) and isinstance(action.document, Ledger):
+            self.planned |= {each.id: each.detour.replicas for each in action.document.flying if each.detour}
         if isinstance(action, Unregister):
             assert self.cluster.nodes.phase(1) == "down" and not self.on(1), "only what is stopped and empty goes"
 
@@ -162,6 +168,23 @@ class History:
         }
         assert self.on(1) == [] and self.marks.retired == {1}
 
+    def in_rack(self):
+        rebalance_leaders(self.cluster, every=3)
+        self.limits = replace(self.limits, copy_in_rack=True)
+
+    def retirement_in_rack(self):
+        self.in_rack()
+        self.retirement()
+        now = self.lists()
+        assert all(len(now[pid]) == len(was) for pid, was in self.lists(self.start).items())
+        assert {pid: now[pid] for pid in self.planned} == self.planned and self.operator.ledger.flying == ()
+
+    def replacement_in_rack(self):
+        self.in_rack()
+        self.replacement()
+        if not self.hurt and not self.faults.lag:
+            assert copied(self.cluster).across_racks == 0 < copied(self.cluster).total
+
     def rebuilding(self):
         self.stop()
         self.cluster.nodes.wipe(1)
@@ -205,6 +228,7 @@ class History:
 
 
 STORIES = ["retirement", "replacement", "rebuilding", "demotion", "reinstatement", "election"]
+STORIES += ["retirement_in_rack", "replacement_in_rack"]
 
 
 @pytest.mark.parametrize("first", first_seeds(50))

@@ -16,7 +16,7 @@ from tests.support.stage import connect
 
 REBALANCING = {
     "auto.leader.rebalance.enable": "true",
-    "leader.imbalance.check.interval.seconds": "2",
+    "leader.imbalance.check.interval.seconds": "3",
     "leader.imbalance.per.broker.percentage": "0",
 }
 VERSIONS = [

@@ -19,7 +19,9 @@ KEYS = {
     "admission.ReviewResponse": "uid allowed status",
     "admission.TopicVerdict": "allowed reasons assignment",
     "broker.Step": "step brokers done",
-    "broker.Workflow": "command brokers dry_run rehearsal changed seconds bytes steps partitions left_set",
+    "broker.Workflow": (
+        "command brokers dry_run rehearsal changed seconds bytes steps partitions left_set forecast cross_rack"
+    ),
     "what_if.Change": "before after",
     "what_if.Limit": "name allowed reached broker lost_rack",
     "what_if.Loss": "ok rack nodes offline read_only unclean quorum survivors leaders_changed new_leaders",
@@ -88,9 +90,9 @@ KEYS = {
     "apply.DrainedLogDir": "broker path replicas cordoned",
     "apply.Cancelled": "dry_run partitions left_set throttles",
     "apply.ClearedThrottle": "kind name key value",
-    "apply.Forecast": "bytes_in needed_throttle seconds",
-    "apply.NotApplied": "dry_run partitions forecast",
-    "apply.PartitionOutcome": "topic partition outcome reason",
+    "apply.Forecast": "bytes_in needed_throttle seconds seconds_from_leader seconds_in_rack",
+    "apply.NotApplied": "dry_run partitions forecast cross_rack",
+    "apply.PartitionOutcome": "topic partition outcome reason not_in_rack",
     "features.Features": "nodes finalized mixed unfinalized",
     "features.Finalized": "release raises left default_min_isr unasked obstacles dry_run rehearsal finalized",
     "features.Node": "id role release unknown features",

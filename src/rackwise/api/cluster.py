@@ -153,6 +153,7 @@ class Cluster:
         moves_per_broker: int | None = None,
         moves_at_once: int | None = None,
         by_topic: bool | None = None,
+        copy_in_rack: bool | None = None,
         max_disk: float | str | None = None,
         timeout: Duration | None = None,
     ) -> Prepared[NotApplied, Applied]:
@@ -165,6 +166,7 @@ class Cluster:
             "moves_per_broker": moves_per_broker,
             "moves_at_once": moves_at_once,
             "by_topic": by_topic,
+            "copy_in_rack": copy_in_rack,
             "max_disk": max_disk,
             "timeout": timeout,
         }

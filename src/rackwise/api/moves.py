@@ -30,6 +30,7 @@ _LIMITS: dict[str, tuple[str, Callable[[str, object], object]]] = {  # by argume
     "moves_per_broker": ("per_broker", _moves),
     "moves_at_once": ("at_once", _moves),
     "by_topic": ("by_topic", arguments.truth),
+    "copy_in_rack": ("copy_in_rack", arguments.truth),
     "max_disk": ("max_disk", arguments.percent_to_100),
     "timeout": ("patience", arguments.duration),
 }

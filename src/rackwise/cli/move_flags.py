@@ -34,6 +34,11 @@ _FLAGS = [
     option(
         "--max-disk", type=PERCENT, default="90", show_default=True, help="Fill no disk beyond this, even for a while."
     ),
+    option(
+        "--copy-in-rack",
+        is_flag=True,
+        help="Let a replica in each new one's rack lead while it copies, so that the bytes stay in the rack.",
+    ),
     timeout_flag,
 ]
 

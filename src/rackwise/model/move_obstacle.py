@@ -80,6 +80,50 @@ class RoomObstacle(Struct, frozen=True):
         return f"Kafka could put it in {disk}, and so take that past {limit}; name another under log_dirs in the plan"
 
 
+class NoDetour(Struct, frozen=True):
+    """Why a copy is made the ordinary way, from whichever replica leads. It holds no move."""
+
+    kind: Literal[
+        "no_rack",
+        "no_source",
+        "demoted",
+        "policy",
+        "clients",
+        "cordoned",
+        "moving",
+        "empty",
+        "record",
+        "log_dirs",
+        "min_isr",
+        "replica_down",
+        "out_of_sync",
+        "not_elected",
+        "refused",
+    ]
+    broker: int | None = None
+    detail: str | None = None  # a rack, a rule, or Kafka's words
+
+    def __str__(self) -> str:
+        source = f"broker {self.broker}, its source in the new replica's rack,"
+        return {
+            "no_rack": f"the rack of broker {self.broker} is unknown",
+            "no_source": f"it has no in-sync replica in rack {self.detail}",
+            "demoted": f"{source} is demoted",
+            "policy": f"{source} may not lead under rule {self.detail}",
+            "clients": "its clients could send more across racks meanwhile than the copy would save",
+            "cordoned": f"broker {self.broker} is cordoned, so Kafka refuses even a reorder that names it",
+            "moving": "it is moving already",
+            "empty": "it is empty",
+            "record": "it is the record, which is small and in use",
+            "log_dirs": "it is also copied between log dirs",
+            "min_isr": "it has fewer replicas than its min ISR",
+            "replica_down": f"its replica on broker {self.broker} is down, and would have to stay meanwhile",
+            "out_of_sync": f"{source} is out of sync",
+            "not_elected": f"{source} could not be elected",
+            "refused": f"Kafka refused a step on the way ({self.detail})",
+        }[self.kind]
+
+
 MoveObstacle = TargetObstacle | ReplicaObstacle | MinIsrObstacle | RoomObstacle
 
 

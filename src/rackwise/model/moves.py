@@ -12,6 +12,7 @@ from rackwise.model.snapshot import ANY_DIR, PartitionId, Replicas
 
 LEDGER, PACE = "moves", "pace"  # the names of the Ledger and the Pace in the journal
 BURST_SECONDS = 10  # Kafka lets so many seconds of a throttle's bytes through at once
+LINK_RATE = 125_000_000  # bytes a second that a broker is taken to copy, where no throttle says
 
 
 class Copy(NamedTuple):
@@ -29,6 +30,14 @@ class Copy(NamedTuple):
         return (self.broker,) if self.source is None or self.source == self.broker else (self.source, self.broker)
 
 
+class Hop(NamedTuple):
+    """New replicas that copy together, from a replica in their rack that leads meanwhile."""
+
+    source: int | None  # None leaves that to whichever replica leads
+    adding: Replicas
+    heir: int | None = None  # the one of them that may lead for a moment, if the source is leaving
+
+
 class Move(Struct, frozen=True, gc=False):
     """What one partition is to become. A move that only reorders or drops replicas has no copies."""
 
@@ -44,6 +53,7 @@ class Move(Struct, frozen=True, gc=False):
     inflow: int = 0  # bytes a second from producers, where that was measured beforehand
     astray: Replicas = ()  # brokers that have much of it in the wrong log dir, where no such copy was planned
     keeps_leader: bool = False  # its plan changes nothing but log dirs
+    hops: tuple[Hop, ...] = ()  # in their order, if it takes a detour to copy within racks
 
     @property
     def adding(self) -> Replicas:
@@ -61,7 +71,8 @@ class Move(Struct, frozen=True, gc=False):
     @property
     def copies(self) -> list[Copy]:
         dirs = self.named_dirs if self.log_dirs else {}
-        new = [Copy(self.id, self.source, b, dirs.get(b, ANY_DIR), self.size) for b in self.adding]
+        sources = {b: hop.source for hop in self.hops if hop.source is not None for b in hop.adding}
+        new = [Copy(self.id, sources.get(b, self.source), b, dirs.get(b, ANY_DIR), self.size) for b in self.adding]
         return new + [Copy(self.id, b, b, dirs[b], self.size) for b in self.between_dirs]
 
     @property
@@ -105,6 +116,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     throttle: Throttle | None = Throttle(50_000_000, 50_000_000)
     max_disk: float = 90
     patience: float = 1800  # seconds without progress, after which the run ends
+    copy_in_rack: bool = False
 
 
 class Pace(Struct, frozen=True):
@@ -129,12 +141,18 @@ class Override(Struct, frozen=True, omit_defaults=True):
         return self.resource, self.key
 
 
+class Flying(Change, frozen=True, omit_defaults=True):
+    """What Kafka was last asked to make of a partition."""
+
+    detour: Change | None = None  # the whole move, if that takes several requests
+
+
 class Ledger(Struct, frozen=True, omit_defaults=True):
     """What Kafka cannot tell a later run. It is written before each change that it describes."""
 
     overrides: tuple[Override, ...] = field(default=(), name="loans")  # the key is that of stored format 1
     min_isr: dict[str, int] = {}  # of the topics where it is lowered for now
-    flying: tuple[Change, ...] = ()  # with the order of replicas that Kafka forgets
+    flying: tuple[Flying, ...] = ()  # with the order of replicas that Kafka forgets
 
     def unless_empty(self) -> "Ledger | None":
         """As it is stored: an empty one is removed."""

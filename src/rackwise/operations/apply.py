@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rackwise.control.apply import Moves, plans, preflight
+from rackwise.control.apply import Moves, plans, preflight, routes
 from rackwise.control.apply.direction import Back, Forward
-from rackwise.control.apply.forecast import Forecast, forecast
+from rackwise.control.apply.estimate import Estimate, estimate
 from rackwise.control.apply.plans import APPLYING, LAST_PLAN, PLANS, Applying
 from rackwise.control.apply.preflight import Work
 from rackwise.control.cordon import Cordon, with_cordons
@@ -22,13 +22,12 @@ from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Pace
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.record import RECORD_TOPIC
-from rackwise.model.snapshot import LogDirId, PartitionId, Snapshot
+from rackwise.model.snapshot import LogDirId, Snapshot
 from rackwise.operations import draining
 from rackwise.operations.draining import Cordons, Drained
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.loop import NO_LOWERING
-from rackwise.operations.measuring import recent_writes
-from rackwise.operations.moves import Moved, left_set, read_ledger, require_min_isr
+from rackwise.operations.moves import Moved, Traffic, left_set, read_ledger, require_min_isr, traffic_of
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -66,8 +65,11 @@ class Checked:
     work: Work
     cordons: Cordons
 
-    def with_inflow(self, rates: Mapping[PartitionId, int]) -> "Checked":
-        return dataclasses.replace(self, work=preflight.with_inflow(self.work, rates))
+    def routed(self, policy: Policy | None, limits: Limits, traffic: Traffic) -> "Checked":
+        work = preflight.with_inflow(self.work, traffic.written)
+        if limits.copy_in_rack:
+            work = routes.find(work, self.snapshot, policy, limits, traffic.clients).taken(work)
+        return dataclasses.replace(self, work=work)
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class PreparedApply:
     order: Order
     checked: Checked
     findings: Findings
+    traffic: Traffic
 
     @property
     def changes(self) -> bool:
@@ -100,8 +103,9 @@ class PreparedApply:
         return bool(self.checked.work.moves or self.checked.ledger != Ledger() or self.checked.cordons.changing)
 
     @cached_property
-    def forecast(self) -> Forecast:
-        return forecast(self.checked.work.moves, self.order.limits)
+    def estimate(self) -> Estimate:
+        work, snapshot = self.checked.work, self.checked.snapshot
+        return estimate(work, snapshot, self.session.policy(), self.order.limits, self.traffic.clients)
 
     @property
     def retirements(self) -> tuple[Retirement, ...]:
@@ -126,8 +130,8 @@ class PreparedApply:
 
         def begin() -> Moves | Sequence:
             nonlocal checked
-            rates = {move.id: move.inflow for move in self.checked.work.moves if move.inflow}
-            checked, now = _check(session, order).with_inflow(rates), session.cluster.clock.now()
+            checked = _check(session, order).routed(session.policy(), order.limits, self.traffic)
+            now = session.cluster.clock.now()
             moves = partial(Moves.begin, checked.work, order.limits, checked.ledger, checked.snapshot)
             if not checked.cordons.changing:
                 return moves(now)
@@ -182,12 +186,12 @@ def prepare(session: Session, plan: Plan | None, limits: Mapping[str, Any], roll
     _obey(session.policy(), checked)
     rights = session.cluster.rights({move.id.topic for move in checked.work.moves})
     preflight.require_rights(checked.work, order.limits, rights)
-    if order.limits.throttle and (copied := {move.id.topic for move in checked.work.moves if move.copies}):
-        checked = checked.with_inflow(recent_writes(session.cluster, checked.snapshot, copied))
+    traffic = traffic_of(session, checked.snapshot, checked.work, order.limits)
+    checked = checked.routed(session.policy(), order.limits, traffic)
     found = findings(session, checked.snapshot, checked.ledger)
     if order.limits.throttle:
         draining.require_no_stale_cordon(found.stale_cordons, checked.work.moves, checked.cordons)
-    return PreparedApply(session, order, checked, found)
+    return PreparedApply(session, order, checked, found, traffic)
 
 
 def _order(session: Session, plan: Plan | None, given: Mapping[str, Any], rollback: bool) -> Order:
@@ -264,7 +268,8 @@ def _remember(session: Session, order: Order, checked: Checked, stale_pace: Pace
     journal, plan = session.journal, order.plan
     if not plan.partitions:
         return
-    if not order.rollback and (completed := plans.with_origins(plan, checked.snapshot, checked.started)) != plan:
+    completed = plans.with_origins(plan, checked.snapshot, checked.started, checked.work.detours)
+    if not order.rollback and completed != plan:
         journal.write(order.name, completed)
         journal.trim(PLANS, KEPT_PLANS, also_local=False)
     elif checked.started:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from rackwise.control.apply import Moves, preflight
+from rackwise.control.apply import Moves, legs, preflight
 from rackwise.control.apply.plans import APPLYING, LAST_PLAN, Applying
 from rackwise.control.apply.preflight import Work
 from rackwise.control.cordon import cordoned_in
@@ -137,11 +137,12 @@ def _unneeded(throttles: Collection[Override], snapshot: Snapshot, work: Work) -
 
 
 def _chosen(snapshot: Snapshot, ledger: Ledger, topics: tuple[str, ...]) -> list[Partition]:
-    """Those in flight, between log dirs too, and those that a cancel cut short left in the wrong order."""
+    """Those in flight, between log dirs too, and those that a cancel or a detour has left with the wrong list."""
     found = dict(sorted(snapshot.in_flight.items()))
-    copying = {change.id for change in preflight.still_flying(ledger, snapshot)}
+    unfinished = {change.id for change in preflight.still_flying(ledger, snapshot)}
+    unfinished.update(legs.unfinished(ledger, snapshot))
     for change in ledger.flying:
         partition = snapshot.partition.get(change.id)
-        if partition and (partition.replicas != change.replicas or change.id in copying):
+        if partition and (change.id in unfinished or (partition.replicas != change.replicas and not change.detour)):
             found[change.id] = partition
     return [partition for partition in found.values() if matches(partition.topic, topics or ["*"])]

@@ -1,19 +1,34 @@
 """What `apply`, `cancel` and `watch` share: how a run of moves ended, and what it left set."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from rackwise.control.apply import Moves
 from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.routes import Clients, least_share
 from rackwise.control.apply.state import State
+from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
-from rackwise.model.moves import LEDGER, Ledger
+from rackwise.model.measured import Measuring
+from rackwise.model.moves import LEDGER, Ledger, Limits
 from rackwise.model.run import Outcome
-from rackwise.model.snapshot import Snapshot
+from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.operations.measuring import measure, recent_writes
 from rackwise.operations.runnable import Ran
 from rackwise.operations.session import Session
+
+SAMPLE = Measuring(sample=15)  # long enough for readers that commit every 5 s
+MOST_READERS = 100  # of one partition, as far as it is worth waiting to count them
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Of the partitions that are to be copied, in bytes a second. One that cannot tell is left out."""
+
+    written: Mapping[PartitionId, int] = field(default_factory=dict)
+    clients: Clients = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,26 @@ class Moved:
 
 def read_ledger(session: Session) -> Ledger:
     return session.journal.read(LEDGER, Ledger) or Ledger()
+
+
+def traffic_of(session: Session, snapshot: Snapshot, work: Work, limits: Limits) -> Traffic:
+    """Recent writes are known at once, but leave out readers and may have been a backfill. What clients do now takes
+    a wait, so it is measured only for a detour, and where those writes are enough that it could decide on one.
+    """
+    copied = {move.id for move in work.moves if move.copies}
+    wanted = copied and (limits.throttle or limits.copy_in_rack)
+    written = recent_writes(session.cluster, snapshot, {pid.topic for pid in copied}) if wanted else {}
+    busy = frozenset(pid.topic for pid in copied if written.get(pid, 0) * MOST_READERS > least_share(limits))
+    rated = None
+    if session.rehearsal:
+        from rackwise.cluster.simulated import SimulatedCluster
+
+        assert isinstance(session.cluster, SimulatedCluster)
+        rated = session.cluster.given
+    elif busy and limits.copy_in_rack:
+        rated = measure(session.cluster, SAMPLE, Scope(busy, quorum=False), lambda: bool(session.signals))
+    rates = (p for p in (rated.partitions if rated and copied else ()) if p.bytes_in or p.bytes_out)
+    return Traffic(written, {p.id: (p.bytes_in or 0) + (p.bytes_out or 0) for p in rates if p.id in copied})
 
 
 def require_min_isr(session: Session, snapshot: Snapshot, topics: Collection[str]) -> None:

@@ -29,12 +29,13 @@ def preview(prepared: PreparedWorkflow, verbose: bool) -> Iterator[str]:
     for number, step in enumerate(shown, 1):
         sentence = _step(step, workflow, agenda)
         yield from wrap(f"{number}. {sentence}", hang="   ") if len(shown) > 1 else [sentence]
-    expected = prepared.forecast
+    expected = prepared.estimate
     if agenda.work and agenda.work.moves and workflow.limits and expected and agenda.steps:
         if flying := sorted(agenda.work.flying):
             yield f"This takes over the moves in flight of {words.some(flying)}, whoever began them."
         yield from moves.pace(workflow.limits, prepared.findings)
         yield from moves.time_needed(expected, workflow.limits)
+        yield from moves.across_racks(expected, verbose)
         yield from moves.cautions(agenda.work, agenda.known.snapshot.down)
     if agenda.backlog and agenda.has(Kind.CATCH_UP):
         yield from _catching_up(agenda.backlog, workflow)
@@ -59,6 +60,8 @@ def _step(step: Step, workflow: Workflow, agenda: Agenda) -> str:
             return f"Cordon {brokers}, so that Kafka puts no new partition there."
         case Kind.DRAIN:
             return _draining(brokers, step, agenda)
+        case Kind.SWEEP:
+            return f"Move whatever Kafka has put on {brokers} before the cordon."
         case Kind.CLEAR:
             return f"Clear the throttles{' and any cordon' if workflow.unregisters else ''} of {brokers}."
         case Kind.UNREGISTER:
@@ -98,7 +101,7 @@ def _takers(reorders: tuple[Move, ...]) -> str:
 def _change(move: Move) -> str:
     if move.origin == move.target:
         return f"{move.id}: broker {move.target[0]} is to lead"
-    return f"{move.id}: {list(move.origin)} -> {list(move.target)}"
+    return f"{move.id}: {list(move.origin)} -> {list(move.target)}{moves.sources(move)}"
 
 
 def _behind(found: Backlog, workflow: Workflow, agenda: Agenda) -> str:
@@ -134,7 +137,9 @@ def ending(prepared: PreparedWorkflow, worked: Worked, source: Source, verbose: 
             yield f"In sync on {done}, after copying {words.size(worked.copied)} in {seconds}."
         elif kind is Kind.DRAIN and tally.total:
             yield f"Changed {done} and copied {words.size(tally.copied)} in {seconds}."
-    if drain := worked.drain:
+        elif kind is Kind.SWEEP and tally.total:
+            yield f"After the cordon, changed {done} more and copied {words.size(tally.copied)}."
+    for drain in worked.drains[-1:]:
         yield from moves.unfinished(drain.rounds[-1].state, verbose) if drain.rounds else ()
         yield from grouped("Held", drain.held, verbose) if worked.ran.halt and not drain.moving else ()
     if worked.ran.halt is None:

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 
-from rackwise.control.apply.forecast import Forecast
+from rackwise.control.apply.estimate import Estimate
 from rackwise.control.apply.plans import staying_in_new_dirs
 from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.state import State
 from rackwise.model import words
 from rackwise.model.action import Event, Notice
-from rackwise.model.moves import BURST_SECONDS, Limits, Progress, Status, rate, throttle_flag_for
+from rackwise.model.moves import BURST_SECONDS, Limits, Move, Progress, Status, rate, throttle_flag_for
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId
 from rackwise.operations.apply import Applied, Order, PreparedApply, Retirement
@@ -18,9 +18,11 @@ from rackwise.operations.findings import Findings
 from rackwise.operations.moves import Moved
 from rackwise.operations.source import Source
 from rackwise.report import draining, leftovers, runs
+from rackwise.report.crossing import crossing_sentences
 from rackwise.report.terminal import WIDTH, bar, draw, note, wrap
 
 LOG_SECONDS = 30  # between lines of progress, where there is no terminal
+ORDINARY = "Copied the ordinary way"
 
 
 def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
@@ -46,12 +48,31 @@ def preview(prepared: PreparedApply, verbose: bool) -> Iterator[str]:
             yield "That throttle is the one that `rackwise throttle` gave this plan. Pass --throttle for another."
         if earlier := prepared.order.earlier:
             yield f"The throttle of its last run was {earlier.throttle or 'none'}. Pass --throttle to keep that."
-        yield from time_needed(prepared.forecast, limits)
+        yield from time_needed(prepared.estimate, limits)
+        yield from across_racks(prepared.estimate, verbose)
     yield from cautions(work, prepared.checked.snapshot.down)
     yield from grouped("Held until that changes", work.held, verbose)
     for move in sorted(work.moves, key=lambda move: move.id) if verbose else ():
         dirs = "".join(f", to {path} on broker {b}" for b, path in move.named_dirs.items())
-        yield f"{move.id}: {list(move.origin)} -> {list(move.target)}{dirs}"
+        yield f"{move.id}: {list(move.origin)} -> {list(move.target)}{dirs}{sources(move)}"
+
+
+def sources(move: Move) -> str:
+    hops = (hop for hop in move.hops if hop.source is not None)
+    return "".join(f", {words.named('broker', hop.adding)} from {hop.source}" for hop in hops)
+
+
+def across_racks(estimate: Estimate, verbose: bool) -> Iterator[str]:
+    routes = estimate.routes
+    yield from crossing_sentences(estimate.crossing, estimate.copy_in_rack)
+    if not (estimate.copy_in_rack and estimate.crossing.total.copies):
+        return
+    if not routes.racks_known:
+        yield "No broker's rack is known, so --copy-in-rack changes nothing."
+    if routes.hops:
+        served = words.count(len(routes.hops), "partition")
+        yield f"For {served}, a replica in the new one's rack leads during the copy; the planned leader follows."
+    yield from grouped(ORDINARY, routes.skipped, verbose)
 
 
 def cautions(work: Work, down: frozenset[int]) -> Iterator[str]:
@@ -92,9 +113,10 @@ def pace(limits: Limits, found: Findings) -> Iterator[str]:
         yield f"The cluster's default throttle, {rate(default_rate)}, {effect}."
 
 
-def time_needed(expected: Forecast, limits: Limits) -> Iterator[str]:
+def time_needed(estimate: Estimate, limits: Limits) -> Iterator[str]:
     if limits.throttle is None:
         return
+    expected = estimate.forecast
     if expected.written:
         written = words.rate(expected.written)
         yield f"Producers have lately written {written} to these partitions, which spends the throttle too."
@@ -104,9 +126,16 @@ def time_needed(expected: Forecast, limits: Limits) -> Iterator[str]:
             f"If that goes on, some moves {outcome}, such as that of {expected.busiest}. They need a --throttle of "
             f"about {throttle_flag_for(expected.needed)}."
         )
-    if expected.seconds and expected.seconds >= BURST_SECONDS:
-        at_least = "at least" if limits.throttle.least < limits.throttle.most else "about"
-        yield f"Copying takes {at_least} {words.duration(expected.seconds)}."
+    about = "at least" if limits.throttle.least < limits.throttle.most else "about"
+
+    def time(seconds: float) -> str:
+        return f"{about} {words.duration(seconds)}" if seconds >= BURST_SECONDS else "seconds"
+
+    if expected.seconds is not None:
+        yield f"Copying takes {time(expected.seconds)}."
+        other, way = (estimate.ordinary, "Without") if estimate.copy_in_rack else (estimate.in_rack, "With")
+        if other.seconds is not None and time(other.seconds) != time(expected.seconds):
+            yield f"{way} --copy-in-rack it would take {time(other.seconds)}."
 
 
 def cancel_preview(prepared: PreparedCancel, verbose: bool) -> Iterator[str]:
@@ -204,6 +233,9 @@ def unfinished(state: State, verbose: bool) -> Iterator[str]:
         yield from grouped(label, reasons, verbose)
     if flying := sorted(flight.move.id for flight in state.flights.values() if flight.sent):
         yield f"Still in flight: {words.some(flying, len(flying) if verbose else 5)}."
+    if half_way := sorted(state.detours.keys() - set(flying)):
+        names = words.some(half_way, len(half_way) if verbose else 5)
+        yield f"Left half way, with a replica list that is not final: {names}. Run this again, or `rackwise cancel`."
     for topic, why in sorted(state.withheld.items()):
         yield f"The min ISR of {topic} could not be changed: {why}."
 

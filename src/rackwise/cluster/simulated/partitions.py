@@ -41,7 +41,8 @@ def reassign(state: State, pid: PartitionId, target: Replicas) -> Rejection | No
         state.copying[pid, b] = None
     removing = tuple(sorted(b for b in partition.replicas if b not in target))
     adding = tuple(sorted(b for b in target if b not in partition.origin))
-    state.update(pid, replicas=tuple(target) + removing, adding=adding, removing=removing)
+    leaving = removing if removing or state.zookeeper else partition.removing  # KRaft never empties that list
+    state.update(pid, replicas=tuple(target) + removing, adding=adding, removing=leaving)
     _finish_if_ready(state, pid)
     return None
 

@@ -8,8 +8,9 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from rackwise.control.apply.flight import LAG_SECONDS, Flight, Position, copied_elsewhere, misplaced
+from rackwise.control.apply.legs import ends_in_reach
 from rackwise.model.moves import Move
-from rackwise.model.plan import listed_dirs
+from rackwise.model.plan import Change, listed_dirs
 from rackwise.model.snapshot import Partition, Replicas
 
 RECANCEL_SECONDS = 0.2
@@ -21,11 +22,20 @@ class Direction:
     shortfall = "Not every move was made."
     yields_to_other_tools = True  # when something else moves one of its partitions, it starts nothing more
     leaves_moves_going = False  # if so, it is no shortfall that their throttles stay
+    cancels_moves = False
     stops_copies = False  # those to other log dirs than a move names
 
     def cancels(self, partition: Partition, target: Replicas) -> bool:
         """Whether the way to this target is to cancel the move that is in flight."""
         return False
+
+    def turns_back(self, partition: Partition, target: Replicas) -> bool:
+        """Whether a detour is undone to reach this target, rather than carried on."""
+        return False
+
+    def aimed_between(self, move: Move, ends: Change, partition: Partition) -> Move:
+        """The move, given how far a look shows its detour to have come."""
+        return move
 
     def aimed(self, move: Move, partition: Partition, down: Collection[int]) -> Move:
         """The move, given where a look shows its replicas to be."""
@@ -62,10 +72,14 @@ class Back(Direction):
     """A cancelled move leaves its replicas in the wrong order, so a reorder follows each cancel."""
 
     yields_to_other_tools = False
+    cancels_moves = True
     stops_copies = True
 
     def cancels(self, partition: Partition, target: Replicas) -> bool:
         return set(partition.origin) == set(target)
+
+    def turns_back(self, partition: Partition, target: Replicas) -> bool:
+        return set(partition.origin) >= set(target)
 
     def in_journal(self, flight: Flight) -> bool:
         return True  # between the cancel and the reorder, only the journal knows the order
@@ -83,6 +97,13 @@ class Stop(Back):
 
     shortfall = "Not every move was cancelled."
     leaves_moves_going = True
+
+    def aimed_between(self, move: Move, ends: Change, partition: Partition) -> Move:
+        """A copy may end before it is cancelled. Nothing is copied back, so the detour then goes to its other end."""
+        if self.turns_back(partition, move.target):
+            return move
+        end = ends_in_reach(ends, partition)[0]
+        return replace(move, origin=end, target=end, log_dirs=None)
 
     def aimed(self, move: Move, partition: Partition, down: Collection[int]) -> Move:
         """A copy between log dirs stops when its broker is told to stay, so a replica stays wherever it is by then."""

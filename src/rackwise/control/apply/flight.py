@@ -7,10 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rackwise.control.apply.forecast import MARGIN
+from rackwise.control.apply.legs import Leg
 from rackwise.control.phases import entered
 from rackwise.model import words
-from rackwise.model.moves import Move, throttle_flag_for
-from rackwise.model.snapshot import ANY_DIR, LogDirId, Partition
+from rackwise.model.moves import Hop, Move, throttle_flag_for
+from rackwise.model.snapshot import ANY_DIR, LogDirId, Partition, Replicas
 
 
 class Phase(Enum):
@@ -67,6 +68,10 @@ class Flight(Struct, frozen=True):
     gauge: Gauge | None = None
     growth: float | None = None  # of its log in the last gauging, in bytes a second
     stalled: bool = False  # it gained nothing on them in the last gauging
+    # On a detour, the phase is that of the leg, and the move is what was left when the leg began.
+    leg: Leg | None = None
+    banked: int = 0  # bytes that earlier legs copied
+    pinned_at: float | None = None  # when its source was last put first again
 
     def entering(self, phase: Phase, now: float) -> "Flight":
         if phase is self.phase:
@@ -91,7 +96,20 @@ class Flight(Struct, frozen=True):
 
     @property
     def copying(self) -> bool:
-        return self.cleared and self.phase is not Phase.ARRIVED
+        return self.cleared and not self.arrived
+
+    @property
+    def arrived(self) -> bool:
+        return self.phase is Phase.ARRIVED and not self.has_legs_to_go
+
+    @property
+    def has_legs_to_go(self) -> bool:
+        return self.leg is not None and self.leg.target != self.move.target
+
+    @property
+    def request(self) -> Replicas:
+        """The list to ask Kafka for."""
+        return self.leg.target if self.leg else self.move.target
 
 
 def arrived(move: Move, partition: Partition, down: Collection[int]) -> bool:
@@ -137,6 +155,9 @@ def measured(flight: Flight, partition: Partition, now: float) -> Flight:
     """Kafka's own lag is zero for a replica that has copied nothing, so sizes are compared."""
     leader = partition.leader if isinstance(partition.leader, int) else flight.move.source
     move = replace(flight.move, source=leader, size=flight.move.size if partition.size is None else partition.size)
+    if move.hops and partition.adding:  # the limits count the real source, which is not always the one that we chose
+        hops = (Hop(leader, *hop[1:]) if hop.adding[0] in partition.adding else hop for hop in move.hops)
+        move = replace(move, hops=tuple(hops))
     if partition.moving and partition.sizes:
         sizes = dict(zip(partition.replicas, partition.sizes, strict=True))
     elif move.between_dirs and partition.copying:

@@ -1,7 +1,7 @@
 """What the journal keeps of a plan, so that it can be resumed or rolled back without its file."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -62,7 +62,7 @@ def staying_in_new_dirs(plan: Plan, reverse: Plan) -> list[PartitionId]:
     return [c.id for c, back in pairs if c.named_dirs.keys() & set(back.replicas) - back.named_dirs.keys()]
 
 
-def with_origins(plan: Plan, snapshot: Snapshot, started: Plan | None) -> Plan:
+def with_origins(plan: Plan, snapshot: Snapshot, started: Plan | None, detours: Collection[PartitionId]) -> Plan:
     """An earlier record stands for the partitions and replicas that have left, or begun to."""
     recorded = {change.id: change for change in started.partitions} if started else {}
 
@@ -70,7 +70,7 @@ def with_origins(plan: Plan, snapshot: Snapshot, started: Plan | None) -> Plan:
         partition, earlier = snapshot.partition.get(change.id), _same_move(change, recorded)
         if partition is None:  # its topic was deleted after the plan was begun
             return earlier or change
-        left = partition.target == change.replicas
+        left = partition.target == change.replicas or change.id in detours
         origin = change.origin or (earlier.origin if earlier and left else None) or partition.origin
         before = named_dirs(earlier.origin or (), earlier.origin_dirs) if earlier else {}
         named, dirs = change.named_dirs, {}

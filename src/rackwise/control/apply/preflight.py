@@ -8,12 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rackwise.control import throttles
+from rackwise.control.apply import legs
 from rackwise.control.apply.direction import Direction, Stop
 from rackwise.control.apply.flight import arrived, copied_between_dirs, copied_elsewhere, needs_election
 from rackwise.model import words
 from rackwise.model.admin import CORDONED, Rights
 from rackwise.model.errors import Denied, Refused
-from rackwise.model.move_obstacle import MoveObstacle, ReplicaObstacle, TargetObstacle
+from rackwise.model.move_obstacle import MoveObstacle, NoDetour, ReplicaObstacle, TargetObstacle
 from rackwise.model.moves import Ledger, Limits, Move
 from rackwise.model.plan import Change, Plan, listed_dirs
 from rackwise.model.snapshot import ANY_DIR, MOST_REPLICAS, Partition, PartitionId, Replicas, Snapshot
@@ -37,6 +38,8 @@ class Work(Struct, frozen=True, kw_only=True):
     # Kafka refuses to hear of a cordoned log dir, even to stop a copy out of it. So for that while, these brokers have
     # this as their `cordoned.log.dirs`.
     lifted_cordons: Mapping[int, str] = {}
+    detours: Mapping[PartitionId, Change] = {}  # that earlier runs have left half way, each with its two ends
+    ordinary: Mapping[PartitionId, NoDetour] = {}  # where detours are asked for, why some copy takes none
 
 
 def prepare(
@@ -46,10 +49,13 @@ def prepare(
     _same_cluster(plan, snapshot)
     known = {change.id: change for change in ledger.flying}
     moves, done, stale = [], [], []
+    unfinished = legs.unfinished(ledger, snapshot)
+    detours: dict[PartitionId, Change] = {}
     impossible: dict[TargetObstacle, list[PartitionId]] = defaultdict(list)
     for change in plan.partitions:
         partition = snapshot.partition.get(change.id)
-        if partition is None or (why := _stale(change, partition, direction)):
+        ends = partition and _detour(change, partition, unfinished.get(change.id), direction, limits)
+        if partition is None or (why := _stale(change, partition, direction, ends is not None)):
             stale.append(f"{change.id} {why if partition else 'does not exist'}")
             continue
         move = _move(change, partition, snapshot, known.get(change.id))
@@ -58,6 +64,7 @@ def prepare(
             done.append(change.id)
         else:
             moves.append(move)
+            detours |= {change.id: ends} if ends else {}
             if not (partition.moving or partition.copying) and (bad := _bad_target(move, snapshot)):
                 impossible[bad].append(change.id)
     if stale:
@@ -66,11 +73,14 @@ def prepare(
         raise Refused(f"Cannot move {words.some(names)}: {obstacle}. Mend that, or plan again.")
     planned = {change.id: change for change in plan.partitions}
     ours = _ours(ledger, snapshot)
-    if others := [str(pid) for pid, move in ours.items() if not _sees_to(planned.get(pid), move, snapshot)]:
+    others = [pid for pid, move in ours.items() if not _sees_to(planned.get(pid), move, snapshot)]
+    others += [pid for pid in unfinished.keys() - planned.keys() - ours.keys() if _can_be_put_back(pid, snapshot)]
+    if others:
         raise Refused(
-            f"An earlier run is still moving {words.some(others)}. Run it again to finish it, or `rackwise cancel`."
+            f"An earlier run is still moving {words.some(sorted(others))}. Run it again to finish it, or "
+            "`rackwise cancel`."
         )
-    work = replace(_work(moves, direction, snapshot, limits, ledger, ours, no_lowering), done=tuple(done))
+    work = replace(_work(moves, direction, snapshot, limits, ledger, ours, detours, no_lowering), done=tuple(done))
     if why := no_order(moves, work.flying, snapshot, limits.max_disk):
         raise Refused(f"{why[0].upper()}{why[1:]}. Free some space, plan again, or raise --max-disk.")
     return work
@@ -79,25 +89,31 @@ def prepare(
 def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledger, limits: Limits) -> Work:
     """Each chosen move in flight goes back to where it started, in its old order if the journal knows it.
 
-    A replica that is being copied between log dirs stays in the one that it is in.
+    A replica that is being copied between log dirs stays in the one that it is in. A detour that has dropped a replica
+    already goes on to its planned order instead.
     """
     known, ours = {change.id: change.origin or () for change in ledger.flying}, _ours(ledger, snapshot)
     moves: list[Move] = []
     held: dict[PartitionId, MoveObstacle] = {}
     unordered: list[PartitionId] = []
+    detours, cordoned = legs.unfinished(ledger, snapshot), {broker.id for broker in snapshot.brokers if broker.cordoned}
     for partition in chosen:
         order = known.get(partition.id, ())
-        back = order if set(order) == set(partition.origin) else partition.origin
-        if back != partition.origin and any(snapshot.broker[b].cordoned for b in back if b in snapshot.broker):
-            back = partition.origin
+        wanted = [order if set(order) == set(partition.origin) else partition.origin]
+        if partition.id in detours:
+            wanted = legs.ends_in_reach(detours[partition.id], partition)
+        possible = [each for each in wanted if each == partition.origin or cordoned.isdisjoint(each)]
+        back = possible[0] if possible else partition.origin
+        if not possible:
             unordered.append(partition.id)
         mine = ours.get(partition.id)
         if unseen := [b for b in (mine.between_dirs if mine else ()) if b in snapshot.down]:
             held[partition.id] = ReplicaObstacle("copy_unseen", down=tuple(unseen))
         elif partition.moving or partition.copying or partition.replicas != back:
-            back = partition.replicas if partition.copying and not partition.moving else back
+            only_between_dirs = partition.copying and not partition.moving and partition.id not in detours
+            back = partition.replicas if only_between_dirs else back
             moves.append(Stop().aimed(Move(partition.id, back, back), partition, snapshot.down))
-    work = _work(moves, Stop(), snapshot, limits, ledger, ours, None)
+    work = _work(moves, Stop(), snapshot, limits, ledger, ours, detours, None)
     held |= work.held
     ready = tuple(move for move in work.moves if move.id not in held)
     cancelling = {pid: move for pid, move in work.bystanders.items() if pid not in held}
@@ -114,13 +130,21 @@ def prepare_cancel(snapshot: Snapshot, chosen: Iterable[Partition], ledger: Ledg
         else (),
         bystanders=cancelling | ours,
         lifted_cordons=work.lifted_cordons,
+        detours=detours,
     )
 
 
 def without(work: Work, partitions: Collection[PartitionId]) -> Work:
     kept = [n for n, move in enumerate(work.moves) if move.id not in partitions]
     moves, urgency = tuple(work.moves[n] for n in kept), tuple(work.urgency[n] for n in kept)
-    return Work(direction=work.direction, moves=moves, urgency=urgency, flying=work.flying, bystanders=work.bystanders)
+    return Work(
+        direction=work.direction,
+        moves=moves,
+        urgency=urgency,
+        flying=work.flying,
+        bystanders=work.bystanders,
+        detours=work.detours,
+    )
 
 
 def with_inflow(work: Work, rates: Mapping[PartitionId, int]) -> Work:
@@ -167,6 +191,11 @@ def _sees_to(change: Change | None, ours: Move, snapshot: Snapshot) -> bool:
     return copying <= change.named_dirs.keys()
 
 
+def _can_be_put_back(pid: PartitionId, snapshot: Snapshot) -> bool:
+    """If not, no `cancel` would ever clear the way for another plan."""
+    return not any(snapshot.broker[b].cordoned for b in snapshot.partition[pid].replicas if b in snapshot.broker)
+
+
 def _ours(ledger: Ledger, snapshot: Snapshot) -> dict[PartitionId, Move]:
     flying = still_flying(ledger, snapshot)
     return {c.id: _move(c, snapshot.partition[c.id], snapshot, c) for c in flying}
@@ -178,9 +207,35 @@ def _same_cluster(plan: Plan, snapshot: Snapshot) -> None:
         raise Refused(f"The plan is for cluster {planned_for}, and this is {snapshot.cluster_id}. Check the source.")
 
 
-def _stale(change: Change, partition: Partition, direction: Direction) -> str | None:
+def _detour(
+    change: Change, partition: Partition, recorded: Change | None, direction: Direction, limits: Limits
+) -> Change | None:
+    """The ends of the detour that the partition is on, if this change is to take it over.
+
+    The journal that knew of it may be lost. Its shape alone is then believed where the partition is on its way to the
+    very replicas that are planned, or where detours are asked for.
+    """
+    if recorded and set(change.replicas) == set(recorded.replicas):
+        return recorded
+    if recorded and set(change.replicas) == set(recorded.origin or ()):
+        return recorded if not partition.moving or direction.cancels_moves else None
+    ends = Change(*change.id, change.replicas, change.origin or partition.origin)
+    if not _elsewhere(change, partition, direction) or not legs.on_the_way(ends, partition):
+        return None
+    reordered = set(partition.target) == set(change.replicas) and bool(partition.adding)
+    return ends if reordered or limits.copy_in_rack else None
+
+
+def _stale(change: Change, partition: Partition, direction: Direction, on_a_detour: bool) -> str | None:
     if partition.future and not direction.stops_copies and (others := copied_elsewhere(change.named_dirs, partition)):
         return f"is being copied to {others[0]}"
+    if on_a_detour or not (why := _elsewhere(change, partition, direction)):
+        return None
+    half_way = change.origin and legs.on_the_way(change, partition) and len(partition.target) > len(change.origin)
+    return f"{why} (if a run with --copy-in-rack left it so, pass that flag again)" if half_way else why
+
+
+def _elsewhere(change: Change, partition: Partition, direction: Direction) -> str | None:
     if partition.moving:
         wanted = partition.target == change.replicas or direction.cancels(partition, change.replicas)
         return None if wanted else f"is moving to {list(partition.target)}"
@@ -230,6 +285,7 @@ def _work(
     limits: Limits,
     ledger: Ledger,
     ours: Mapping[PartitionId, Move],
+    detours: Mapping[PartitionId, Change],
     no_lowering: str | None,
 ) -> Work:
     """`ours` are the moves of an earlier run that are still in flight."""
@@ -248,7 +304,8 @@ def _work(
             cancelling[move.id], copying = _as_it_goes(partition), False
             for each in to_stop:
                 staying[each.broker].add(move.named_dirs[each.broker])
-        if partition.target == move.target and (partition.moving or copying):
+        on_a_leg = partition.moving and move.id in detours and not direction.turns_back(partition, move.target)
+        if on_a_leg or (partition.target == move.target and (partition.moving or copying)):
             flying.add(move.id)
         elif partition.moving:
             cancelling.setdefault(move.id, Move(move.id, move.target, partition.target))
@@ -279,6 +336,7 @@ def _work(
         warnings=(*filter(None, map(rule.warning, sorted(lowered))), *_undone_demotions(moves, snapshot)),
         bystanders=beside | cancelling,
         lifted_cordons=_lifted_cordons(staying, snapshot, ledger),
+        detours=detours,
     )
 
 

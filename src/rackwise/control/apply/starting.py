@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from rackwise.control import throttles
-from rackwise.control.apply import configs, log_dirs, window
+from rackwise.control.apply import configs, detours, log_dirs, window
 from rackwise.control.apply.flight import Flight, Phase, needs_election
 from rackwise.control.apply.state import ELECTIONS_A_SECOND, RETRY_SECONDS, Turn
 from rackwise.control.operation import Halt
@@ -13,9 +13,8 @@ from rackwise.model import words
 from rackwise.model.action import Elect, Reassign, Record
 from rackwise.model.admin import MIN_ISR, Resource
 from rackwise.model.move_obstacle import MoveObstacle
-from rackwise.model.moves import LEDGER, Ledger, Status
-from rackwise.model.plan import Change
-from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
+from rackwise.model.moves import LEDGER, Flying, Ledger, Status
+from rackwise.model.snapshot import Partition, PartitionId, Replicas, Snapshot
 from rackwise.safety import moving
 from rackwise.safety.min_isr import MinIsrRule
 from rackwise.safety.room import Room
@@ -47,6 +46,7 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
         turn.actions.append(write)
     log_dirs.ask(turn, ready, snapshot, room)
     send(turn, starting, snapshot)
+    detours.pin(turn, snapshot)
     elect(turn, snapshot)
     take_up(turn)
     state.changed |= bool(write.changes or starting)
@@ -71,7 +71,8 @@ def vet(turn: Turn, snapshot: Snapshot, rule: MinIsrRule, room: Room) -> None:
     state.counting_logs = False
     for n, flight in [(n, f) for n, f in turn.flights.items() if not f.sent]:
         move = flight.move
-        if state.stopping and not state.direction.sees_through(flight):
+        half_way = flight.leg is not None and move.id in state.detours and turn.may_start
+        if state.stopping and not (half_way or state.direction.sees_through(flight)):
             turn.land(n, Status.QUEUED)
         elif flight.doubted_at is not None or not turn.may_start or turn.now < state.quiet_until:
             turn.flights[n] = replace(flight, cleared=False)
@@ -100,9 +101,8 @@ def record(turn: Turn) -> None:
     outstanding = tuple(each.override for each in state.overrides.values() if each.outstanding)
     lowered = {override.resource.name for override in outstanding if override.key == MIN_ISR}
     moves = {f.move.id: f.move for f in turn.flights.values() if state.direction.in_journal(f)}
-    flying = tuple(
-        Change(*move.id, move.target, move.origin, move.log_dirs) for move in {**moves, **state.bystanders}.values()
-    )
+    entries = {pid: Flying(*pid, m.target, m.origin, m.log_dirs) for pid, m in {**moves, **state.bystanders}.items()}
+    flying = tuple(detours.journalled(turn, entries).values())
     state.min_isr = {t: n for t, n in turn.min_isr.items() if (Resource("topic", t), MIN_ISR) in state.overrides}
     ledger = Ledger(outstanding, {topic: n for topic, n in turn.min_isr.items() if topic in lowered}, flying)
     if ledger != state.ledger:
@@ -111,19 +111,23 @@ def record(turn: Turn) -> None:
 
 
 def send(turn: Turn, starting: list[int], snapshot: Snapshot) -> None:
-    moves = {n: turn.flights[n].move for n in starting}
+    flights = {n: turn.flights[n] for n in starting}
     targets: dict[PartitionId, Replicas | None] = {
-        move.id: None if n in turn.cancels else move.target
-        for n, move in moves.items()
-        if n in turn.cancels or snapshot.partition[move.id].replicas != move.target
+        flight.move.id: None if n in turn.cancels else flight.request
+        for n, flight in flights.items()
+        if n in turn.cancels or snapshot.partition[flight.move.id].replicas != flight.request
     }
     if targets:
         turn.actions.append(Reassign(targets))
 
 
 def elect(turn: Turn, snapshot: Snapshot) -> None:
-    landed = ((f.move, snapshot.partition[f.move.id]) for f in turn.flights.values() if f.phase is Phase.ARRIVED)
-    due = tuple(p.id for move, p in landed if not p.moving and needs_election(move, p, turn.down))
+    def awaits(flight: Flight, partition: Partition) -> bool:
+        if flight.arrived:
+            return not partition.moving and needs_election(flight.move, partition, turn.down)
+        return detours.awaits_its_source(flight, partition, turn.down)
+
+    due = tuple(f.move.id for f in turn.flights.values() if awaits(f, snapshot.partition[f.move.id]))
     if due and turn.may_start and turn.now - turn.state.elected_at >= 1:
         turn.actions.append(Elect(due[:ELECTIONS_A_SECOND]))
         turn.state.elected_at, turn.state.changed, turn.hurry = turn.now, True, True
@@ -139,7 +143,7 @@ def take_up(turn: Turn) -> None:
         state.queue, state.retried_at = replace(state.queue, cursors={}), turn.now
     load = window.Load(turn.limits)
     for flight in turn.flights.values():
-        if flight.phase is Phase.ARRIVED:
+        if flight.arrived:
             load.add_arrived()
         else:
             load.add(flight.move)

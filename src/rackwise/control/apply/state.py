@@ -12,9 +12,10 @@ from rackwise.control.apply.flight import Flight, needed_rate
 from rackwise.control.operation import Halt
 from rackwise.control.overrides import OverrideState, Slot
 from rackwise.model.action import Action, Look, Notice
-from rackwise.model.move_obstacle import MoveObstacle
+from rackwise.model.move_obstacle import MoveObstacle, NoDetour
 from rackwise.model.moves import Ledger, Limits, Move, Progress, Status
 from rackwise.model.observation import Observation
+from rackwise.model.plan import Change
 from rackwise.model.snapshot import PartitionId
 from rackwise.safety.room import Place
 
@@ -44,6 +45,8 @@ class State(Struct, kw_only=True):
     withheld: Mapping[str, str] = {}  # by topic, why its min ISR could not be written on the last look
     bystanders: Mapping[PartitionId, Move] = {}  # as in `Work`, less those that have since been seen to stop
     lifted_cordons: Mapping[int, str] = {}  # as in `Work`
+    detours: Mapping[PartitionId, Change] = {}  # those that have begun and not ended, in this run or before it
+    ordinary: Mapping[PartitionId, NoDetour] = {}  # as in `Work`, and why each detour was given up
     governor: throttles.Governor | None = None
     look: Look
     counting_logs: bool = False  # a move waits for a look that shows which log dir Kafka would choose
@@ -99,9 +102,11 @@ class Turn:
         flight = self.flights.pop(n)
         if reason:
             state.reasons = {**state.reasons, n: reason}
+        if status in (Status.DONE, Status.GONE) and flight.move.id in state.detours:
+            state.detours = {pid: ends for pid, ends in state.detours.items() if pid != flight.move.id}
         if status >= Status.DONE:
             state.queue = window.finished(state.queue, [state.lanes.moves[n]])
-            copied = flight.move.bytes if status == Status.DONE and flight.started else 0
+            copied = flight.banked + flight.move.bytes if status == Status.DONE and flight.started else 0
             state.copied += copied
             state.total_bytes += copied - state.lanes.moves[n].bytes
             state.progress_at = self.now
@@ -123,12 +128,13 @@ class Turn:
 
 def progress(state: State, now: float) -> Progress:
     flights = state.flights.values()
+    in_flight = sum(flight.banked + max(flight.copied - flight.move.head_start, 0) for flight in flights)
     return Progress(
         done=state.status.count(Status.DONE),
         total=len(state.status),
         moving=sum(flight.sent for flight in flights),
         held=state.status.count(Status.HELD),
-        copied=min(state.copied + sum(max(f.copied - f.move.head_start, 0) for f in flights), state.total_bytes),
+        copied=min(state.copied + in_flight, state.total_bytes),
         bytes=state.total_bytes,
         elapsed=now - state.began,
         rate=state.governor.rate if state.governor else None,

@@ -2,7 +2,8 @@
 
 A move is taken up when its brokers have room in the window. It is then checked against each fresh look, its throttles
 are set and read back, and only then is it sent. It is done when its replicas are in sync and its preferred leader
-leads. The journal is written before every change, so a run that is killed at any point can be run again.
+leads. The journal is written before every change, so a run that is killed at any point can be run again. A move
+that copies within racks takes a detour of several requests, each of which goes through those phases; see `legs`.
 
 The run ends when nothing is left to do, or when it has been told or forced to stop and what was moving has landed. The
 configs that it overrode are put back first, but for those of moves that stay in flight. A min ISR that may not be
@@ -65,6 +66,8 @@ class Moves:
             min_isr=ledger.min_isr,
             bystanders=work.bystanders,
             lifted_cordons=work.lifted_cordons,
+            detours=work.detours,
+            ordinary=work.ordinary,
             governor=throttles.Governor(throttle.least, throttles.lagging_replicas(snapshot), now)
             if throttle
             else None,

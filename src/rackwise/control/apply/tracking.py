@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from rackwise.control.apply import log_dirs
+from rackwise.control.apply import detours, log_dirs
 from rackwise.control.apply.flight import (
     LAG_SECONDS,
     Flight,
@@ -19,6 +19,7 @@ from rackwise.control.throttles import Governor
 from rackwise.model.action import Elect, MoveLogDirs, Notice
 from rackwise.model.admin import Cause, Resource
 from rackwise.model.errors import Unreachable
+from rackwise.model.move_obstacle import NoDetour
 from rackwise.model.moves import Move, Status, Throttle
 from rackwise.model.observation import Result
 from rackwise.model.snapshot import Partition, PartitionId, Snapshot
@@ -68,8 +69,16 @@ def refused(turn: Turn, part: Resource | PartitionId | tuple[PartitionId, int], 
         return
     pid = part if isinstance(part, PartitionId) else part[0]
     for n in [n for n, flight in turn.flights.items() if flight.move.id == pid]:
-        turn.stop(Halt(f"Kafka refused to move {pid}: {message}."))
         flight = turn.flights[n]
+        if flight.leg and isinstance(part, PartitionId) and flight.phase is Phase.MOVING:  # its source was to be pinned
+            turn.say(f"{pid} goes on copying from whichever replica leads: {NoDetour('refused', detail=message)}.")
+            turn.flights[n] = replace(flight, leg=flight.leg._replace(source=None))
+            continue
+        if flight.has_legs_to_go and isinstance(part, PartitionId):
+            waiting = replace(flight.entering(Phase.WAITING, turn.now), cleared=False)
+            turn.flights[n] = detours.given_up(turn, waiting, NoDetour("refused", detail=message))
+            continue
+        turn.stop(Halt(f"Kafka refused to move {pid}: {message}."))
         if isinstance(part, PartitionId) or not (flight.started and flight.move.copies):
             turn.land(n, Status.FAILED, message)
         else:
@@ -85,7 +94,7 @@ def follow(turn: Turn, snapshot: Snapshot) -> None:
             stopped.add(flight.move.id)
             continue
         move = log_dirs.with_astray(turn, turn.state.direction.aimed(flight.move, partition, turn.down), partition)
-        flight, where = replace(flight, move=move), turn.state.direction.position(move, partition, turn.down)
+        flight, where = detours.located(turn, replace(flight, move=move), partition, snapshot)
         if where not in (Position.TO_CANCEL, Position.COPY_TO_STOP) and not copied_elsewhere(
             move.named_dirs, partition
         ):
@@ -93,7 +102,10 @@ def follow(turn: Turn, snapshot: Snapshot) -> None:
         turn.flights[n] = latest = measured(flight, partition, turn.now)
         if latest.copied > flight.copied and not latest.stalled:
             turn.state.progress_at = turn.now
-        advance(turn, n, where, partition)
+        if where is Position.ARRIVED and latest.has_legs_to_go:
+            turn.flights[n] = detours.arrive(turn, latest, partition, snapshot)
+        else:
+            advance(turn, n, where, partition)
         if going_on := log_dirs.unattended(turn, turn.flights.get(n, latest), partition):
             unattended[move.id] = going_on
     if unattended or not stopped.isdisjoint(turn.state.bystanders):

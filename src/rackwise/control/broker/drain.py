@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from rackwise.control.apply import Moves, preflight
+from rackwise.control.apply import Moves, legs, preflight, routes
 from rackwise.control.apply.direction import Forward
 from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.routes import Clients
 from rackwise.control.broker.leaders import partitions_on
 from rackwise.control.operation import Ended, Halt, Next, reason_to_stop
 from rackwise.control.overrides import restorable
@@ -54,17 +55,21 @@ class Emptying:
     request: Request
     policy: Policy | None
     limits: Limits
+    clients: Clients = field(default_factory=dict)
 
     def round(self, snapshot: Snapshot, ledger: Ledger, no_lowering: str | None) -> Round:
         """It changes only partitions that are on the brokers. Raises Refused where no plan is legal."""
         on_them = {partition.id: partition for partition in partitions_on(snapshot, self.brokers)}
-        changes = {pid: Change(*pid, p.target) for pid, p in on_them.items() if p.moving}
+        detours = legs.unfinished(ledger, snapshot)
+        changes = {pid: Change(*pid, p.target) for pid, p in on_them.items() if p.moving and pid not in detours}
         for ours in ledger.flying:
-            partition = snapshot.partition.get(ours.id)
-            if partition and partition.target == ours.replicas and not self.brokers.isdisjoint(ours.origin or ()):
-                changes[ours.id] = ours  # it may have arrived, and be waiting for its election
+            partition, change = snapshot.partition.get(ours.id), ours.detour or ours
+            if partition is None or self.brokers.isdisjoint(change.origin or ()):
+                continue
+            if self.brokers.isdisjoint(change.replicas) if ours.id in detours else partition.target == change.replicas:
+                changes[ours.id] = change  # it may have arrived, and be waiting for its election
         held: dict[PartitionId, str] = {}
-        if resting := {pid for pid, partition in on_them.items() if not partition.moving}:
+        if resting := {pid for pid, partition in on_them.items() if not partition.moving and pid not in detours}:
             known = tuple(b for b in self.request.remove if b in snapshot.table.broker_index)
             proposal = propose(snapshot, structs.replace(self.request, remove=known), self.policy)
             moved = (c for c in proposal.plan.partitions if c.id in resting and self.brokers.isdisjoint(c.replicas))
@@ -75,6 +80,8 @@ class Emptying:
                 held |= dict.fromkeys(held.keys() & set(each.partitions), why)
         plan = Plan(version=1, partitions=tuple(changes.values()))
         work = preflight.prepare(plan, Forward(), snapshot, self.limits, ledger, no_lowering)
+        if self.limits.copy_in_rack:
+            work = routes.find(work, snapshot, self.policy, self.limits, self.clients).taken(work)
         held |= {pid: str(why) for pid, why in work.held.items()}
         left_over = bool(ledger.flying or restorable(ledger.overrides, snapshot))
         return Round(work, held, len(work.moves) > len(work.held) or left_over)
@@ -88,6 +95,7 @@ class Drain:
     works: tuple[Work, ...] = ()  # what each round set out to do
     moving: bool = False  # the last round is under way
     held: Mapping[PartitionId, str] = field(default_factory=dict)  # as of the last plan
+    last: bool = True  # if not, another follows once the brokers are cordoned
 
     @property
     def look(self) -> Look:
@@ -144,7 +152,7 @@ class Drain:
             news = [Notice(f"Moving {more} off {words.named('broker', brokers)}.")] if found.work.moves else []
             now_at = replace(now_at, rounds=(*self.rounds, moves), works=(*self.works, found.work), moving=True)
             return Next(now_at, news if self.rounds else (), 0)
-        return Ended(now_at, (), why_not_empty(snapshot, brokers))
+        return Ended(now_at, (), None if found.due and not self.last else why_not_empty(snapshot, brokers))
 
 
 def why_not_empty(snapshot: Snapshot, brokers: frozenset[int]) -> Halt | None:

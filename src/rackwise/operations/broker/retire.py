@@ -1,4 +1,8 @@
-"""`broker retire` and `broker replace`: mark, cordon, drain, clear, and if asked unregister."""
+"""`broker retire` and `broker replace`: mark, cordon, drain, clear, and if asked unregister.
+
+Kafka refuses even a reorder that names a cordoned broker. So where copies are to stay in their racks, the cordon
+follows the drain, and a second drain sweeps up whatever Kafka has placed there before it took hold.
+"""
 
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -9,7 +13,7 @@ from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.state import ELECTIONS_A_SECOND
 from rackwise.control.broker.drain import Drain, Emptying
 from rackwise.control.broker.leaders import Reorders, partitions_on
-from rackwise.control.broker.settings import BrokerSettings, resource_of
+from rackwise.control.broker.settings import HEARTBEAT_SECONDS, BrokerSettings, resource_of
 from rackwise.control.broker.unregister import Unregistering, why_not_stopped
 from rackwise.control.overrides import own_value
 from rackwise.control.throttles import DISK_RATE, FOLLOWER_RATE, LEADER_RATE
@@ -72,23 +76,20 @@ def _agenda(brokers: frozenset[int], request: Request, unregister: bool, session
     if unlisted and not unregister:
         absent = words.named("broker", unlisted)
         notes += (f"The cluster does not list {absent}. Before Kafka 4, that is so of any stopped, empty broker.",)
-    if cordons:
-        wanted = {b: {CORDONED: ALL_DIRS} for b in cordons}
-        failure = "Going on without a cordon on broker {broker}: {why}."
-        steps.append(Step(Kind.CORDON, frozenset(cordons), partial(BrokerSettings, wanted, failure)))
     work: Work | None = None
     held: Mapping[PartitionId, str] = {}
     snapshot = marked(known.snapshot, marks)
     if present:
-        emptying = Emptying(present, replace(request, max_disk=known.limits.max_disk), session.policy(), known.limits)
+        asked = replace(request, max_disk=known.limits.max_disk)
+        emptying = Emptying(present, asked, session.policy(), known.limits, known.clients)
         no_lowering = NO_LOWERING if session.journal.trouble and not known.ledger.min_isr else None
         first, holding = emptying.round(snapshot, known.ledger, no_lowering), partitions_on(snapshot, present)
         require_min_isr(session, snapshot, {partition.topic for partition in holding})
         work, held = first.work, first.held
         if holding and not first.due:
             return Agenda(known, (), held, work=work)
-        if steps or first.due:
-            steps.append(Step(Kind.DRAIN, present, partial(Drain, emptying)))
+        if steps or cordons or first.due:
+            steps += _draining(emptying, frozenset(cordons), cordon_last=any(move.hops for move in work.moves))
     steps += _inherited_orders(request, snapshot, known.orders)
     leaving = present | unlisted if unregister else frozenset()
     steps += _clearing(brokers, leaving, configs, known, drains=bool(work and work.moves))
@@ -96,6 +97,21 @@ def _agenda(brokers: frozenset[int], request: Request, unregister: bool, session
         gone = replace(marks.without(leaving), unregistered=marks.unregistered | leaving)
         steps += [Step(Kind.UNREGISTER, leaving, partial(Unregistering, leaving)), marking(Kind.UNMARK, leaving, gone)]
     return Agenda(known, tuple(steps), held, work=work, notes=notes if steps and not unregister else ())
+
+
+def _draining(emptying: Emptying, to_cordon: frozenset[int], cordon_last: bool) -> list[Step]:
+    drain = partial(Drain, emptying)
+    if not to_cordon:
+        return [Step(Kind.DRAIN, emptying.brokers, drain)]
+    failure = "Going on without a cordon on broker {broker}: {why}."
+    cordon = partial(BrokerSettings, {b: {CORDONED: ALL_DIRS} for b in sorted(to_cordon)}, failure)
+    if not cordon_last:
+        return [Step(Kind.CORDON, to_cordon, cordon), Step(Kind.DRAIN, emptying.brokers, drain)]
+    return [
+        Step(Kind.DRAIN, emptying.brokers, partial(drain, last=False)),
+        Step(Kind.CORDON, to_cordon, partial(cordon, linger=HEARTBEAT_SECONDS)),
+        Step(Kind.SWEEP, emptying.brokers, drain),
+    ]
 
 
 def _require_brokers(session: Session, known: Known, unlisted: frozenset[int], replaced: bool) -> None:

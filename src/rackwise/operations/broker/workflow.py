@@ -7,15 +7,16 @@ a command that is run again resumes, or does nothing, with no position to trust.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import partial
+from functools import cached_property, partial
 from itertools import takewhile
 
 from msgspec import Struct, structs
 
 from rackwise.cluster.acls import lacking
 from rackwise.control.apply import preflight
-from rackwise.control.apply.forecast import Forecast, forecast
+from rackwise.control.apply.estimate import Estimate, estimate
 from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.routes import Clients
 from rackwise.control.broker.backlog import Backlog
 from rackwise.control.broker.catch_up import CatchUp, ThrottledHandover
 from rackwise.control.broker.drain import Drain
@@ -32,8 +33,7 @@ from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Move, Pace, Throt
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId, Snapshot
 from rackwise.operations.findings import Findings, findings
-from rackwise.operations.measuring import recent_writes
-from rackwise.operations.moves import left_set, read_ledger
+from rackwise.operations.moves import Traffic, left_set, read_ledger, traffic_of
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -47,6 +47,7 @@ class Kind(StrEnum):
     MARK = "mark"
     CORDON = "cordon"
     DRAIN = "drain"
+    SWEEP = "sweep"
     CLEAR = "clear"
     UNREGISTER = "unregister"
     THROTTLE = "throttle"
@@ -77,6 +78,7 @@ class Known:
     orders: Orders
     limits: Limits
     unshared: bool  # only this machine has the latest marks, and the record could take them
+    clients: Clients = field(default_factory=dict)
 
     def require_brokers(self, brokers: frozenset[int]) -> None:
         if strangers := brokers - self.snapshot.table.broker_index.keys():
@@ -155,11 +157,11 @@ class Worked:
         catch_up = self.operations.get(Kind.CATCH_UP)
         if isinstance(catch_up, CatchUp):
             return catch_up.tally.copied - (catch_up.head_start or 0)
-        return self.drain.tally.copied if self.drain else 0
+        return sum(drain.tally.copied for drain in self.drains)
 
     @property
-    def drain(self) -> Drain | None:
-        return self.ran.operation.stage(Drain) if self.ran.operation else None
+    def drains(self) -> list[Drain]:
+        return [each for each in self.operations.values() if isinstance(each, Drain)]
 
 
 @dataclass(frozen=True)
@@ -169,15 +171,16 @@ class PreparedWorkflow:
     agenda: Agenda
     findings: Findings
     paced: bool = False  # its throttle is that of an earlier run which did not finish
+    clients: Clients = field(default_factory=dict)
 
     @property
     def changes(self) -> bool:
         return bool(self.agenda.steps)
 
-    @property
-    def forecast(self) -> Forecast | None:
-        work, limits = self.agenda.work, self.workflow.limits
-        return forecast(work.moves, limits) if work and limits else None
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        work, limits, snapshot = self.agenda.work, self.workflow.limits, self.agenda.known.snapshot
+        return estimate(work, snapshot, self.session.policy(), limits, self.clients) if work and limits else None
 
     def require_possible(self) -> None:
         if self.agenda.held and not self.agenda.steps:
@@ -191,7 +194,7 @@ class PreparedWorkflow:
 
         def begin() -> Sequence:
             nonlocal agenda
-            agenda = workflow.draw_up(session, _known(session, workflow))
+            agenda = workflow.draw_up(session, replace(_known(session, workflow), clients=self.clients))
             stages = [Stage(step.kind, step.begin) for step in agenda.steps] or [Stage("", lambda _: Bookkeeping(()))]
             return Sequence.of(POSITION, workflow.command, stages, None, session.cluster.clock.now())
 
@@ -232,13 +235,14 @@ def prepare(session: Session, workflow: Workflow, throttle_given: bool = True) -
     known = _known(session, workflow)
     agenda = workflow.draw_up(session, known)
     _require_rights(session, agenda, workflow.limits)
-    if agenda.work and workflow.limits and workflow.limits.throttle:
-        copied = {move.id.topic for move in agenda.work.moves if move.copies}
-        rates = recent_writes(session.cluster, known.snapshot, copied) if copied else {}
-        agenda = replace(agenda, work=preflight.with_inflow(agenda.work, rates))
+    traffic = traffic_of(session, known.snapshot, agenda.work, known.limits) if agenda.work else Traffic()
+    if known.limits.copy_in_rack and traffic.clients:
+        agenda = workflow.draw_up(session, replace(known, clients=traffic.clients))
+    if agenda.work:
+        agenda = replace(agenda, work=preflight.with_inflow(agenda.work, traffic.written))
     found = findings(session, known.snapshot, known.ledger)
     found = replace(found, rebuilding=found.rebuilding - workflow.brokers, retiring=found.retiring - workflow.brokers)
-    return PreparedWorkflow(session, workflow, agenda, found, paced=earlier is not None)
+    return PreparedWorkflow(session, workflow, agenda, found, earlier is not None, traffic.clients)
 
 
 def marking(kind: Kind, brokers: frozenset[int], marks: Marks | None, orders: Orders | None = None) -> Step:

@@ -2,13 +2,15 @@
 
 from msgspec import UNSET, Struct, UnsetType
 
+from rackwise.control.apply.estimate import Estimate
 from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.state import State
-from rackwise.model.moves import Ledger, Status
+from rackwise.model.moves import Ledger, Limits, Status
 from rackwise.model.snapshot import PartitionId
 from rackwise.operations import apply as operation
 from rackwise.operations.cancel import PreparedCancel
 from rackwise.operations.moves import Moved
+from rackwise.report.documents.crossing import CrossRack, crossing_document
 from rackwise.report.documents.status import LeftSet, left_set_documents
 
 _OUTCOMES = {
@@ -26,12 +28,15 @@ class PartitionOutcome(Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     partition: int
     outcome: str  # "already done", or one of _OUTCOMES
     reason: str | None = None
+    not_in_rack: str | None = None  # under --copy-in-rack, why it is copied the ordinary way
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
     bytes_in: int  # a second, from producers to the partitions that are copied
     needed_throttle: int
     seconds: int | None  # None if some move may never finish
+    seconds_from_leader: int | None  # the same without --copy-in-rack, and with it
+    seconds_in_rack: int | None
 
 
 class NotApplied(Struct, frozen=True, kw_only=True):
@@ -40,6 +45,7 @@ class NotApplied(Struct, frozen=True, kw_only=True):
     dry_run: bool | UnsetType = UNSET
     partitions: list[PartitionOutcome]
     forecast: Forecast | UnsetType = UNSET  # where something is to be copied under a throttle
+    cross_rack: CrossRack | UnsetType = UNSET  # where there is a new replica to copy
 
 
 class DrainedLogDir(Struct, frozen=True, kw_only=True):
@@ -85,19 +91,47 @@ def partition_outcomes(work: Work, state: State | None) -> list[PartitionOutcome
             found[move.id] = _OUTCOMES[Status.QUEUED if unsent else status], reason
         else:
             found.setdefault(move.id, ("moving" if move.id in work.flying else "not started", None))
+    ordinary = state.ordinary if state else work.ordinary
     return [
-        PartitionOutcome(topic=pid.topic, partition=pid.partition, outcome=outcome, reason=str(why) if why else None)
+        PartitionOutcome(
+            topic=pid.topic,
+            partition=pid.partition,
+            outcome=outcome,
+            reason=str(why) if why else None,
+            not_in_rack=str(ordinary[pid]) if pid in ordinary else None,
+        )
         for pid, (outcome, why) in sorted(found.items())
     ]
 
 
+def forecast_document(estimate: Estimate, work: Work, limits: Limits) -> Forecast | UnsetType:
+    if not (limits.throttle and any(move.copies for move in work.moves)):
+        return UNSET
+    expected = estimate.forecast
+    return Forecast(
+        bytes_in=expected.written,
+        needed_throttle=expected.needed,
+        seconds=_whole(expected.seconds),
+        seconds_from_leader=_whole(estimate.ordinary.seconds),
+        seconds_in_rack=_whole(estimate.in_rack.seconds),
+    )
+
+
+def cross_rack_document(estimate: Estimate) -> CrossRack | UnsetType:
+    return crossing_document(estimate.crossing) if estimate.crossing.total.copies else UNSET
+
+
+def _whole(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds)
+
+
 def preview_document(prepared: operation.PreparedApply, dry_run: bool) -> NotApplied:
-    work, expected = prepared.checked.work, prepared.forecast
-    seconds = None if expected.seconds is None else round(expected.seconds)
-    forecast = Forecast(bytes_in=expected.written, needed_throttle=expected.needed, seconds=seconds)
-    throttled = prepared.order.limits.throttle and any(move.copies for move in work.moves)
+    work = prepared.checked.work
     return NotApplied(
-        dry_run=dry_run, partitions=partition_outcomes(work, None), forecast=forecast if throttled else UNSET
+        dry_run=dry_run,
+        partitions=partition_outcomes(work, None),
+        forecast=forecast_document(prepared.estimate, work, prepared.order.limits),
+        cross_rack=cross_rack_document(prepared.estimate),
     )
 
 
