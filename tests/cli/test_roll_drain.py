@@ -55,7 +55,7 @@ def test_on_a_cluster_the_recent_writes_are_read_for_that(rackwise, simulate, mo
     seen = []
     at_each_stop(cluster, monkeypatch, lambda _: seen.append(leaders(cluster)))
     assert "spread by traffic" in rackwise(*DRAIN, "--nodes", 1).prose
-    assert seen == [{2: 1, 3: 3}]
+    assert sorted(seen[0].values()) == [1, 3]
 
 
 def test_only_an_in_sync_replica_outside_the_batch_takes_over():

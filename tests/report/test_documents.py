@@ -105,12 +105,17 @@ KEYS = {
     ),
     "history.Throttle": "least most",
     "reconfigure.Change": "node key effect now wanted writes restart override hidden_by",
-    "reconfigure.Reconfigured": "changes batches dry_run lower_bound blocked strain strays down unavailable warnings",
+    "reconfigure.Reconfigured": (
+        "changes batches dry_run lower_bound blocked strain strays down unavailable warnings relocation drain away"
+    ),
     "roll.Blocked": "node reason",
     "roll.Rolled": (
-        "batches lower_bound blocked strain strays down unavailable warnings restarted seconds rehearsal halted"
+        "batches lower_bound blocked strain strays down unavailable warnings relocation drain away restarted seconds "
+        "rehearsal halted"
     ),
-    "roll.Schedule": "batches lower_bound blocked strain strays down unavailable warnings",
+    "roll.Drain": "leaders by_traffic skipped",
+    "roll.Relocation": "partitions copies bytes bytes_across_racks seconds",
+    "roll.Schedule": "batches lower_bound blocked strain strays down unavailable warnings relocation drain away",
     "roll.Strain": "broker gained leaders",
     "throttle.Throttled": "dry_run changed run",
     "top.BrokerTraffic": "id rack alive bytes_in bytes_out",

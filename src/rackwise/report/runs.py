@@ -12,6 +12,7 @@ from rackwise.operations.history import History
 from rackwise.operations.run_log import BEAT_SECONDS
 from rackwise.operations.status import Status
 from rackwise.report import draining, leftovers
+from rackwise.report.homes import left_away
 from rackwise.report.terminal import columns, wrap
 
 
@@ -62,6 +63,8 @@ def run_sentences(looked: Status, source: str) -> Iterator[str]:
         way = "The same `rackwise reconfigure`" if roll.reconfiguring else "`rackwise roll --resume`, with its flags,"
         which = f"A roll of {words.named('node', roll.nodes)}" if roll.nodes else "An abandoned roll"
         yield f"{which} is not finished, with {len(roll.done)} done. {way} carries on with it."
+    if looked.homes and not busy:
+        yield left_away(looked.homes)
     if runs.local_only:
         yield f"Runs on other machines are unknown: {runs.local_only.rstrip('.')}."
 
