@@ -5,6 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from rackwise.cluster.simulated import SimulatedCluster
 from rackwise.serve.version_metrics import VERSION_METRICS
 from tests.serve.test_log_dir_metrics import exposed
+from tests.serve.test_watch import Watched
 from tests.support.clusters import snapshot
 from tests.support.releases import running
 
@@ -26,6 +27,12 @@ def test_an_upgrade_under_way_shows():
     assert not [key for key in found if key[:2] == ("node_release", "3")]
     assert (found["feature_level", "metadata.version"], found["feature_level", "group.version"]) == (21, 0)
     assert found["releases_mixed",] == found["upgrade_unfinalized",] == 1
+
+
+def test_watch_asks_for_releases(tmp_path):
+    watched = Watched(tmp_path, {}, SimulatedCluster(running(snapshot("abc", {}), "4.4", 21)))
+    watched.run(60)
+    assert watched.metric("rackwise_node_release", "101") == 1
 
 
 def test_what_is_unknown_has_no_sample():

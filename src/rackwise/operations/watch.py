@@ -21,6 +21,7 @@ from rackwise.control.watch.repair import Repair
 from rackwise.metering import Meter
 from rackwise.model import words
 from rackwise.model.action import Event, Look, Notice
+from rackwise.model.admin import Scope
 from rackwise.model.errors import RackwiseError, Refused, Unfinished
 from rackwise.model.moves import LEDGER, PACE, Ledger, Pace, Progress, Status
 from rackwise.model.observation import Observation
@@ -189,7 +190,7 @@ class _Watcher:
         if not isinstance(event, Progress):
             self.tell(event)
         elif self.session.cluster.clock.now() - self._looked_at >= self.state.options.interval:
-            self._publish(Look())
+            self._publish(Look(Scope(versions=True)))
 
 
 def _failed(ran: Ran[Sequence]) -> bool:

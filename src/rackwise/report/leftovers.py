@@ -46,7 +46,7 @@ def leftovers(ledger: Ledger, source: str, verbose: bool = False) -> Iterator[st
     else:
         yield f"`rackwise cancel {source}` puts these back."
         if any(override.resource.kind == "broker" for override in ledger.overrides):
-            yield "A broker must be up for that."
+            yield "A broker must be up for that, unless the active controller can be asked."
     if any(override.key == MIN_ISR for override in ledger.overrides):
         yield "A min ISR is put back only while every partition of its topic has a live leader."
 

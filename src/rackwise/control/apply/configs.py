@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rackwise.control import overrides, throttles
 from rackwise.control.apply.state import SETTLE_SECONDS, Turn
 from rackwise.control.overrides import OverrideState, Slot, Wanted
-from rackwise.model.action import AlterConfigs
+from rackwise.model.action import AlterConfigs, AlterStoppedBroker
 from rackwise.model.admin import CORDONED, MIN_ISR, Resource
 from rackwise.model.moves import Move
 from rackwise.model.snapshot import Snapshot
@@ -15,7 +15,7 @@ from rackwise.safety.min_isr import MinIsrRule
 _CALLED = {MIN_ISR: "min ISR", CORDONED: "change of cordons"}
 
 
-def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> AlterConfigs:
+def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> tuple[AlterConfigs, list[AlterStoppedBroker]]:
     """What to write on this look. Every write of a min ISR that a run of moves makes is decided here."""
     state, wanted = turn.state, _wanted(turn, snapshot)
     untouched = kept(turn, wanted)
@@ -44,7 +44,7 @@ def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> AlterConfigs:
             key="vanished",
         )
     lowers = any(key in result.changes.get(resource, ()) for resource, key in lowering)
-    return AlterConfigs(result.changes, needs_record=lowers)
+    return AlterConfigs(result.changes, needs_record=lowers), result.at_controller
 
 
 def true_min_isr(turn: Turn, move: Move, snapshot: Snapshot) -> int | None:

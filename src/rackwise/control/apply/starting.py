@@ -32,7 +32,7 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     room.promise_other_copies({flight.move.id for flight in turn.flights.values()})
     vet(turn, snapshot, rule, room)
     log_dirs.oversee(turn, snapshot, room)
-    write = configs.reconcile(turn, snapshot, rule)
+    write, at_controller = configs.reconcile(turn, snapshot, rule)
     ready = [
         n
         for n, flight in turn.flights.items()
@@ -49,7 +49,8 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     detours.pin(turn, snapshot)
     elect(turn, snapshot)
     take_up(turn)
-    state.changed |= bool(write.changes or starting)
+    turn.actions += at_controller  # last, so that a slow controller holds up nothing
+    state.changed |= bool(write.changes or starting or at_controller)
     turn.hurry |= bool(write.changes or starting)
 
 

@@ -168,8 +168,6 @@ def _closed(turn: Turn, since: float) -> bool:
         return not isinstance(turn.seen.error, Unreachable) or turn.now - since >= SETTLE_SECONDS
     left = configs.kept(turn, {}).keys() | {(Resource("topic", topic), MIN_ISR) for topic in turn.state.withheld}
     unconfirmed = [
-        slot
-        for slot, each in turn.state.overrides.items()
-        if not each.confirmed and slot[0] in turn.seen.configs and slot not in left
+        slot for slot, each in turn.state.overrides.items() if each.awaited(turn.seen.configs) and slot not in left
     ]
     return not unconfirmed or turn.now - since >= SETTLE_SECONDS

@@ -22,7 +22,7 @@ from rackwise.control.watch.memory import HOUR, Budget, Recalled
 from rackwise.control.watch.repair import NO_LOWERING, Repair
 from rackwise.model import words
 from rackwise.model.action import Event, Look
-from rackwise.model.admin import MIN_ISR, Configs, Resource
+from rackwise.model.admin import MIN_ISR, Configs, Resource, Scope
 from rackwise.model.errors import RackwiseError, Refused
 from rackwise.model.moves import Ledger, Limits, Move
 from rackwise.model.observation import Observation
@@ -86,7 +86,7 @@ class Watch(Struct, kw_only=True):
 
     @property
     def look(self) -> Look:
-        return Look(configs=self.configs, keys=(*throttles.THROTTLES, MIN_ISR))
+        return Look(Scope(versions=True), self.configs, (*throttles.THROTTLES, MIN_ISR))
 
 
 def looked(seen: Observation, policy: Policy | None, tolerance: float) -> Looked:
