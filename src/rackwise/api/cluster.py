@@ -14,6 +14,7 @@ from rackwise.api.brokers import (
     read_per_second,
     some_brokers,
 )
+from rackwise.api.features import prepare_finalize, take_features
 from rackwise.api.labels import ids_on, resolved_on
 from rackwise.api.offline import Globs, Ids, given_plan, nodes_to_stop, read_plan
 from rackwise.api.prepared import Prepared
@@ -34,6 +35,7 @@ from rackwise.operations.ok_to_stop import Question
 from rackwise.planner.new_partitions import MOST_PARTITIONS
 from rackwise.report.documents.apply import Applied, Cancelled, NotApplied
 from rackwise.report.documents.check import Check
+from rackwise.report.documents.features import Features, Finalized
 from rackwise.report.documents.history import History, history_document
 from rackwise.report.documents.reconfigure import Reconfigured
 from rackwise.report.documents.roll import Rolled, Schedule
@@ -260,6 +262,14 @@ class Cluster:
             arguments.truth("rollback", rollback),
             restarts.read_restarts(self._sessions, options),
         )
+
+    def features(self) -> Features:
+        """Each node's release and the features that it supports, and the finalized levels."""
+        return take_features(self._sessions)
+
+    def finalize_features(self) -> Prepared[Finalized, Finalized]:
+        """The last step of an upgrade, which cannot be undone. Kafka has validated it when this returns."""
+        return prepare_finalize(self._sessions)
 
     def create_topic(
         self,
