@@ -44,13 +44,13 @@ def test_what_a_page_shows_runs(page, rackwise, simulate, tmp_path, monkeypatch)
             exec(text, {})
         elif language == "console":
             command, _, output = text.partition("\n")
-            assert rackwise(*shlex.split(command)[2:]).out == output
+            assert rackwise(*shlex.split(command)[2:], terminal=True).out == output
         for line in text.splitlines() if language == "sh" else ():
             arguments = shlex.split(line, comments=True)[1:]
             if set(arguments) & set(NEEDS_SERVERS):
                 parse(arguments)
             else:
-                ran = rackwise(*arguments, expect=int(line.endswith("# exit 1")))
+                ran = rackwise(*arguments, expect=int(line.endswith("# exit 1")), terminal=True)
                 prose = [each for each in ran.out.splitlines() if not each.startswith("  kafka-configs ")]
                 assert "--print" in line or all(len(each) <= 80 for each in prose), ran.out
 

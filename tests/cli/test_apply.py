@@ -126,4 +126,4 @@ def test_a_long_queue_for_one_broker_is_worked_off_with_progress_in_the_log(rack
         "--moves-per-broker",
         60,
     )
-    assert "\n0 of 420 done, 60 moving; 0 B of 410.2 KiB" in ran.err and "Changed 420 partitions" in ran.out
+    assert "Z 0 of 420 done, 60 moving; 0 B of 410.2 KiB" in ran.err and "Changed 420 partitions" in ran.out

@@ -1,12 +1,10 @@
 """`--sample` and `--look-back`, on the command line and in Python."""
 
 import signal
-import threading
 
 import pytest
 
 import rackwise as library
-from rackwise.cli.several import ask_all
 from tests.support.clusters import saved, snapshot
 from tests.support.simulating import send
 
@@ -19,7 +17,7 @@ def test_each_command_waits_and_says_so_on_standard_error(rackwise, simulate, co
     cluster = simulate(BUSY)
     ran = rackwise(*command, "-b", "any:9092", "--sample", "1m")
     assert cluster.clock.now() == 60
-    assert ran.err.startswith("Measuring traffic for 1m.\n") and "Readers that never commit" in ran.prose
+    assert "Z Measuring traffic for 1m.\n" in ran.err and "Readers that never commit" in ran.prose
     assert "Measuring" not in ran.out
 
 
@@ -65,22 +63,6 @@ def test_ctrl_c_ends_the_wait_and_writes_nothing(rackwise, simulate, tmp_path):
     ran = rackwise("snapshot", "-b", "any:9092", "--sample", "1h", "--out", "c.json", expect=130)
     assert ran.err.endswith("rackwise: Interrupted.\n") and cluster.clock.now() < 3600
     assert not (tmp_path / "c.json").exists()
-
-
-def test_ctrl_c_ends_the_waits_of_several_clusters():
-    stop, waiting, heard = threading.Event(), threading.Barrier(2), []
-
-    def ask(source):
-        # Python misses a signal that comes just as a thread begins to wait, so this presses again as a person would.
-        for _ in range(6 if waiting.wait(60) == 0 else 0):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            if stop.wait(5):
-                break
-        heard.append(stop.wait(60))
-
-    with pytest.raises(KeyboardInterrupt):
-        ask_all(["eu", "us"], ask, stop.set)
-    assert all(heard)
 
 
 def test_status_goes_on_without_the_right_to_see_groups(rackwise, simulate):

@@ -13,8 +13,8 @@ GROWN = snapshot("abcabc", {"orders": ring([1, 2, 3], 12), "logs": ring([1, 2, 3
 
 @pytest.fixture
 def plan(rackwise, tmp_path):
-    def run(cluster, *flags, expect=0):
-        return rackwise("plan", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, expect=expect)
+    def run(cluster, *flags, **how):
+        return rackwise("plan", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, **how)
 
     return run
 
@@ -24,7 +24,7 @@ def targets(ran):
 
 
 def test_growth_prints_its_proof_and_writes_a_reassignment_file(plan, tmp_path):
-    ran = plan(GROWN, "--out", "p.json")
+    ran = plan(GROWN, "--out", "p.json", terminal=True)
     assert "36 moves (35.2 KiB)" in ran.prose and "No plan is shorter: the lower bound is 36." in ran.prose
     assert max(map(len, ran.out.splitlines())) <= 80
     written = json.loads((tmp_path / "p.json").read_text())

@@ -22,8 +22,8 @@ DAMAGED = failed(on_disks([{1: "/d1", 2: "/d1"}] * 4 + [{1: "/d3", 2: "/d2"}], T
 
 @pytest.fixture
 def plan(rackwise, tmp_path):
-    def run(cluster, *flags, expect=0):
-        return rackwise("plan", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, expect=expect)
+    def run(cluster, *flags, **how):
+        return rackwise("plan", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, **how)
 
     return run
 
@@ -41,7 +41,7 @@ def with_dirs(cluster, *dirs):
 
 
 def test_a_new_disk_is_filled_and_the_bound_is_shown(plan, tmp_path):
-    ran = plan(LOPSIDED, *EVEN, "--out", "p.json", "--verbose")
+    ran = plan(LOPSIDED, *EVEN, "--out", "p.json", "--verbose", terminal=True)
     assert "2 copies between log dirs (2.0 GiB), in 2 partitions." in ran.prose
     assert "No plan that does as well copies less than 1.9 GiB; this one copies 5.3% more." in ran.prose
     assert "1 /d2 0 > 2 0 B > 2.0 GiB 0 > 2" in ran.prose and "broker 1: /d1 -> /d2" in ran.prose

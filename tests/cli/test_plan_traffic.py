@@ -14,14 +14,14 @@ GROWN = snapshot("abcabc", {"t": ROWS})
 
 @pytest.fixture
 def plan(rackwise, tmp_path):
-    def run(cluster, *flags, expect=0):
-        return rackwise("plan", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, expect=expect)
+    def run(cluster, *flags, **how):
+        return rackwise("plan", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, **how)
 
     return run
 
 
 def test_each_measure_is_shown_before_and_after(plan):
-    ran = plan(HOT, "--balance", "traffic")
+    ran = plan(HOT, "--balance", "traffic", terminal=True)
     assert "out, MiB/s" in ran.out and "216.0 > " in ran.out and max(map(len, ran.out.splitlines())) <= 80
     assert "Traffic out: the farthest broker is 145.5% > " in ran.prose and "No byte is copied." in ran.prose
 

@@ -143,5 +143,5 @@ def test_status(rackwise, at):
     found = rackwise("status", *source, "--json").json
     assert [found[key]["partitions"] for key in ("offline", "short", "rack_breaking")] == [["t-3"], ["t-2"], ["t-1"]]
     assert [b["skew"] for b in found["brokers"]] == [38.5, 84.6, 38.5, -7.7, -53.8, -100]
-    out = rackwise("status", *source).out
+    out = rackwise("status", *source, terminal=True).out
     assert "t-4: [2, 3, 1] -> [4, 2, 3], 25% copied" in out and max(map(len, out.splitlines())) <= 80

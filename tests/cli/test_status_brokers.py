@@ -23,7 +23,7 @@ def status(rackwise, tmp_path):
 
     def look(cluster):
         flags = "status", "--snapshot", saved(tmp_path / "s.json", cluster)
-        text = rackwise(*flags)
+        text = rackwise(*flags, terminal=True)
         assert max(map(len, text.out.splitlines())) <= 80
         return text.prose, rackwise(*flags, "--json").json
 

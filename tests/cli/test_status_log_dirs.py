@@ -18,7 +18,9 @@ def split(first, second, **options):
 
 @pytest.fixture
 def status(rackwise, tmp_path):
-    return lambda cluster, *flags: rackwise("status", "--snapshot", saved(tmp_path / "s.json", cluster), *flags)
+    return lambda cluster, *flags, **how: rackwise(
+        "status", "--snapshot", saved(tmp_path / "s.json", cluster), *flags, **how
+    )
 
 
 def table(ran):
@@ -82,7 +84,8 @@ def test_dirs_on_one_file_system_count_once(status):
 def test_long_paths_fit_and_lose_nothing(status):
     paths = ("/var/lib/kafka/" + "volume/" * 14 + "log", "/" + "x" * 100 + "\n\x1b[2J")
     rows = [{"replicas": (1,), "log_dirs": paths[:1], "future": (FutureReplica(1, paths[1], 0),)}]
-    ran = status(on_disks(rows, paths, "a"), "--log-dirs")
+    assert status(on_disks(rows, paths, "a"), "--log-dirs").out.count(paths[0]) == 2  # whole, in a log
+    ran = status(on_disks(rows, paths, "a"), "--log-dirs", terminal=True)
     assert max(map(len, ran.out.splitlines())) <= 80 and "\x1b" not in ran.out
     assert paths[0] in "".join(line[44:].strip() for line in table(ran))
 

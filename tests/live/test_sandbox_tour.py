@@ -8,6 +8,7 @@ import pytest
 from rackwise.cluster.kafka.producer import CheckedProducer
 from rackwise.model.snapshot import PartitionId
 from rackwise.sandbox import Sandbox, default_folder
+from rackwise.sandbox.network import is_free
 from tests.support.live_kafka import wait_until
 
 pytestmark = pytest.mark.live("own")
@@ -15,7 +16,8 @@ pytestmark = pytest.mark.live("own")
 
 def test_three_brokers_grow_to_six_under_a_producer(rackwise, monkeypatch):
     monkeypatch.setenv("RACKWISE_MAX_DISK", "100")
-    bootstrap = rackwise("sandbox", "up", "--racks", "a,b,c", "--json").json["bootstrap"]
+    port = next(first for first in range(19000, 20000, 100) if all(map(is_free, range(first, first + 51))))
+    bootstrap = rackwise("sandbox", "up", "--racks", "a,b,c", "--port", port, "--json").json["bootstrap"]
     try:
         at = "-b", bootstrap
         rackwise(
@@ -40,6 +42,11 @@ def test_three_brokers_grow_to_six_under_a_producer(rackwise, monkeypatch):
         assert status["topics"] == 2  # the record is the other, with three replicas and a leader
         assert Counter(broker["replicas"] for broker in status["brokers"]) == {6: 3, 7: 3}
         assert Counter(broker["leaders"] for broker in status["brokers"]) == {2: 5, 3: 1}
+        assert {(voter["id"], voter["port"]) for voter in status["quorum"]["voters"]} == {(101, port + 50)}
+        assert {b["id"]: b["port"] for b in rackwise("snapshot", *at).json["brokers"]} == {
+            n + 1: port + n for n in range(6)
+        }
+        assert rackwise("status", *at, "--brief", "--max-disk", 100).out.startswith("ok ")
         assert "Nothing to do" in rackwise("plan", *at).out
 
         assert "stopped" in rackwise("sandbox", "stop", 5).out

@@ -62,6 +62,8 @@ KEYS = {
     "sandbox.Node": "id role rack address state version installed",
     "sandbox.SandboxStatus": "version dir bootstrap zookeeper nodes",
     "several.Clusters": "clusters",
+    "status.Brief": "state problems unknown notes cluster_id brokers partitions error",
+    "status.Problem": "kind count text",
     "status.BrokerLoad": (
         f"{LOAD} id rack alive cordoned failed_log_dirs disk_percent band outside_band retired demoted leads_needlessly"
     ),

@@ -2,7 +2,9 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from typing import NamedTuple
+from unittest.mock import patch
 
 from rackwise.cli.main import run
 
@@ -28,9 +30,13 @@ class Command:
     def __init__(self, capsys):
         self.capsys = capsys
 
-    def __call__(self, *arguments, expect=0):
-        """Run it and check its exit status, unless `expect` is None."""
+    def __call__(self, *arguments, expect=0, terminal=False):
+        """Run it and check its exit status, unless `expect` is None.
+
+        With `terminal`, both streams get the lines that a terminal would: wrapped, and with no times. None is redrawn.
+        """
         self.capsys.readouterr()
-        ran = Ran(run([str(argument) for argument in arguments]), *self.capsys.readouterr())
+        with patch("rackwise.report.terminal.is_terminal", return_value=True) if terminal else nullcontext():
+            ran = Ran(run([str(argument) for argument in arguments]), *self.capsys.readouterr())
         assert expect in (None, ran.status), f"exit {ran.status}, not {expect}:\n{ran.out}\n{ran.err}"
         return ran

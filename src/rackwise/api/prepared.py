@@ -15,7 +15,7 @@ from rackwise.model import action
 from rackwise.model.errors import BadInput, Refused, TakenOver
 from rackwise.operations.runnable import Tell
 from rackwise.operations.session import Session
-from rackwise.report.terminal import REHEARSAL, printable, wrap
+from rackwise.report.terminal import REHEARSAL, for_terminal, printable, wrap
 
 Preview = TypeVar("Preview")
 Result = TypeVar("Result")
@@ -70,7 +70,7 @@ class Prepared(Generic[Preview, Result]):
 
     def __str__(self) -> str:
         rehearsal = [REHEARSAL] if self._sessions.source.rehearsal else []
-        return printable("\n".join([*rehearsal, *self._lines, *wrapped(self.warnings)]))
+        return printable("\n".join(for_terminal([*rehearsal, *self._lines, *wrapped(self.warnings)])))
 
     def __repr__(self) -> str:
         return f"<rackwise.Prepared {self._command}, changes={self.changes}>"

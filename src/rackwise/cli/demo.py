@@ -25,7 +25,7 @@ from rackwise.planner.proposal import propose
 from rackwise.report import moves as report
 from rackwise.report.plan import plan_lines
 from rackwise.report.status import status_lines
-from rackwise.report.terminal import Results, note, show
+from rackwise.report.terminal import Results, note_progress, show
 from rackwise.report.traffic import hot_lines
 from rackwise.sandbox import Layout, Sandbox
 from rackwise.sandbox.distribution import Unavailable
@@ -68,7 +68,7 @@ def _on_kafka() -> None:
 
     with (
         tempfile.TemporaryDirectory(prefix="rackwise-demo-") as folder,
-        Sandbox.up(Path(folder) / "kafka", Layout(racks=RACKS), progress=note) as sandbox,
+        Sandbox.up(Path(folder) / "kafka", Layout(racks=RACKS), progress=note_progress) as sandbox,
         closing(KafkaCluster(Connection(tuple(sandbox.bootstrap.split(","))))) as cluster,
     ):
         say(f"This is real Kafka {sandbox.version}, in a sandbox on this machine.")

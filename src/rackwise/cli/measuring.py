@@ -12,7 +12,7 @@ from rackwise.cluster.interface import EVERYTHING, Cluster
 from rackwise.model import words
 from rackwise.model.admin import Scope
 from rackwise.model.measured import Measuring, measuring_for
-from rackwise.report.terminal import note, warn
+from rackwise.report.terminal import note_progress, warn
 
 if TYPE_CHECKING:
     from rackwise.model.snapshot import Snapshot
@@ -57,9 +57,9 @@ def measured_on(
 
     name = f"{source.name}: " if source.one_of_several else ""
     if measuring.sample:
-        note(f"{name}Measuring traffic for {words.duration(measuring.sample)}.")
+        note_progress(f"{name}Measuring traffic for {words.duration(measuring.sample)}.")
     elif measuring.look_back:
-        note(f"{name}Reading the writes of the last {words.duration(measuring.look_back)}.")
+        note_progress(f"{name}Reading the writes of the last {words.duration(measuring.look_back)}.")
     snapshot = measure(cluster, measuring, scope, stopped)
     if tell_account and snapshot.measured and not stopped():
         warn(*(name + sentence for sentence in snapshot.measured.sentences))

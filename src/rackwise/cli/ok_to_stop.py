@@ -9,7 +9,7 @@ from rackwise.cli.source import Source, with_source
 from rackwise.operations.ok_to_stop import Question
 from rackwise.report import stopping as report
 from rackwise.report.documents.ok_to_stop import ok_to_stop_document
-from rackwise.report.terminal import note, show, show_json, wrap
+from rackwise.report.terminal import note, note_progress, show, show_json, wrap
 
 
 @click.command("ok-to-stop")
@@ -41,7 +41,9 @@ def command(
         obstacles = question.obstacles(snapshot := source.snapshot(), from_files=True)
     else:
         with closing(source.cluster()) as cluster:
-            snapshot, obstacles = question.ask(cluster, wait, lambda first: note(f"Waiting: {report.reason(first)}."))
+            snapshot, obstacles = question.ask(
+                cluster, wait, lambda first: note_progress(f"Waiting: {report.reason(first)}.")
+            )
     unavailable = question.unavailable(snapshot)
     warnings = [*snapshot.unknown, *report.down_warnings(snapshot), *report.quorum_warnings(snapshot, nodes)]
     if as_json:

@@ -9,16 +9,15 @@ from rackwise.model import words
 from rackwise.model.release import parse_release
 from rackwise.model.snapshot import Broker, Snapshot
 from rackwise.report.documents.sandbox import sandbox_document
-from rackwise.report.terminal import columns, note, show, show_json
+from rackwise.report.terminal import columns, note, note_progress, show, show_json
 from rackwise.sandbox import Layout, Sandbox, default_folder, full_version
 
 _folder = click.option(
     "--dir",
     "folder",
-    envvar="RACKWISE_SANDBOX_DIR",
     default=lambda: str(default_folder()),
     metavar="DIR",
-    help="Where the sandbox is kept.",
+    help="Where the sandbox is kept; RACKWISE_SANDBOX_DIR by default, if that is set.",
 )
 _nodes = click.argument("ids", type=IDS, nargs=-1)
 
@@ -73,7 +72,12 @@ def command() -> None:
 @click.option("--combined", is_flag=True, help="The first brokers are also the controllers.")
 @click.option("--zookeeper", is_flag=True, help="Kafka 3.9 with ZooKeeper, in place of KRaft.")
 @click.option("--log-dirs", type=int, default=1, metavar="N", help="For each broker.")
-@click.option("--port", type=int, metavar="N", help="Of broker 1, which the others follow; any free ones by default.")
+@click.option(
+    "--port",
+    type=int,
+    metavar="N",
+    help="Of broker 1; controllers or ZooKeeper start at N+50. Any free ones by default.",
+)
 @click.option("--config", "settings", type=SETTING, multiple=True, help="A setting for every node. Repeatable.")
 @_folder
 @json_flag
@@ -85,7 +89,7 @@ def up(folder: str, racks: str, settings: tuple[tuple[str, str], ...], as_json: 
       rackwise sandbox up --racks a,b,c --port 9092
     """
     layout = Layout(racks=_racks(racks), settings=dict(settings), **rest)
-    _show(Sandbox.up(folder, layout, outlive=True, progress=note), as_json)
+    _show(Sandbox.up(folder, layout, outlive=True, progress=note_progress), as_json)
 
 
 @command.command("add")
@@ -124,7 +128,7 @@ def install(folder: str, version: str, ids: tuple[tuple[int, ...], ...], as_json
     for node in nodes:
         sandbox.installed_on(node)  # a wrong id is refused before anything is changed
     for node in nodes:
-        sandbox.install(node, version, note)
+        sandbox.install(node, version, note_progress)
     _show(sandbox, as_json)
 
 

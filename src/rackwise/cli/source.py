@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 from click.core import ParameterSource
 
 from rackwise.cli.options import RACKS, SETTING, option
+from rackwise.model import words
 from rackwise.model.by_label import labels_in
+from rackwise.model.connection import Connection
 from rackwise.model.errors import BadInput
 from rackwise.operations.source import Source, source_named
 from rackwise.report.terminal import REHEARSAL, note, warn
@@ -23,11 +26,16 @@ if TYPE_CHECKING:
 
 __all__ = ["Source", "opened", "warn_beside", "with_source"]
 
-_FLAGS = [
+_CONNECTION_FLAGS = [
     option("-b", "--bootstrap-server", metavar="HOST:PORT", help="Brokers to connect to, with commas between."),
     option("-F", "--command-config", metavar="FILE", help="Client properties, as Kafka's own tools take them."),
     click.option("-X", "settings", type=SETTING, multiple=True, help="One client property. Repeatable."),
-    option("--context", multiple=True, metavar="NAME", help="A cluster named in the config file."),
+]
+_ONE_CONTEXT = option("--context", multiple=True, metavar="NAME", help="A cluster named in the config file.")
+_MANY_CONTEXTS = option(
+    "--context", multiple=True, metavar="NAME", help="A cluster in the config file, or a glob such as '*'. Repeatable."
+)
+_OTHER_FLAGS = [
     option(
         "--snapshot",
         multiple=True,
@@ -69,10 +77,8 @@ def with_source(
                 _log_requests()
             _prefer_flags_to_variables(given)
             names = given.pop("context")
-            if len(names) > 1 and not many:
-                raise BadInput("This command takes one --context.")
             flags = {key: given.pop(key) for key in inspect.getfullargspec(source_named).kwonlyargs if key in given}
-            sources = [source_named(name, len(names) > 1, **flags) for name in names or [None]]
+            sources = _sources(names, many, flags) if names else [source_named(None, **flags)]
             note(*(warning for source in sources for warning in source.warnings))
             if not own_labels and any(labels_in(tuple(given.values()))):
                 from rackwise.cli.labels import resolved_alike
@@ -82,7 +88,8 @@ def with_source(
             return command(sources=sources, **given) if many else command(source=sources[0], **given)
 
         decorated: Callable[..., int | None] = call
-        for flag in reversed([*_FLAGS, *(_POLICY_FLAGS if policy else ()), *([_JOURNAL_FLAG] if journal else ())]):
+        always = [*_CONNECTION_FLAGS, _MANY_CONTEXTS if many else _ONE_CONTEXT, *_OTHER_FLAGS]
+        for flag in reversed([*always, *(_POLICY_FLAGS if policy else ()), *([_JOURNAL_FLAG] if journal else ())]):
             decorated = flag(decorated)
         return decorated
 
@@ -104,6 +111,44 @@ def warn_beside(session: Session, source: Source, found: Findings, changes: bool
     from rackwise.report.runs import beside
 
     warn(*beside(found, session.cluster.clock.now(), source.flags, verbose), *session.record_notes(changes))
+
+
+@dataclass(frozen=True)
+class _Unusable(Source):
+    """A context that a glob took in, and whose settings are wrong. That is told in place of its answer."""
+
+    reason: str = ""
+
+    def cluster(self) -> NoReturn:
+        raise BadInput(f"Context {self.context!r}: {self.reason}")
+
+
+def _sources(given: Sequence[str], many: bool, flags: dict[str, Any]) -> list[Source]:
+    """A glob stands for several clusters even if it matches one, so that a new context changes no script's output."""
+    from rackwise.formats.contexts import contexts_matching, is_glob
+
+    if len(given) > 1 and not many:
+        raise BadInput("This command takes one --context.")
+    matches = {glob: contexts_matching(glob) for glob in given if is_glob(glob)}
+    if matches and not many:
+        raise BadInput(
+            f"This command takes one cluster, so --context cannot be a glob. Name one: {given[0]!r} matches "
+            f"{words.some(matches[given[0]], 8)}."
+        )
+
+    def source(name: str) -> Source:
+        try:
+            return source_named(name, len(given) > 1 or bool(matches), **flags)
+        except BadInput as error:
+            if name in given:
+                raise
+            return _Unusable(Connection(()), name=name, context=name, one_of_several=True, reason=str(error))
+
+    sources = [source(name) for name in dict.fromkeys(name for each in given for name in matches.get(each, [each]))]
+    reasons = [each.reason for each in sources if isinstance(each, _Unusable)]
+    if len(reasons) == len(sources) and len(set(reasons)) == 1:  # as when the flags are at fault
+        raise BadInput(reasons[0])
+    return sources
 
 
 def _prefer_flags_to_variables(given: dict[str, Any]) -> None:

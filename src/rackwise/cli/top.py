@@ -14,7 +14,7 @@ from rackwise.model.errors import Unfinished
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import top
 from rackwise.report.documents.top import top_document
-from rackwise.report.terminal import note, redraw, show, show_json, wrap
+from rackwise.report.terminal import note, note_progress, redraw, show, show_json, wrap
 from rackwise.report.traffic import top_lines
 
 
@@ -57,7 +57,7 @@ def _keep_drawing(
     source: Source, measuring: Measuring, surveyed: Callable[[Snapshot], TrafficSurvey], verbose: bool
 ) -> None:
     with closing(source.cluster()) as cluster:
-        note("Measuring traffic. Ctrl-C ends it.")
+        note_progress("Measuring traffic. Ctrl-C ends it.")
         for snapshot, failure in top.follow(cluster, measuring):
             warning = [*wrap(f"These figures are not current. {failure}"), ""] if failure else []
             try:

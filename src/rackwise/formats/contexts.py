@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rackwise.formats.client_properties import ADDRESSES, vetted
@@ -43,15 +44,36 @@ def config_file() -> Path:
 
 
 def read_context(name: str) -> Context:
+    contexts = _read_contexts(name)
+    if name not in contexts:
+        advice = suggestion(name, contexts) or _listed(contexts)
+        raise BadInput(f"{config_file()} has no context {name!r}.{advice}")
+    return contexts[name]
+
+
+def is_glob(name: str) -> bool:
+    """A context's own name is never one, whatever characters it has."""
+    return any(character in name for character in "*?[") and name not in _read_contexts(name)
+
+
+def contexts_matching(glob: str) -> list[str]:
+    """Their names, in the order of the file. There is at least one."""
+    contexts = _read_contexts(glob)
+    if not (names := [name for name in contexts if fnmatchcase(name, glob)]):
+        raise BadInput(f"No context in {config_file()} matches {glob!r}.{_listed(contexts)}")
+    return names
+
+
+def _read_contexts(wanted: str) -> dict[str, Context]:
     path = config_file()
     if not path.exists():
-        raise BadInput(f"There is no context {name!r}, because {path} does not exist. Create it, or use -b.")
+        raise BadInput(f"There is no context {wanted!r}, because {path} does not exist. Create it, or use -b.")
     top = read_tree(path).fields(["contexts"], ["version"])
-    contexts = {key: _context(key, node, path.parent) for key, node in top["contexts"].mapping().items()}
-    if name not in contexts:
-        advice = suggestion(name, contexts) or f" It has {some(list(contexts), 8) or 'none'}."
-        raise BadInput(f"{path} has no context {name!r}.{advice}")
-    return contexts[name]
+    return {key: _context(key, node, path.parent) for key, node in top["contexts"].mapping().items()}
+
+
+def _listed(contexts: Mapping[str, Context]) -> str:
+    return f" It has {some(list(contexts), 8) or 'none'}."
 
 
 def _context(name: str, node: YamlNode, folder: Path) -> Context:

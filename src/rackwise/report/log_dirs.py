@@ -7,14 +7,14 @@ from rackwise.dir_survey import DirCopy, DirLoad, DirSurvey, UnevenBroker
 from rackwise.model import words
 from rackwise.model.log_dirs import brokers_by_path
 from rackwise.model.snapshot import LogDirId
-from rackwise.report.terminal import WIDTH, columns, printable, wrap
+from rackwise.report.terminal import WIDTH, Foldable, columns, printable, wrap
 
 SHOWN = 5
 _HEAD = ["broker", "size", "fill", "replicas", "logs"]
 
 
 def table_lines(found: DirSurvey) -> Iterator[str]:
-    """A path is never cut short, since flags take it. One that is too long goes on in the lines below."""
+    """A path is never cut short, since flags take it. On a terminal, one that is too long goes on below."""
     rows = [(each.broker, _figures(each), each.path, remarks(each)) for each in found.dirs]
     rows += [(b, ["?"] * 4, "?", []) for b in found.unknown]
     rows.sort(key=lambda row: row[0])
@@ -22,8 +22,7 @@ def table_lines(found: DirSurvey) -> Iterator[str]:
     yield f"{head}  log dir"
     for line, (_, _, path, said) in zip(lines, rows, strict=True):
         text = f"{path} ({', '.join(said)})" if said else path
-        for n, piece in enumerate(folded(text, WIDTH - len(head) - 2)):
-            yield f"{'' if n else line:{len(head)}}  {piece}"
+        yield with_paths(text, f"{line:{len(head)}}  ")
     if explained := list(explanations(found)):
         yield ""
         yield from (line for sentence in explained for line in wrap(sentence, hang="  "))
@@ -83,7 +82,17 @@ def fill_range(dirs: Sequence[DirLoad]) -> tuple[float, float] | None:
     return (min(fills), max(fills)) if fills else None
 
 
-def folded(text: str, width: int) -> list[str]:
+def with_paths(text: str, before: str = "") -> Foldable:
+    """A line that a terminal folds within `text`, keeping clear of what stands `before` it."""
+
+    def fold() -> list[str]:
+        first, *rest = _folded(text, WIDTH - len(before))
+        return [before + first, *(" " * len(before) + piece for piece in rest)]
+
+    return Foldable(before + text.replace("\n", "\\x0a"), fold)
+
+
+def _folded(text: str, width: int) -> list[str]:
     """Text with paths in it, broken after a slash or a blank where it can be. Later lines are indented further."""
     indent = " " * (len(text) - len(text.lstrip(" ")) + 2)
     lines = [""]

@@ -19,7 +19,7 @@ from rackwise.operations.moves import Moved
 from rackwise.operations.source import Source
 from rackwise.report import draining, leftovers, runs
 from rackwise.report.crossing import crossing_sentences
-from rackwise.report.terminal import WIDTH, bar, draw, note, wrap
+from rackwise.report.terminal import WIDTH, bar, draw, note_progress, wrap
 
 LOG_SECONDS = 30  # between lines of progress, where there is no terminal
 ORDINARY = "Copied the ordinary way"
@@ -198,14 +198,14 @@ class Narrator:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Notice):
             self.clear()
-            note(*wrap(event.text))
+            note_progress(*wrap(event.text))
         elif isinstance(event, Progress) and self._redraw:
             part = event.copied / event.bytes if event.bytes else event.done / max(event.total, 1)
             draw(f"\r\x1b[K{f'[{bar(part, 1, 10):10}] {progress_line(event)}'[: WIDTH - 1]}")
             self._drawn = True
         elif isinstance(event, Progress) and event.moving and event.elapsed >= self._next and not self._rehearsal:
             self._next = event.elapsed + LOG_SECONDS
-            note(progress_line(event))
+            note_progress(progress_line(event))
 
     def clear(self) -> None:
         if self._drawn:

@@ -18,7 +18,7 @@ from rackwise.operations.roll import Earlier, PreparedRoll
 from rackwise.report import detours, moves
 from rackwise.report.homes import still_away
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
-from rackwise.report.terminal import columns, note, wrap
+from rackwise.report.terminal import columns, note_progress, wrap
 from rackwise.safety.quorum import active_controller
 
 
@@ -201,7 +201,7 @@ def event_lines(event: Event) -> list[str]:
 
 
 def narrate(event: Event) -> None:
-    note(*event_lines(event))
+    note_progress(*event_lines(event))
 
 
 class Narrator(moves.Narrator):
@@ -211,6 +211,6 @@ class Narrator(moves.Narrator):
         if lines := event_lines(event):
             self.clear()
             self._next = 0.0  # each run of moves counts its time from its own start
-            note(*lines)
+            note_progress(*lines)
         else:
             super().__call__(event)

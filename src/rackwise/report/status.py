@@ -44,7 +44,7 @@ def status_lines(
     copies = set(log_dirs.copy_sentences(found.log_dirs, verbose))
     for sentence in sentences(found, throttled, verbose):
         is_a_copy = sentence in copies  # its paths may be longer than a line
-        yield from log_dirs.folded(sentence, WIDTH) if is_a_copy else wrap(sentence, hang="  ")
+        yield from [log_dirs.with_paths(sentence)] if is_a_copy else wrap(sentence, hang="  ")
 
 
 def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = False) -> Iterator[str]:

@@ -1,10 +1,17 @@
-"""Plain text that fits 80 columns and survives a pipe: results to standard output, the rest to standard error."""
+"""Plain text for a terminal or a log: results to standard output, the rest to standard error.
 
+Whoever words a sentence does not know where it will go, so it stays one line until it is written. A terminal then gets
+it folded to 80 columns. Any other stream gets it whole, to be searched and pasted from, and gets the time before each
+line of progress.
+"""
+
+import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import TextIO
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Self, TextIO
 
 import msgspec
 
@@ -13,6 +20,20 @@ from rackwise.formats.files import write_stream, write_whole
 WIDTH = 80
 REHEARSAL = "This is a rehearsal on a simulated cluster. Nothing real is changed."
 _CONTROL = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
+_BLANKS = str.maketrans("\t\n\v\f\r", "     ")
+_COMMAND = re.compile(r"`[a-z][^`]*`")  # as a sentence quotes one
+_GLUE = "\0"  # stands for a blank at which no line may break; printable text has none
+
+
+class Foldable(str):
+    """One line, which a terminal shows as the lines that `fold` returns."""
+
+    fold: Callable[[], list[str]]
+
+    def __new__(cls, whole: str, fold: Callable[[], list[str]]) -> Self:
+        line = super().__new__(cls, whole)
+        line.fold = fold
+        return line
 
 
 def printable(text: str) -> str:
@@ -21,17 +42,33 @@ def printable(text: str) -> str:
 
 
 def wrap(sentence: str, indent: str = "", hang: str | None = None) -> list[str]:
-    """Break prose between words only, so that names and flags stay whole. A command to paste stays on one line."""
+    """Prose as one line, or none if it is blank, which a terminal breaks between words. `hang` indents the rest.
+
+    Names, flags and commands to paste stay whole.
+    """
+    if isinstance(sentence, Foldable) and not indent and hang is None:
+        return [sentence]
     if sentence.startswith(("  rackwise ", "  kafka-configs ")):
         return [indent + sentence]
-    return textwrap.wrap(
-        sentence,
-        WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent if hang is None else hang,
-        break_long_words=False,
-        break_on_hyphens=False,
+    text = sentence.translate(_BLANKS).rstrip()
+    return [Foldable(indent + text, lambda: _broken(text, indent, indent if hang is None else hang))] if text else []
+
+
+def _broken(text: str, indent: str, hang: str) -> list[str]:
+    glued = _COMMAND.sub(lambda command: command[0].replace(" ", _GLUE), printable(text))
+    lines = textwrap.wrap(
+        glued, WIDTH, initial_indent=indent, subsequent_indent=hang, break_long_words=False, break_on_hyphens=False
     )
+    return [line.replace(_GLUE, " ") for line in lines]
+
+
+def for_terminal(lines: Iterable[str]) -> list[str]:
+    """The lines as a terminal shows them."""
+    return [piece for line in lines for piece in (line.fold() if isinstance(line, Foldable) else [line])]
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty()
 
 
 def columns(rows: Sequence[Sequence[str]], align: str) -> list[str]:
@@ -55,6 +92,7 @@ def show(lines: Iterable[str]) -> None:
 def redraw(lines: Sequence[str]) -> None:
     """Replace what is on the terminal with as much as fits there."""
     width, height = shutil.get_terminal_size()
+    lines = for_terminal(lines)
     if len(lines) >= height:
         lines = [*lines[: max(height - 2, 0)], "The rest does not fit. --once prints it all."]
     write_stream(sys.stdout, b"\x1b[H\x1b[2J")
@@ -66,12 +104,21 @@ def show_json(document: object) -> None:
 
 
 def note(*lines: str) -> None:
-    """Print progress or a warning, a line for each argument."""
+    """Print a remark, a warning or an error, a line for each argument. A script may match how each begins."""
     _write(sys.stderr, lines)
 
 
+def note_progress(*lines: str) -> None:
+    """Print what a run is doing now, a line for each argument. Off a terminal, each begins with the time."""
+    if is_terminal(sys.stderr):
+        note(*lines)
+    else:
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        note(*(f"{now} {piece}" for line in lines for piece in line.split("\n")))
+
+
 def warn(*sentences: str) -> None:
-    """Print each as wrapped lines on standard error."""
+    """Print each as prose on standard error."""
     note(*(line for sentence in sentences for line in wrap(sentence)))
 
 
@@ -81,6 +128,8 @@ def draw(text: str) -> None:
 
 
 def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    if is_terminal(stream):
+        lines = for_terminal(lines)
     write_stream(stream, "".join(printable(line) + "\n" for line in lines).encode(stream.encoding, "backslashreplace"))
 
 

@@ -1,5 +1,6 @@
 """A real Kafka cluster on this machine's loopback interface, for trying things and for tests."""
 
+import os
 from pathlib import Path
 
 from rackwise.formats.folders import state_home
@@ -11,4 +12,4 @@ __all__ = ["Layout", "Sandbox", "default_folder", "full_version"]
 
 
 def default_folder() -> Path:
-    return state_home() / "sandbox"
+    return Path(os.environ.get("RACKWISE_SANDBOX_DIR") or state_home() / "sandbox")

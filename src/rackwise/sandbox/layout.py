@@ -13,6 +13,7 @@ ZOOKEEPER = 0  # the id under which ZooKeeper is started and stopped
 FIRST_CONTROLLER = 101
 MOST_BROKERS = 50
 MOST_LOG_DIRS = 8
+LAST_PORT = 65535
 
 
 class Layout(Struct, frozen=True, kw_only=True):
@@ -27,7 +28,7 @@ class Layout(Struct, frozen=True, kw_only=True):
     combined: bool = False  # the first brokers are the controllers; otherwise these are nodes 101, 102, ...
     zookeeper: bool = False
     log_dirs: int = 1
-    port: int | None = None  # of broker 1, which the others follow; None is any free ports
+    port: int | None = None  # of broker 1, which all others follow (see `port_of`); None is any free ports
     settings: Mapping[str, str] = {}
     node_settings: Mapping[int, Mapping[str, str]] = {}
     listeners: Mapping[str, str] = {}  # more listeners on each broker: name to security protocol
@@ -56,6 +57,23 @@ class Layout(Struct, frozen=True, kw_only=True):
             listeners.append(CONTROLLER)
         return listeners
 
+    def port_of(self, node: int, listener: str) -> int | None:
+        """Brokers count up from `port`, and controllers or ZooKeeper from just past the last broker there can be.
+
+        So adding a broker meets no controller, and sandboxes 100 ports apart do not meet. Each of `listeners` takes
+        another hundred. None is any free port.
+        """
+        if self.port is None:
+            return None
+        if node == ZOOKEEPER:
+            return self.port + MOST_BROKERS
+        if listener == CONTROLLER:
+            return self.port + MOST_BROKERS + self.voters.index(node)
+        return self.port + 100 * [CLIENT, *self.listeners].index(listener) + node - 1
+
+    def name_of(self, node: int) -> str:
+        return "ZooKeeper" if node == ZOOKEEPER else f"{self.roles_of(node)[0]} {node}"
+
     def roles_of(self, node: int) -> list[str]:
         """As in Kafka's `process.roles`."""
         return [role for role, nodes in (("broker", self.brokers), ("controller", self.voters)) if node in nodes]
@@ -71,8 +89,8 @@ class Layout(Struct, frozen=True, kw_only=True):
             raise BadInput(f"{self.controllers} combined controllers need as many brokers. Name more in --racks.")
         if not 1 <= self.log_dirs <= MOST_LOG_DIRS:
             raise BadInput(f"A broker has 1 to {MOST_LOG_DIRS} log dirs, not {self.log_dirs}.")
-        if self.port is not None and not 1024 <= self.port <= 65536 - len(self.racks):
-            raise BadInput(f"The brokers' ports must lie between 1024 and 65535, so {self.port} cannot be the first.")
+        if self.port is not None and not 1024 <= self.port <= LAST_PORT:
+            raise BadInput(f"Ports must lie between 1024 and {LAST_PORT}, so {self.port} cannot be the first.")
         if self.version is not None:
             check_version(self.version)
 

@@ -22,7 +22,7 @@ from rackwise.model.errors import BadInput, Refused, Unfinished
 from rackwise.sandbox import network
 from rackwise.sandbox.distribution import Distribution, find_distribution
 from rackwise.sandbox.jvm import Jvm
-from rackwise.sandbox.layout import CLIENT, CONTROLLER, HOST, ZOOKEEPER, Layout, check_version
+from rackwise.sandbox.layout import CLIENT, CONTROLLER, HOST, LAST_PORT, ZOOKEEPER, Layout, check_version
 from rackwise.sandbox.process import Process
 from rackwise.sandbox.settings import Ports, as_properties, fill, settings_of
 from rackwise.sandbox.storage import format_node, new_id
@@ -31,6 +31,7 @@ from rackwise.sandbox.tools import main_class_of
 
 START_SECONDS = 300
 STOP_SECONDS = 60  # then a node is killed: with no quorum to answer it, a controlled shutdown waits for minutes
+RELEASE_SECONDS = 5  # a node that has just ended may hold its ports a moment longer
 _RECORD = "sandbox.json"
 
 
@@ -65,6 +66,7 @@ class Sandbox:
         layout.check()
         folder = Path(folder).absolute()
         _check_unused(folder)
+        _with_ports(layout, {})  # a port in use is told before anything is fetched, which may take minutes
         distribution = find_distribution(layout.version, layout.zookeeper, progress)
         Jvm(distribution).build_archive(progress)
         _create_folder(folder, _Record(layout, distribution, new_id(), _with_ports(layout, {})))
@@ -179,6 +181,8 @@ class Sandbox:
     def start(self, *nodes: int, wait: bool = True) -> None:
         """Start these nodes, or all, and wait until every broker knows them. Brokers cannot join without a quorum."""
         chosen = self._chosen(nodes)
+        for node in chosen:
+            self._check_ports(node)
         if ZOOKEEPER in chosen:
             self._launch(ZOOKEEPER)
             self._wait_until_serving([ZOOKEEPER])
@@ -290,6 +294,17 @@ class Sandbox:
             log_dirs = [folder / path for path in paths if path]
             format_node(self._jvm, self._record.cluster_id, node, log_dirs, voter=node in self.controllers)
 
+    def _check_ports(self, node: int) -> None:
+        """Another program may have taken one while the node was stopped."""
+
+        def in_use() -> list[int]:
+            ports = self._record.ports[node].values()
+            return [] if self.pid(node) else [port for port in ports if not network.is_free(port)]
+
+        if not _wait(lambda: not in_use(), RELEASE_SECONDS) and (ports := in_use()):
+            name = self.layout.name_of(node)
+            raise BadInput(f"Port {ports[0]}, which {name} listens on, is in use. Free it, and start the node again.")
+
     def _launch(self, node: int) -> None:
         process = self._process(node)
         if process.pid() is None and self.layout.zookeeper and node != ZOOKEEPER:
@@ -382,15 +397,20 @@ def _create_folder(folder: Path, record: _Record) -> None:
 def _with_ports(layout: Layout, known: Ports) -> Ports:
     """A port for every listener of every node, keeping those already given out."""
     ports = {node: dict(known.get(node, {})) for node in layout.processes}
-    for broker in layout.brokers:
-        if layout.port is not None and broker not in known:
-            ports[broker][CLIENT] = port = layout.port + broker - 1
-            if not network.is_free(port):
-                raise BadInput(f"Port {port}, which broker {broker} would take, is in use. Choose another --port.")
+    advice = "No broker was added." if known else "Choose another --port."
     for node, own in ports.items():
         for listener in layout.listeners_of(node):
-            if listener not in own:
-                own[listener] = network.free_port([port for others in ports.values() for port in others.values()])
+            if listener in own:
+                continue
+            taken = [port for others in ports.values() for port in others.values()]
+            if (port := layout.port_of(node, listener)) is None:
+                port = network.free_port(taken)
+            elif port > LAST_PORT:
+                raise BadInput(f"Port {port}, which {layout.name_of(node)} would take, is past {LAST_PORT}. {advice}")
+            elif port in taken or not network.is_free(port):
+                way_out = "Free it, and add the broker again." if known else advice
+                raise BadInput(f"Port {port}, which {layout.name_of(node)} would take, is in use. {way_out}")
+            own[listener] = port
     return ports
 
 

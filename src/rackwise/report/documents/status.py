@@ -1,6 +1,7 @@
 """What `rackwise status --json` prints."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
@@ -11,6 +12,8 @@ from rackwise.operations import status as operation
 from rackwise.report.documents.features import Features, features_document
 from rackwise.report.documents.history import Run, run_document
 from rackwise.report.documents.top import Top, top_document
+
+State = Literal["ok", "warning", "critical", "unknown"]
 
 
 class Load(Struct, frozen=True, kw_only=True):
@@ -153,6 +156,25 @@ class Status(Struct, frozen=True, kw_only=True):
     electable: Partitions  # those of them that `rackwise elect` can hand back now
     catching_up: list[CatchUp]
     versions: Features  # as `features` prints it
+
+
+class Problem(Struct, frozen=True):
+    kind: str
+    count: int  # of the partitions, brokers, disks or configs that it is about
+    text: str
+
+
+class Brief(Struct, frozen=True, kw_only=True):
+    """What `--brief` prints for each cluster."""
+
+    state: State
+    problems: list[Problem]  # the worst first
+    unknown: list[str]  # what could not be seen of its health
+    notes: list[str]
+    cluster_id: str | None = None
+    brokers: int | None = None
+    partitions: int | None = None
+    error: str | None = None  # why it gave no answer
 
 
 def left_set_documents(ledger: Ledger) -> list[LeftSet]:
