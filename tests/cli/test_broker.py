@@ -298,6 +298,13 @@ def test_the_next_step_is_not_suggested_by_way_of_the_broker_that_is_to_stop(rac
     assert said.endswith("  rackwise broker retire 1 --unregister -b kafka2:9092\n")
 
 
+def test_a_suggested_ipv6_address_has_its_brackets(rackwise, simulate):
+    start = six()
+    simulate(replace(start, brokers=tuple(replace(b, host=f"fd00::{b.id}", port=9092) for b in start.brokers)))
+    said = rackwise("broker", "retire", 1, "-b", "[fd00::1]:9092", "--yes").out
+    assert said.endswith("  rackwise broker retire 1 --unregister -b '[fd00::2]:9092'\n")
+
+
 def test_an_id_that_kafka_never_had_is_said_to_be_so(rackwise, simulate):
     simulate(six())
     said = rackwise("broker", "retire", 44, "--unregister", *AT).prose
