@@ -6,7 +6,9 @@ default, from Kafka 3.9.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -24,17 +26,36 @@ MARK, DIGITS = "2147483647:0", "0719"  # no topic has that partition
 LONGEST_LIST = 20_000  # characters that we add to a list, of the 32,767 that Kafka takes
 
 
+class Needs(NamedTuple):
+    """The throttles of one move."""
+
+    rates: tuple[Slot, ...] = ()
+    lists: tuple[tuple[Slot, tuple[str, ...]], ...] = ()  # each with the entries that it must hold
+    slots: tuple[Slot, ...] = ()  # of both: what must be in force before the move starts
+    resources: frozenset[Resource] = frozenset()
+    length: int = 0  # the most characters that it adds to a list
+
+
+@lru_cache(maxsize=4096)
+def needs(move: Move) -> Needs:
+    """Remembered, since every step asks this of every move in flight."""
+    listed = {key: _entries(move, key) for key in (LEADER_LIST, FOLLOWER_LIST)}
+    length = max(sum(map(len, each)) + len(each) for each in listed.values())
+    if move.id.topic == RECORD_TOPIC:  # it is small, and credentials may lack the right to its configs
+        return Needs(length=length)
+    rates = [(_broker(b), DISK_RATE) for b in move.between_dirs + move.astray]
+    lists = {}
+    if adding := move.adding:
+        lists = {(Resource("topic", move.id.topic), key): each for key, each in listed.items()}
+        rates += [(_broker(b), LEADER_RATE) for b in _senders(move)]
+        rates += [(_broker(b), FOLLOWER_RATE) for b in adding]
+    both = (*lists, *rates)
+    return Needs(tuple(rates), tuple(lists.items()), both, frozenset(resource for resource, _ in both), length)
+
+
 def slots(move: Move) -> list[Slot]:
     """What must be in force before the move starts."""
-    if move.id.topic == RECORD_TOPIC:  # it is small, and credentials may lack the right to its configs
-        return []
-    found = [(_broker(b), DISK_RATE) for b in move.between_dirs + move.astray]
-    if move.adding:
-        topic = Resource("topic", move.id.topic)
-        found += [(topic, LEADER_LIST), (topic, FOLLOWER_LIST)]
-        found += [(_broker(b), LEADER_RATE) for b in _senders(move)]
-        found += [(_broker(b), FOLLOWER_RATE) for b in move.adding]
-    return found
+    return list(needs(move).slots)
 
 
 class Throttler:
@@ -43,21 +64,21 @@ class Throttler:
     also_read: tuple[Resource, ...] = ()  # beside the resources that it writes
 
     def wanted(self, moves: Sequence[Move], rate: int, configs: Configs) -> dict[Slot, Wanted]:
-        lists: dict[Slot, list[str]] = {}
-        wanted: dict[Slot, Wanted] = {}
-        for move in sorted(moves, key=lambda move: move.id):
-            for resource, key in slots(move):
-                if resource.kind == "topic":
-                    lists.setdefault((resource, key), []).extend(_entries(move, key))
-                else:
-                    wanted[resource, key] = self._rate(key, rate, configs)
-        return wanted | {slot: self._list(ours) for slot, ours in lists.items()}
+        """For as long as the same is wanted of a config, the function that says so is the same one."""
+        lists: dict[Slot, tuple[str, ...]] = {}
+        rates: list[Slot] = []
+        for each in map(needs, sorted(moves, key=attrgetter("id"))):
+            rates += each.rates
+            for slot, ours in each.lists:
+                lists[slot] = lists.get(slot, ()) + ours
+        by_key = {key: self._rate(key, rate, configs) for key in (LEADER_RATE, FOLLOWER_RATE, DISK_RATE)}
+        return {slot: by_key[slot[1]] for slot in rates} | {slot: self._list(ours) for slot, ours in lists.items()}
 
     def _rate(self, key: str, rate: int, configs: Configs) -> Wanted:
-        return exactly(str(rate))
+        return _exactly(str(rate))
 
-    def _list(self, ours: list[str]) -> Wanted:
-        return partial(_extended, ours)
+    def _list(self, ours: tuple[str, ...]) -> Wanted:
+        return _with_entries(ours)
 
 
 class MarkingThrottler(Throttler):
@@ -74,18 +95,14 @@ class MarkingThrottler(Throttler):
         value = f"{allowed // 10 ** len(DIGITS)}{DIGITS}".lstrip("0")
         return lambda original: original or value
 
-    def _list(self, ours: list[str]) -> Wanted:
-        return super()._list([MARK, *ours])
+    def _list(self, ours: tuple[str, ...]) -> Wanted:
+        return super()._list((MARK, *ours))
 
 
 def default_rates(configs: Configs) -> dict[str, int]:
     """Those that are set for all brokers at once, by key."""
     values = {key: setting.value or "" for key, setting in configs.get(EVERY_BROKER, {}).items() if key in THROTTLES}
     return {key: int(value) for key, value in values.items() if value.strip().isdecimal()}
-
-
-def list_length(move: Move) -> int:
-    return max(sum(len(entry) + 1 for entry in _entries(move, key)) for key in (LEADER_LIST, FOLLOWER_LIST))
 
 
 def marked(configs: Configs) -> list[Override]:
@@ -110,11 +127,19 @@ def _senders(move: Move) -> Replicas:
     return move.origin + move.adding if len(move.adding) > 1 else move.origin
 
 
-def _entries(move: Move, key: str) -> list[str]:
-    return [f"{move.id.partition}:{b}" for b in (_senders(move) if key == LEADER_LIST else move.adding)]
+def _entries(move: Move, key: str) -> tuple[str, ...]:
+    return tuple(f"{move.id.partition}:{b}" for b in (_senders(move) if key == LEADER_LIST else move.adding))
 
 
-def _extended(ours: list[str], original: str | None) -> str | None:
+_exactly = lru_cache(maxsize=16)(exactly)
+
+
+@lru_cache(maxsize=1024)
+def _with_entries(ours: tuple[str, ...]) -> Wanted:
+    return partial(_extended, ours)
+
+
+def _extended(ours: tuple[str, ...], original: str | None) -> str | None:
     theirs = entries(original)
     return original if theirs == ["*"] else ",".join(dict.fromkeys([*theirs, *ours]))
 

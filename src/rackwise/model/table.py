@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rackwise.model.snapshot import Partition, PartitionId, Replicas, Snapshot
@@ -43,25 +44,39 @@ def any_in_row(matrix: Bools) -> Bools:
 
 class Table:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        names = self._field("topic")
-        self.topics: list[str] = sorted(set(names))
-        self.topic_index = {name: n for n, name in enumerate(self.topics)}
-        topic = np.fromiter(map(self.topic_index.__getitem__, names), np.int64, len(names))
-        number = np.array(self._field("partition"), np.int64)
-        self._order = np.argsort(topic << 32 | number, kind="stable")
-        self.topic: Ints = topic[self._order]
-        self.number: Ints = number[self._order]
-        self._ids = padded(self._field("replicas"))[self._order]
-        listed = np.array([broker.id for broker in snapshot.brokers], np.int32)
-        unlisted = self._ids[~np.isin(self._ids, np.append(listed, NONE))]
-        self.brokers: Ints = np.array(sorted({*listed.tolist(), *unlisted.tolist()}), np.int32)
-        self.broker_index: dict[int, int] = {b: n for n, b in enumerate(self.brokers.tolist())}
-        self.replicas: Ints = self.indexes(self._ids)
-        self.present: Bools = self.replicas != NONE
+        # The snapshot keeps its table. If this kept that very snapshot, both would outlive their use until the
+        # garbage collector came by, which it does far more seldom than a roll looks at the cluster.
+        self._snapshot = replace(snapshot)
+        ids = sorted({broker.id for broker in snapshot.brokers}.union(*self._field("replicas")))
+        self.brokers: Ints = np.array(ids, np.int32)
+        self.broker_index: dict[int, int] = {b: n for n, b in enumerate(ids)}
+
+    @cached_property
+    def topics(self) -> list[str]:
+        return sorted(set(self._field("topic")))
+
+    @cached_property
+    def topic_index(self) -> dict[str, int]:
+        return {name: n for n, name in enumerate(self.topics)}
+
+    @cached_property
+    def topic(self) -> Ints:
+        return self._keys[self._order] >> 32
+
+    @cached_property
+    def number(self) -> Ints:
+        return self._keys[self._order] & 0xFFFFFFFF
+
+    @cached_property
+    def replicas(self) -> Ints:
+        return self.indexes(self._ids)
+
+    @cached_property
+    def present(self) -> Bools:
+        return np.asarray(self.replicas != NONE)
 
     def __len__(self) -> int:
-        return len(self.topic)
+        return len(self._snapshot.partitions)
 
     def row(self, n: int) -> Partition:
         return self._snapshot.partitions[int(self._order[n])]
@@ -92,7 +107,9 @@ class Table:
     @cached_property
     def alive(self) -> Bools:
         """For each broker: not known to be down."""
-        return ~np.isin(self.brokers, list(self._snapshot.down))
+        snapshot = replace(self._snapshot)
+        vars(snapshot)["table"] = self  # who is down may take columns to tell, and they need not be built twice
+        return ~np.isin(self.brokers, list(snapshot.down))
 
     @cached_property
     def size(self) -> Ints:
@@ -211,6 +228,20 @@ class Table:
         for n in np.flatnonzero(rows[:, -1] == NONE).tolist():
             lists[n] = lists[n][: int((rows[n] != NONE).sum())]
         return lists
+
+    @cached_property
+    def _keys(self) -> Ints:
+        """Topic and partition as one number, in the snapshot's order."""
+        topic = np.fromiter(map(self.topic_index.__getitem__, self._field("topic")), np.int64, len(self))
+        return np.asarray(topic << 32 | np.array(self._field("partition"), np.int64))
+
+    @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(self._keys, kind="stable")
+
+    @cached_property
+    def _ids(self) -> Ints:
+        return padded(self._field("replicas"))[self._order]
 
     def _field(self, name: str) -> list[Any]:
         return list(map(attrgetter(name), self._snapshot.partitions))

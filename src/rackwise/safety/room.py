@@ -37,18 +37,20 @@ def room(disk: Broker | LogDir, max_disk: float) -> int | None:
 
 
 class Room:
-    """The room in one look, less what has been promised to the moves under way."""
+    """The room in one look, less what has been promised to the moves under way.
+
+    Most looks ask about one broker or none, so a broker's promises are added up only when it is asked about.
+    """
 
     def __init__(self, snapshot: Snapshot, max_disk: float, whole: bool) -> None:
         self._snapshot, self._max_disk, self._whole = snapshot, max_disk, whole
-        self._left = _room_by_place(snapshot, max_disk)
+        self._moves: list[Move] = []
+        self._counted: dict[int, int] = {}  # by broker, how many of those are in `_promised`
+        self._left: dict[Place, int] = {}  # of the same brokers
         self._promised: Counter[Place] = Counter()  # under the path ANY_DIR, what Kafka has yet to choose a dir for
-        self._changing: Counter[int] = Counter()  # by broker, how far its dirs' counts of logs may yet drift apart
 
     def promise(self, move: Move) -> None:
-        for place in self._gains(move):
-            self._promised[place] += _yet_to_write(move, place, self._snapshot)
-        self._changing.update([*set(move.origin).symmetric_difference(move.target), *move.between_dirs * 2])
+        self._moves.append(move)
 
     def promise_other_copies(self, own: Collection[PartitionId]) -> None:
         self._promised.update(_of_other_copies(self._snapshot, own))
@@ -74,13 +76,35 @@ class Room:
 
     def crowded(self, move: Move) -> list[Place]:
         """The log dirs with no room for the move, on the brokers where Kafka will choose one."""
+        if not self._dirs_unknown:
+            return []
         brokers = [place.broker for place in self._gains(move) if place.path == ANY_DIR]
         return [place for b in brokers for place in self._usable(b) if not self._fits(move.size, place)]
 
     def _gains(self, move: Move) -> Iterator[Place]:
         return _gains(move, self._snapshot) if move.size else iter(())
 
+    def _add_up(self, b: int) -> None:
+        if b not in self._counted and b in self._snapshot.broker:
+            self._left |= _room_by_place([self._snapshot.broker[b]], self._max_disk)
+        for move in self._moves[self._counted.get(b, 0) :]:
+            if b in move.between_dirs or (b in move.target and b not in move.origin):
+                for place in self._gains(move):
+                    if place.broker == b:
+                        self._promised[place] += _yet_to_write(move, place, self._snapshot)
+        self._counted[b] = len(self._moves)
+
+    def _changing(self, b: int) -> int:
+        """How far the counts of logs in a broker's dirs may yet drift apart."""
+        return sum(((b in move.origin) != (b in move.target)) + 2 * (b in move.between_dirs) for move in self._moves)
+
+    @cached_property
+    def _dirs_unknown(self) -> bool:
+        """Whether the log dir of a new replica can be in doubt, which it is not on a broker that has one."""
+        return any(len(broker.log_dirs) > 1 for broker in self._snapshot.brokers)
+
     def _fits(self, size: int, place: Place) -> bool:
+        self._add_up(place.broker)
         sharing = [*self._sharing.get(place, [place]), Place(place.broker, ANY_DIR)] if place.path else [place]
         return place not in self._left or size + sum(self._promised[each] for each in sharing) <= self._left[place]
 
@@ -96,7 +120,7 @@ class Room:
             return True
         logs, b = self._logs, place.broker
         fewest = min(logs[other] for other in self._usable(b))
-        return logs[place] <= fewest + logs[Place(b, ANY_DIR)] + self._changing[b]
+        return logs[place] <= fewest + logs[Place(b, ANY_DIR)] + self._changing(b)
 
     @cached_property
     def _logs(self) -> Counter[Place]:
@@ -116,7 +140,7 @@ def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: S
     New disks of one model look like one file system. So room that one log dir gives up is credited to those that seem
     to share it, but what it takes is not charged to them. `Room` is the strict check.
     """
-    left, sharing = _room_by_place(snapshot, max_disk), _sharing(snapshot)
+    left, sharing = _room_by_place(snapshot.brokers, max_disk), _sharing(snapshot)
     for place, size in _of_other_copies(snapshot, {move.id for move in moves}).items():
         if place in left:
             left[place] -= size
@@ -145,16 +169,16 @@ def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: S
     return None
 
 
-def _room_by_place(snapshot: Snapshot, max_disk: float) -> dict[Place, int]:
-    disks: dict[Place, Broker | LogDir] = {Place(broker.id): broker for broker in snapshot.brokers}
-    disks |= {Place(broker.id, d.path): d for broker in snapshot.brokers for d in broker.log_dirs}
+def _room_by_place(brokers: Sequence[Broker], max_disk: float) -> dict[Place, int]:
+    disks: dict[Place, Broker | LogDir] = {Place(broker.id): broker for broker in brokers}
+    disks |= {Place(broker.id, d.path): d for broker in brokers for d in broker.log_dirs}
     return {place: left for place, disk in disks.items() if (left := room(disk, max_disk)) is not None}
 
 
 def _of_other_copies(snapshot: Snapshot, own: Collection[PartitionId]) -> Counter[Place]:
     """What the copies between log dirs of other partitions than these have yet to write."""
     to_write: Counter[Place] = Counter()
-    for partition in (partition for pid, partition in snapshot.in_flight.items() if pid not in own):
+    for partition in (p for p in snapshot.partitions if p.future and p.id not in own):
         for b, future in partition.copying.items():
             to_write[Place(b, future.log_dir)] += max((partition.size or 0) - future.size, 0)
     return to_write

@@ -143,7 +143,7 @@ class Admin:
         for number, replicas in enumerate(assignment, len(state.partitions[name])):
             pid = PartitionId(name, number)
             isr = tuple(b for b in replicas if state.nodes[b].listed)
-            state.partitions[name][number] = Partition(name, number, tuple(replicas), isr, isr[0], 0)
+            state.put(Partition(name, number, tuple(replicas), isr, isr[0], 0))
             state.changed.add(pid)
             for b in replicas:
                 state.add_replica(pid, b)

@@ -41,6 +41,7 @@ class SimulatedCluster:
         self._configs = ConfigStore(self._state)
         self._replication = Replication(self._state, self._configs)
         self._local_copies = LocalCopies(self._state, self._configs)
+        self._view = view.View(self._state)
         self._hooks: list[Callable[[set[PartitionId]], object]] = []
         self.clock = VirtualClock(self._flow, self._settle)
         self._controllers = Controllers(snapshot, self._state, self.clock)
@@ -112,11 +113,13 @@ class SimulatedCluster:
 
     def configs(self, resources: Collection[Resource], keys: Collection[str] | None = None) -> Configs:
         self._reach()
-        self._require("DescribeConfigs", [resource.name for resource in resources if resource.kind == "topic"])
-        if any(resource.kind != "topic" for resource in resources):
-            self._require("DescribeConfigs")
+        if self.denied:
+            self._require("DescribeConfigs", [resource.name for resource in resources if resource.kind == "topic"])
+            if any(resource.kind != "topic" for resource in resources):
+                self._require("DescribeConfigs")
         stale = self._stale_configs.at(self.clock.now())
-        return {r: self._configs.describe(r, keys, stale.get(r)) for r in resources if not self.admin.absence(r)}
+        describe, absence = self._configs.describe, self.admin.absence
+        return {r: describe(r, keys, stale.get(r) if stale else None) for r in resources if not absence(r)}
 
     def rights(self, topics: Collection[str]) -> Rights:
         self._reach()
@@ -224,20 +227,14 @@ class SimulatedCluster:
     def _snapshot(
         self, scope: Scope, partitions: Mapping[PartitionId, Partition], configs: Mapping[Resource, Mapping[str, str]]
     ) -> Snapshot:
-        state = self._state
+        state, min_isr = self._state, self._configs.min_isr
         names = sorted(state.topics if scope.topics is None else (n for n in scope.topics if n in state.topics))
-        rows = {name: state.partitions[name] for name in names}
-        for pid, old in partitions.items():
-            if pid.partition in rows.get(pid.topic, ()):
-                rows[pid.topic] = rows[pid.topic] | {pid.partition: old}
+        lagging = {resource.name: own for resource, own in configs.items() if resource.kind == "topic"}
         snapshot = Snapshot(
             cluster_id=self.given.cluster_id,
-            brokers=view.brokers(state, scope),
-            topics=tuple(
-                structs.replace(state.topics[n], min_isr=self._configs.min_isr(n, configs.get(Resource("topic", n))))
-                for n in names
-            ),
-            partitions=tuple(row for name in names for row in view.partitions(state, rows[name], scope.sizes)),
+            brokers=self._view.brokers(scope),
+            topics=tuple([structs.replace(state.topics[n], min_isr=min_isr(n, lagging.get(n))) for n in names]),
+            partitions=self._view.partitions(names, scope.sizes, partitions),
             quorum=self._controllers.quorum() if scope.quorum else None,
             zookeeper_controller=self._controllers.active if state.zookeeper else None,
             unknown=self.given.unknown,

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from rackwise.cluster.simulated.catalogue import BROKER_KEYS, RATE_KEYS, THREAD_POOLS, TOPIC_KEYS, Key
 from rackwise.cluster.simulated.partitions import erase_eligible_leaders
@@ -12,9 +13,20 @@ from rackwise.cluster.simulated.state import State
 from rackwise.model.admin import CORDONED, LONGEST_CONFIG, MIN_ISR, Cause, Origin, Rejection, Resource, Setting, Synonym
 from rackwise.model.snapshot import PartitionId
 
+Side = Literal["leader", "follower"]
 CLUSTER = Resource("broker", "")
+_LEADERS, _FOLLOWERS = "leader.replication.throttled.replicas", "follower.replication.throttled.replicas"
 LEVELS = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+NO_VALUES: Mapping[str, str] = {}
 LOGGERS = ("root", "kafka", "kafka.controller", "kafka.server.KafkaConfig", "kafka.server.ReplicaManager")
+
+
+class _Answer(NamedTuple):
+    """The last description of a resource, and what it was worked out from."""
+
+    keys: Collection[str] | None
+    own: Mapping[str, str]
+    settings: Mapping[str, Setting]
 
 
 class ConfigStore:
@@ -26,6 +38,8 @@ class ConfigStore:
         self.root_levels: dict[int, str] = {}  # edits to log4j files, read at a start or a reload
         self._loaded_levels: dict[int, str] = {}
         self._ignoring: set[int] = set()  # brokers that found their dynamic configs invalid when they started
+        self._answers: dict[Resource, _Answer] = {}
+        self._rates: dict[tuple[str, int], float] = {}  # by side and broker, until its configs are changed
         # A snapshot does not say where a min ISR comes from. The commonest is taken to be the brokers' own.
         known = Counter(topic.min_isr for topic in state.topics.values() if topic.min_isr is not None)
         self._shared = {"broker.session.timeout.ms": str(round(state.physics.session_timeout * 1000))}
@@ -43,9 +57,18 @@ class ConfigStore:
 
     def describe(
         self, resource: Resource, keys: Collection[str] | None, own: Mapping[str, str] | None = None
-    ) -> dict[str, Setting]:
+    ) -> Mapping[str, Setting]:
         """`own` stands in for the resource's overrides, for a read that lags."""
-        own = self.overrides.get(resource, {}) if own is None else own
+        own = self.overrides.get(resource, NO_VALUES) if own is None else own
+        last = self._answers.get(resource)
+        if last is None or last.own is not own or (last.keys is not keys and last.keys != keys):
+            asked = None if keys is None else tuple(keys)
+            last = self._answers[resource] = _Answer(asked, own, self._described(resource, keys, own))
+        return last.settings
+
+    def _described(
+        self, resource: Resource, keys: Collection[str] | None, own: Mapping[str, str]
+    ) -> dict[str, Setting]:
         if resource.kind == "broker_logger":
             levels = dict.fromkeys(LOGGERS, self._loaded_levels.get(int(resource.name), "INFO")) | dict(own)
             return {key: Setting(level, Origin.LOGGER) for key, level in levels.items() if keys is None or key in keys}
@@ -59,24 +82,33 @@ class ConfigStore:
         else:
             layers = [BROKER_KEYS, self._static(broker), self._defaults(), own]
         asked = [key for layer in layers for key in (layer if keys is None else keys) if key in layer]
-        return {key: self._of_broker(key, broker, own) for key in asked if key != CORDONED or self._can_cordon}
+        return {
+            key: self._of_broker(key, broker, own)
+            for key in dict.fromkeys(asked)
+            if key != CORDONED or self._can_cordon
+        }
 
     def min_isr(self, topic: str, own: Mapping[str, str] | None = None) -> int | None:
         """The highest that any broker would enforce."""
-        own = self.overrides.get(Resource("topic", topic), {}) if own is None else own
+        own = self.overrides.get(_topic(topic), NO_VALUES) if own is None else own
         if MIN_ISR in own:
             return int(own[MIN_ISR])
         untold = topic in self._untold and MIN_ISR not in self.overrides.get(CLUSTER, {})
         return None if untold else self._inherited_min_isr
 
-    def throttled(self, side: str, pid: PartitionId, broker: int) -> bool:
-        listed = self.overrides.get(Resource("topic", pid.topic), {}).get(f"{side}.replication.throttled.replicas")
-        if not listed or self.throttle_rate(side, broker) == math.inf:
-            return False
-        return listed == "*" or f"{pid.partition}:{broker}" in _entries(listed)
+    def has_own(self, topic: str) -> bool:
+        return bool(self.overrides.get(_topic(topic)))
+
+    def throttled(self, pid: PartitionId, leader: int, follower: int) -> list[tuple[Side, int]]:
+        """The ends of a copy that its topic's lists name, and that have a rate."""
+        own = self.overrides.get(_topic(pid.topic), NO_VALUES)
+        named = _named(own.get(_LEADERS, ""), own.get(_FOLLOWERS, ""), pid.partition, leader, follower)
+        return [end for end in named if self.throttle_rate(*end) != math.inf]
 
     def throttle_rate(self, side: str, broker: int) -> float:
-        return self._rate(f"{side}.replication.throttled.rate", broker)
+        if (rate := self._rates.get((side, broker))) is None:
+            rate = self._rates[side, broker] = self._rate(f"{side}.replication.throttled.rate", broker)
+        return rate
 
     def disk_throttle(self, broker: int) -> float:
         return self._rate("replica.alter.log.dirs.io.max.bytes.per.second", broker)
@@ -97,6 +129,9 @@ class ConfigStore:
             return Rejection(Cause.INVALID, fault)
         if not validate_only:
             before, self.overrides[resource] = self.overrides.get(resource, {}), after
+            if resource == CLUSTER:
+                self._rates.clear()
+                self._answers.clear()
             if MIN_ISR in changes and resource.kind == "broker":
                 self._inherited_min_isr = self._highest_min_isr()
                 erase_eligible_leaders(self._state, self._state.partitions)  # even if the value is the same
@@ -105,6 +140,9 @@ class ConfigStore:
             if resource.kind == "broker" and resource != CLUSTER:
                 broker = int(resource.name)
                 self._ignoring.discard(broker)
+                self._answers.pop(resource, None)
+                self._rates.pop(("leader", broker), None)
+                self._rates.pop(("follower", broker), None)
                 if CORDONED in changes and self._can_cordon:
                     self._state.nodes[broker].cordon(_entries(self._of_broker(CORDONED, broker, after).value or ""))
             self._state.touch()
@@ -113,6 +151,7 @@ class ConfigStore:
     def restart(self, node: int) -> None:
         self._loaded[node] = dict(self.files[node])
         self._inherited_min_isr = self._highest_min_isr()
+        self._answers.pop(Resource("broker", str(node)), None)
         self.reload_logging(node)
         self._ignoring.add(node)
         own = self.overrides.get(Resource("broker", str(node)), {})
@@ -127,10 +166,12 @@ class ConfigStore:
                 self.overrides[resource] = {key: value for key, value in values.items() if key != MIN_ISR}
         self.overrides[CLUSTER] = {MIN_ISR: self._static(controller).get(MIN_ISR, "1"), **self._defaults()}
         self._state.has_elr = True
+        self._answers.clear()
         self._inherited_min_isr = self._highest_min_isr()
 
     def reload_logging(self, node: int) -> None:
         self._loaded_levels[node] = self.root_levels.get(node, "INFO")
+        self._answers.pop(Resource("broker_logger", str(node)), None)
         self.overrides.pop(Resource("broker_logger", str(node)), None)
 
     def _static(self, broker: int) -> dict[str, str]:
@@ -145,7 +186,7 @@ class ConfigStore:
 
     def _highest_min_isr(self) -> int:
         brokers = [node.id for node in self._state.nodes.values() if node.broker]
-        settings = (self.describe(Resource("broker", str(b)), [MIN_ISR])[MIN_ISR] for b in brokers)
+        settings = (self._of_broker(MIN_ISR, b, self.overrides.get(Resource("broker", str(b)), {})) for b in brokers)
         return max((int(setting.value or 1) for setting in settings), default=1)
 
     def _of_topic(self, key: str, own: Mapping[str, str]) -> Setting:
@@ -233,6 +274,17 @@ def _topic_fault(key: str, value: str | None) -> str | None:
     if not TOPIC_KEYS[key].accepts(value) or (key == MIN_ISR and int(value) < 1):
         return f"invalid value {value} for {key}"
     return None
+
+
+@lru_cache(maxsize=1024)
+def _named(leaders: str, followers: str, partition: int, leader: int, follower: int) -> tuple[tuple[Side, int], ...]:
+    ends: list[tuple[Side, int, str]] = [("leader", leader, leaders), ("follower", follower, followers)]
+    return tuple((side, b) for side, b, listed in ends if listed == "*" or f"{partition}:{b}" in _entries(listed))
+
+
+@lru_cache(maxsize=1024)
+def _topic(name: str) -> Resource:
+    return Resource("topic", name)
 
 
 @lru_cache(maxsize=1024)

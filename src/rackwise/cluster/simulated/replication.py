@@ -48,7 +48,7 @@ class Replication:
         rates = self.rates()
         if state.steady:  # there the log's end runs away from a copy, though its size stays
             rates = {(pid, b): max(0.0, rate - state.steady.get(pid, 0)) for (pid, b), rate in rates.items()}
-        for (pid, b), rate in rates.items():
+        for (pid, b), rate in rates.items() if seconds > GRAIN else ():
             backlog = (state[pid].size or 0) - state.behind[pid, b]
             if (gain := rate - state.inflow.get(pid, 0)) > 0:
                 seconds = min(seconds, max(GRAIN, backlog / gain))
@@ -57,12 +57,13 @@ class Replication:
         for (pid, b), rate in rates.items():
             if (pid, b) not in state.copying:  # an earlier copy ended the move that was dropping this replica
                 continue
-            self._count(pid, b, min(rate * seconds, max(0.0, (state[pid].size or 0) - state.behind[pid, b])))
-            if state.behind[pid, b] + rate * seconds >= (state[pid].size or 0) - 0.5:
+            size, held, amount = state[pid].size or 0, state.behind[pid, b], rate * seconds
+            self._count(pid, b, min(amount, max(0.0, size - held)))
+            if held + amount >= size - 0.5:
                 join_isr(state, pid, b)
             else:
-                state.behind[pid, b] += rate * seconds
-                state.write(pid, b, rate * seconds)
+                state.behind[pid, b] = held + amount
+                state.write(pid, b, amount)
         return seconds
 
     def rates(self) -> dict[Replica, float]:
@@ -70,13 +71,14 @@ class Replication:
         if self._revision != self._state.revision:
             self._revision = self._state.revision
             routes = self._routes()
-            self._sources = {replica: b for replica, route in routes.items() for side, b in route if side == "out"}
-            self._rates = _fair_shares(routes, self._room({pipe for route in routes.values() for pipe in route}))
+            self._sources = {replica: route[0][1] for replica, route in routes.items()}
+            self._rates = _fair_shares(routes, self._room(set().union(*routes.values())))
         return self._rates
 
     def _count(self, pid: PartitionId, follower: int, amount: float) -> None:
         """The leader is the one that its rate was worked out for, whatever a copy that ended meanwhile has done."""
-        source, destination = (self._state.nodes[b].broker for b in (self._sources[pid, follower], follower))
+        nodes = self._state.nodes
+        source, destination = nodes[self._sources[pid, follower]].broker, nodes[follower].broker
         self.copied.total += amount
         if source and destination and source.rack != destination.rack:
             self.copied.across_racks += amount
@@ -84,7 +86,7 @@ class Replication:
     def _produce(self, pid: PartitionId, amount: int) -> None:
         state, partition = self._state, self._state[pid]
         if self._leader(pid) is not None:
-            state.partitions[pid.topic][pid.partition] = structs.replace(partition, size=(partition.size or 0) + amount)
+            state.put(structs.replace(partition, size=(partition.size or 0) + amount))
             for b in partition.isr or ():
                 state.write(pid, b, amount)
 
@@ -93,16 +95,13 @@ class Replication:
         return leader if isinstance(leader, int) and self._state.nodes[leader].phase == "up" else None
 
     def _routes(self) -> dict[Replica, list[Pipe]]:
+        """Each begins with its leader's link."""
         routes: dict[Replica, list[Pipe]] = {}
         for pid, b in self._state.copying:
             node, leader = self._state.nodes[b], self._leader(pid)
             if leader is not None and node.phase == "up" and node.listed:
-                routes[pid, b] = [("out", leader), ("in", b), *self._quotas(pid, leader, b)]
+                routes[pid, b] = [("out", leader), ("in", b), *self._configs.throttled(pid, leader, b)]
         return routes
-
-    def _quotas(self, pid: PartitionId, leader: int, follower: int) -> list[Pipe]:
-        ends: list[Pipe] = [("leader", leader), ("follower", follower)]
-        return [(side, b) for side, b in ends if self._configs.throttled(side, pid, b)]
 
     def _room(self, pipes: set[Pipe]) -> dict[Pipe, float]:
         state = self._state
@@ -110,11 +109,10 @@ class Replication:
             (side, b): state.physics.rate if side in ("in", "out") else self._configs.throttle_rate(side, b)
             for side, b in pipes
         }
-        listed = {resource.name for resource, values in self._configs.overrides.items() if values}
         for pid, rate in chain(state.inflow.items(), state.steady.items()):
-            if pid.topic in listed and (leader := self._leader(pid)) is not None:
+            if self._configs.has_own(pid.topic) and (leader := self._leader(pid)) is not None:
                 for follower in state[pid].isr or ():
-                    for pipe in self._quotas(pid, leader, follower) if follower != leader else ():
+                    for pipe in self._configs.throttled(pid, leader, follower) if follower != leader else ():
                         if pipe in room:
                             room[pipe] = max(0.0, room[pipe] - rate)
         return room
@@ -122,24 +120,26 @@ class Replication:
 
 def _fair_shares(routes: dict[Replica, list[Pipe]], room: dict[Pipe, float]) -> dict[Replica, float]:
     """Fill the narrowest pipe first. A pipe's share only grows as others fill, so a stale heap entry is put back."""
-    users: dict[Pipe, dict[Replica, None]] = defaultdict(dict)
+    users: dict[Pipe, list[Replica]] = defaultdict(list)
     for replica, route in routes.items():
         for pipe in route:
-            users[pipe][replica] = None
-    heap = [(room[pipe] / len(waiting), pipe) for pipe, waiting in users.items()]
+            users[pipe].append(replica)
+    waiting = {pipe: len(each) for pipe, each in users.items()}  # those of them that have no rate yet
+    heap = [(room[pipe] / count, pipe) for pipe, count in waiting.items()]
     heapq.heapify(heap)
     rates: dict[Replica, float] = {}
     while len(rates) < len(routes):
         expected, narrowest = heapq.heappop(heap)
-        if not users[narrowest]:
+        if not waiting[narrowest]:
             continue
-        share = max(0.0, room[narrowest] / len(users[narrowest]))
+        share = max(0.0, room[narrowest] / waiting[narrowest])
         if share > expected:
             heapq.heappush(heap, (share, narrowest))
             continue
-        for replica in list(users[narrowest]):
-            rates[replica] = share
-            for pipe in routes[replica]:
-                room[pipe] -= share
-                del users[pipe][replica]
+        for replica in users[narrowest]:
+            if replica not in rates:
+                rates[replica] = share
+                for pipe in routes[replica]:
+                    room[pipe] -= share
+                    waiting[pipe] -= 1
     return rates

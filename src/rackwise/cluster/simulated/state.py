@@ -71,12 +71,15 @@ class Node:
 
     def grown(self, path: str) -> float:
         """Net bytes written to the file system under a log dir."""
-        return sum(self.written[each] for each in self.sharing.get(path, [path]))
+        sharing = self.sharing.get(path, ())
+        return sum(self.written[each] for each in sharing) if len(sharing) > 1 else self.written[path]
 
     def write(self, path: str, amount: float) -> None:
-        self.written[path] += amount
+        written = self.written
+        written[path] += amount
         if amount > 0:
-            self.peak_written = max(self.peak_written, sum(self.written.values()))
+            if (in_all := sum(written.values())) > self.peak_written:
+                self.peak_written = in_all
             self.peak_by_dir[path] = max(self.peak_by_dir.get(path, 0.0), self.grown(path))
 
     def begin_future(self, pid: PartitionId, path: str, held: float = 0.0) -> None:
@@ -110,6 +113,7 @@ class State:
         self.inflow: dict[PartitionId, float] = {}  # bytes a second from producers, by which the partition grows
         self.steady: dict[PartitionId, float] = {}  # the same, where retention takes as much
         self.on_topic_deleted: Callable[[str], None] = lambda _: None
+        self.altered_topics: set[str] = set()  # whose partitions or log dirs the view has yet to read again
         self.changed: set[PartitionId] = set()  # since the hooks last ran
         self.touched = False  # anything at all has changed since then
         self.revision = 0  # grows with every change that may alter who copies from whom, and how fast
@@ -158,7 +162,7 @@ class State:
             last = given.origin[:1]
             way_back = {"elr": last, "last_known_elr": last} if self.has_elr else {"isr": last}
             partition = structs.replace(partition, **way_back)
-        self.partitions[given.topic][given.partition] = partition
+        self.put(partition)
         for b, path in zip(given.replicas, given.log_dirs or (), strict=False):
             if path in self.nodes[b].dirs:
                 self.place(pid, b, path)
@@ -179,8 +183,14 @@ class State:
     def __getitem__(self, pid: PartitionId) -> Partition:
         return self.partitions[pid[0]][pid[1]]
 
+    def put(self, partition: Partition) -> None:
+        """The one way to write a partition. Unlike `update`, it does not count as an event."""
+        self.partitions[partition.topic][partition.partition] = partition
+        self.altered_topics.add(partition.topic)
+
     def update(self, pid: PartitionId, **fields: object) -> Partition:
-        partition = self.partitions[pid[0]][pid[1]] = structs.replace(self[pid], **fields)
+        partition = structs.replace(self[pid], **fields)
+        self.put(partition)
         self.changed.add(pid)
         self.touch()
         return partition
@@ -209,6 +219,7 @@ class State:
 
     def place(self, pid: PartitionId, broker: int, path: str | None) -> None:
         logs = self.nodes[broker].logs
+        self.altered_topics.add(pid.topic)
         if earlier := self.placed.pop((pid, broker), None):
             logs[earlier] -= 1
         if path:

@@ -190,7 +190,7 @@ class SimulatedTraffic:
     def _shrink(self, pid: PartitionId, size: int) -> int:
         state, partition = self._state, self._state[pid]
         size = min(size, partition.size or 0)
-        state.partitions[pid.topic][pid.partition] = structs.replace(partition, size=(partition.size or 0) - size)
+        state.put(structs.replace(partition, size=(partition.size or 0) - size))
         for b in partition.isr or ():
             state.write(pid, b, -size)
         return size

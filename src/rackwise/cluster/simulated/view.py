@@ -1,6 +1,12 @@
-"""The simulated state as a snapshot, shaped as the Kafka adapter shapes its own."""
+"""The simulated state as a snapshot, shaped as the Kafka adapter shapes its own.
 
-from collections.abc import Mapping
+A run looks thousands of times, and little changes between two looks. So what was shown of each broker and topic is
+kept until it changes, and only the partitions whose replicas differ in size are measured at every look.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from msgspec import UNSET, structs
 
@@ -10,13 +16,72 @@ from rackwise.model.record import RECORD_TOPIC, hidden_record_note
 from rackwise.model.snapshot import ANY_DIR, Broker, FutureReplica, LogDir, Partition, PartitionId, Snapshot
 
 
-def brokers(state: State, scope: Scope) -> tuple[Broker, ...]:
-    """Before Kafka 4 a stopped broker is known only from the replicas that name it."""
-    return tuple(
-        _broker(state, node, node.broker, scope)
-        for _, node in sorted(state.nodes.items())
-        if node.broker and (node.listed or (state.version == "4.4" and node.registered) or state.hosted[node.id])
-    )
+class _Rows(NamedTuple):
+    """A topic's partitions in order."""
+
+    rows: list[Partition]
+    changing: list[tuple[int, PartitionId]]  # those that must be measured at each look, with their indexes
+
+
+class View:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._brokers: dict[int, tuple[object, Broker]] = {}  # each with the facts that it was made from
+        self._topics: dict[str, dict[bool, _Rows]] = defaultdict(dict)  # with sizes, and without
+        self._showing_dirs: list[tuple[bool, int]] = []  # for each node: whether it is up, and its count of log dirs
+
+    def brokers(self, scope: Scope) -> tuple[Broker, ...]:
+        """Before Kafka 4 a stopped broker is known only from the replicas that name it."""
+        state, found = self._state, []
+        for b in sorted(state.nodes):
+            node = state.nodes[b]
+            if node.broker and (node.listed or (state.version == "4.4" and node.registered) or state.hosted[b]):
+                standing = scope.sizes, scope.metadata_logs, node.phase, node.listed, node.registered, node.broker
+                facts, last = (standing, *node.dirs.values(), *node.written.items()), self._brokers.get(b)
+                if last is None or last[0] != facts:
+                    last = self._brokers[b] = facts, _broker(state, node, node.broker, scope)
+                found.append(last[1])
+        return tuple(found)
+
+    def partitions(
+        self, topics: Iterable[str], sizes: bool, stale: Mapping[PartitionId, Partition]
+    ) -> tuple[Partition, ...]:
+        """`stale` are shown in place of what is true, by a read that lags."""
+        self._forget_what_changed()
+        state = self._state
+        afresh: dict[str, dict[int, Partition]] = defaultdict(dict)
+        for pid, old in stale.items():
+            if state.find(pid):
+                afresh[pid.topic][pid.partition] = old
+        between_dirs: dict[str, set[int]] = defaultdict(set)
+        for node in state.nodes.values() if state.several_dirs and sizes else ():
+            for pid in node.future:
+                between_dirs[pid.topic].add(pid.partition)
+        found: list[Partition] = []
+        for name in topics:
+            if name in afresh:
+                rows, changing = _rows(state, state.partitions[name] | afresh[name], sizes)
+            elif (kept := self._topics[name].get(sizes)) is not None:
+                rows, changing = kept
+            else:
+                rows, changing = self._topics[name][sizes] = _rows(state, state.partitions[name], sizes)
+            if name in between_dirs:
+                changing = [*changing, *((n, p.id) for n, p in enumerate(rows) if p.partition in between_dirs[name])]
+            first = len(found)
+            found += rows
+            for n, pid in changing:
+                found[first + n] = _measured(state, pid, rows[n])
+        return tuple(found)
+
+    def _forget_what_changed(self) -> None:
+        state = self._state
+        while state.altered_topics:
+            self._topics.pop(state.altered_topics.pop(), None)
+        if state.several_dirs:
+            showing = [(node.phase == "up", len(node.dirs)) for node in state.nodes.values()]
+            if showing != self._showing_dirs:
+                self._showing_dirs = showing
+                self._topics.clear()
 
 
 def _broker(state: State, node: Node, given: Broker, scope: Scope) -> Broker:
@@ -41,32 +106,44 @@ def _less(free: int | None, written: float) -> int | None:
     return None if free is None else max(0, free - round(written))
 
 
-def partitions(state: State, topic: Mapping[int, Partition], sizes: bool) -> list[Partition]:
+def _rows(state: State, topic: Mapping[int, Partition], sizes: bool) -> _Rows:
     rows = [topic[number] for number in sorted(topic)]
     if not sizes:
-        return [structs.replace(p, size=None) for p in rows]
-    return [_measured(state, p) if state.several_dirs or _unequal(state, p) else p for p in rows]
+        return _Rows([structs.replace(p, size=None) for p in rows], [])
+    changing = [(n, p.id) for n, p in enumerate(rows) if p.adding or p.removing or len(p.isr or ()) != len(p.replicas)]
+    if state.several_dirs:
+        rows = [structs.replace(p, log_dirs=_log_dirs(state, p)) for p in rows]
+    return _Rows(rows, changing)
 
 
 def _unequal(state: State, partition: Partition) -> bool:
     """Whether it moves, or has a live replica that is out of sync."""
+    if partition.adding or partition.removing:
+        return True
     isr = partition.isr or ()
-    if len(isr) == len(partition.replicas):
-        return partition.moving
     behind = (b for b in partition.replicas if b not in isr and b not in partition.offline)
-    return partition.moving or any(state.nodes[b].phase == "up" for b in behind)
+    return len(isr) != len(partition.replicas) and any(state.nodes[b].phase == "up" for b in behind)
 
 
-def _measured(state: State, partition: Partition) -> Partition:
-    pid, nodes = partition.id, [state.nodes[b] for b in partition.replicas]
-    sizes = log_dirs = None
+def _measured(state: State, pid: PartitionId, partition: Partition) -> Partition:
+    """With how far its copies have come."""
+    nodes = state.nodes
     if partition.size is not None and _unequal(state, partition):
-        sizes = tuple(round(state.held(pid, node.id)) if node.phase == "up" else None for node in nodes)
+        whole, behind = state[pid].size or 0, state.behind
+        sizes = [round(behind.get((pid, b), whole)) if nodes[b].phase == "up" else None for b in partition.replicas]
+        partition = structs.replace(partition, sizes=tuple(sizes))
+    if not state.several_dirs:
+        return partition
+    copying = [(b, nodes[b].future.get(pid)) for b in sorted(partition.replicas) if nodes[b].phase == "up"]
+    future = tuple(FutureReplica(b, each.path, round(each.held)) for b, each in copying if each)
+    return structs.replace(partition, future=future)
+
+
+def _log_dirs(state: State, partition: Partition) -> tuple[str, ...] | None:
+    pid, nodes = partition.id, [state.nodes[b] for b in partition.replicas]
     if any(len(node.dirs) > 1 and node.phase == "up" for node in nodes):
-        log_dirs = tuple(_log_dir(state, pid, node) for node in nodes)
-    copying = [(node.id, node.future[pid]) for node in nodes if pid in node.future and node.phase == "up"]
-    future = tuple(FutureReplica(b, each.path, round(each.held)) for b, each in sorted(copying, key=lambda c: c[0]))
-    return structs.replace(partition, sizes=sizes, log_dirs=log_dirs, future=future)
+        return tuple(_log_dir(state, pid, node) for node in nodes)
+    return None
 
 
 def _log_dir(state: State, pid: PartitionId, node: Node) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from rackwise.control import overrides, throttles
-from rackwise.control.apply.state import SETTLE_SECONDS, Turn
-from rackwise.control.overrides import OverrideState, Slot, Wanted
+from rackwise.control.apply.state import SETTLE_SECONDS, Settled, Turn
+from rackwise.control.overrides import MEMORY_SECONDS, OverrideState, Slot, Wanted
 from rackwise.model.action import AlterConfigs, AlterStoppedBroker
 from rackwise.model.admin import CORDONED, MIN_ISR, Resource
 from rackwise.model.moves import Move
@@ -19,14 +19,24 @@ def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> tuple[AlterCo
     """What to write on this look. Every write of a min ISR that a run of moves makes is decided here."""
     state, wanted = turn.state, _wanted(turn, snapshot)
     untouched = kept(turn, wanted)
-    open_ones = {slot: each for slot, each in state.overrides.items() if slot not in untouched}
+    ids = {topic.name: topic.id for topic in snapshot.topics}
+    settled = _still_settled(turn, wanted, ids) if turn.may_start and not untouched else {}
+    open_ones = {slot: each for slot, each in state.overrides.items() if slot not in settled and slot not in untouched}
+    wanted = {slot: value for slot, value in wanted.items() if slot not in settled}
     lowering = {slot for slot in wanted if slot[1] == MIN_ISR}
     barred = dict.fromkeys(lowering, turn.no_lowering) if turn.no_lowering else {}
     barred |= {
         slot: why for slot in (*open_ones, *wanted) if slot[1] == MIN_ISR and (why := rule.objection(slot[0].name))
     }
     result = overrides.reconcile(open_ones, wanted if turn.may_start else {}, turn.seen, state.look.configs, barred)
-    state.overrides = result.states | untouched
+    for slot, each in result.states.items() if turn.may_start else ():
+        if each.confirmed and slot[0] in turn.seen.configs:
+            settled[slot] = Settled(
+                turn.seen.configs[slot[0]], ids.get(slot[0].name), wanted.get(slot), each.written_at
+            )
+    state.overrides, state.settled = {**state.overrides, **result.states}, settled
+    for slot in open_ones.keys() - result.states.keys():
+        del state.overrides[slot]
     state.withheld = {resource.name: barred[resource, key] for resource, key in result.withheld}
     for slot in result.withheld:
         cannot = "be lowered, so writes to what is moving may fail" if slot in wanted else "be put back yet"
@@ -45,6 +55,19 @@ def reconcile(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> tuple[AlterCo
         )
     lowers = any(key in result.changes.get(resource, ()) for resource, key in lowering)
     return AlterConfigs(result.changes, needs_record=lowers), result.at_controller
+
+
+def _still_settled(turn: Turn, wanted: Mapping[Slot, Wanted], ids: Mapping[str, str | None]) -> dict[Slot, Settled]:
+    """Those that read the same and are wanted the same. One that is back to its original is forgotten in time."""
+    read, now = turn.seen.configs, turn.now
+    return {
+        slot: was
+        for slot, was in turn.state.settled.items()
+        if wanted.get(slot) is was.wanted
+        and (was.wanted or now - (was.written_at or 0) < MEMORY_SECONDS)
+        and ((settings := read.get(slot[0])) is was.settings or settings == was.settings)
+        and ids.get(slot[0].name) == was.topic_id
+    }
 
 
 def true_min_isr(turn: Turn, move: Move, snapshot: Snapshot) -> int | None:
@@ -78,6 +101,8 @@ def kept(turn: Turn, wanted: Mapping[Slot, Wanted]) -> dict[Slot, OverrideState]
     state, snapshot = turn.state, turn.seen.snapshot
     if not state.begun or (not turn.may_start and turn.flights):
         return dict(state.overrides)
+    if not (state.bystanders or turn.min_isr):
+        return {}
     topics = {partition.topic for partition in state.bystanders}
     few_in_sync = {
         p.topic
@@ -96,19 +121,23 @@ def kept(turn: Turn, wanted: Mapping[Slot, Wanted]) -> dict[Slot, OverrideState]
 def _wanted(turn: Turn, snapshot: Snapshot) -> dict[Slot, Wanted]:
     """A config that our moves need is written so that it goes on serving the bystanders too."""
     cleared = [flight for flight in turn.flights.values() if flight.cleared]
-    topics = {flight.move.id.topic for flight in cleared if flight.move.adding}
+    topics = {flight.move.id.topic for flight in cleared if turn.state.bystanders and flight.move.adding}
     beside = [move for move in turn.state.bystanders.values() if move.id.topic in topics]
     wanted: dict[Slot, Wanted] = {}
     if (rate := turn.rate()) is not None:
         moves = [flight.move for flight in cleared if flight.copying]
-        needed = {slot for move in moves for slot in throttles.slots(move)}
-        for_all = turn.state.throttler.wanted([*moves, *beside], rate, turn.seen.configs)
-        wanted = {slot: value for slot, value in for_all.items() if slot in needed}
-    lowering = [move for move in (*(flight.move for flight in cleared), *beside) if must_lower(turn, move, snapshot)]
+        wanted = turn.state.throttler.wanted([*moves, *beside], rate, turn.seen.configs)
+        if beside:
+            needed = {slot for move in moves for slot in throttles.needs(move).slots}
+            wanted = {slot: value for slot, value in wanted.items() if slot in needed}
+    highest = max([*turn.min_isr.values(), *[topic.min_isr or 0 for topic in snapshot.topics]], default=0)
+    few = [move for move in (*[flight.move for flight in cleared], *beside) if len(move.origin) < highest]
+    lowering = [move for move in few if must_lower(turn, move, snapshot)]
     for move in sorted(lowering, key=lambda move: -len(move.origin)):
         turn.min_isr[move.id.topic] = true_min_isr(turn, move, snapshot) or 1
         wanted[Resource("topic", move.id.topic), MIN_ISR] = overrides.exactly(str(len(move.origin)))
-    for b in {b for flight in cleared if flight.copying for b in _in_cordoned_dirs(turn, flight.move)}:
+    lifting = [flight.move for flight in cleared if flight.copying] if turn.state.lifted_cordons else []
+    for b in {b for move in lifting for b in _in_cordoned_dirs(turn, move)}:
         wanted[Resource("broker", str(b)), CORDONED] = overrides.exactly(turn.state.lifted_cordons[b])
     return wanted
 

@@ -101,7 +101,7 @@ def journalled(turn: Turn, flying: dict[PartitionId, Flying]) -> dict[PartitionI
             flying[move.id] = Flying(*move.id, leg.target, leg.origin, listed_dirs(leg.target, move.named_dirs))
             if move.id not in state.detours and (flight.has_legs_to_go or move.hops):
                 state.detours = {**state.detours, move.id: Change(*move.id, move.target, leg.origin)}
-    earlier = {entry.id: entry for entry in state.ledger.flying}
+    earlier = {entry.id: entry for entry in state.ledger.flying} if state.detours else {}
     for pid, ends in state.detours.items():
         entry = flying.get(pid) or earlier.get(pid) or Flying(*pid, ends.replicas, ends.origin)
         flying[pid] = replace(entry, detour=ends)

@@ -96,7 +96,7 @@ class Flight(Struct, frozen=True):
 
     @property
     def copying(self) -> bool:
-        return self.cleared and not self.arrived
+        return self.cleared and (self.phase is not Phase.ARRIVED or self.has_legs_to_go)
 
     @property
     def arrived(self) -> bool:
@@ -153,8 +153,10 @@ def needs_election(move: Move, partition: Partition, down: frozenset[int]) -> bo
 
 def measured(flight: Flight, partition: Partition, now: float) -> Flight:
     """Kafka's own lag is zero for a replica that has copied nothing, so sizes are compared."""
-    leader = partition.leader if isinstance(partition.leader, int) else flight.move.source
-    move = replace(flight.move, source=leader, size=flight.move.size if partition.size is None else partition.size)
+    move = flight.move
+    leader = partition.leader if isinstance(partition.leader, int) else move.source
+    if leader != move.source or partition.size not in (None, move.size):
+        move = replace(move, source=leader, size=move.size if partition.size is None else partition.size)
     if move.hops and partition.adding:  # the limits count the real source, which is not always the one that we chose
         hops = (Hop(leader, *hop[1:]) if hop.adding[0] in partition.adding else hop for hop in move.hops)
         move = replace(move, hops=tuple(hops))
@@ -164,15 +166,18 @@ def measured(flight: Flight, partition: Partition, now: float) -> Flight:
         sizes = dict.fromkeys(partition.replicas, move.size)
     else:
         return replace(flight, move=move)
-    copied = sum(min(sizes.get(b) or 0, move.size) for b in move.adding) + copied_between_dirs(move, partition)
-    flight = replace(flight, move=move, copied=copied)
-    gauge = Gauge(now, move.size, move.size * len(move.adding + move.between_dirs) - copied)
-    if (last := flight.gauge) is None:
-        return replace(flight, gauge=gauge)
-    if now - last.at < GAUGE_SECONDS:
+    copied, copies = copied_between_dirs(move, partition) if move.between_dirs else 0, len(move.between_dirs)
+    for b in move.target:
+        if b not in move.origin:
+            copied, copies = copied + min(sizes.get(b) or 0, move.size), copies + 1
+    if (last := flight.gauge) is not None and now - last.at < GAUGE_SECONDS:
+        return replace(flight, move=move, copied=copied)
+    gauge = Gauge(now, move.size, move.size * copies - copied)
+    flight = replace(flight, move=move, copied=copied, gauge=gauge)
+    if last is None:
         return flight
     growth = max(0, gauge.size - last.size) / (now - last.at)
-    return replace(flight, gauge=gauge, growth=growth, stalled=gauge.behind >= last.behind)
+    return replace(flight, growth=growth, stalled=gauge.behind >= last.behind)
 
 
 def needed_rate(flights: list[Flight]) -> int:

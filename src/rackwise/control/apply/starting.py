@@ -1,6 +1,6 @@
 """The second half of a step: checks, the journal, and the requests that follow from them."""
 
-from collections import Counter
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from rackwise.safety.min_isr import MinIsrRule
 from rackwise.safety.room import Room
 
 
-def act(turn: Turn, snapshot: Snapshot) -> None:
+def act(turn: Turn, snapshot: Snapshot, rule: MinIsrRule) -> None:
     state = turn.state
     if turn.now - state.progress_at >= turn.limits.patience and not state.leaving:
         down = f", with {words.named('broker', turn.down)} down" if turn.down else ""
@@ -28,7 +28,7 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
     if not state.begun:  # the journal is still an earlier run's, as it left it
         turn.hurry = not state.stopping
         return
-    rule, room = MinIsrRule(snapshot), Room(snapshot, turn.limits.max_disk, turn.whole)
+    room = Room(snapshot, turn.limits.max_disk, turn.whole)
     room.promise_other_copies({flight.move.id for flight in turn.flights.values()})
     vet(turn, snapshot, rule, room)
     log_dirs.oversee(turn, snapshot, room)
@@ -57,20 +57,24 @@ def act(turn: Turn, snapshot: Snapshot) -> None:
 def vet(turn: Turn, snapshot: Snapshot, rule: MinIsrRule, room: Room) -> None:
     """Clear, hold or put back each move that has not started. Those that go on are promised their room."""
     state, load = turn.state, window.Load(turn.limits)
-    listed: Counter[str] = Counter()
+    waiting = [(n, flight) for n, flight in turn.flights.items() if not flight.sent]
+    listed: dict[str, int] = defaultdict(int)
     reserved: set[int] = set()  # brokers whose counts of logs must stand still, until Kafka has placed a replica
 
     def count(flight: Flight) -> None:
         load.add(flight.move)
-        reserved.update(place.broker for place in room.crowded(flight.move))
+        if crowded := room.crowded(flight.move):
+            reserved.update(place.broker for place in crowded)
         room.promise(flight.move)
-        listed[flight.move.id.topic] += throttles.list_length(flight.move)
+        listed[flight.move.id.topic] += throttles.needs(flight.move).length
 
     for flight in turn.flights.values():
-        if flight.copying:
+        if flight.copying and waiting:
             count(flight)
+        elif flight.copying:
+            room.promise(flight.move)
     state.counting_logs = False
-    for n, flight in [(n, f) for n, f in turn.flights.items() if not f.sent]:
+    for n, flight in waiting:
         move = flight.move
         half_way = flight.leg is not None and move.id in state.detours and turn.may_start
         if state.stopping and not (half_way or state.direction.sees_through(flight)):
@@ -126,7 +130,7 @@ def elect(turn: Turn, snapshot: Snapshot) -> None:
     def awaits(flight: Flight, partition: Partition) -> bool:
         if flight.arrived:
             return not partition.moving and needs_election(flight.move, partition, turn.down)
-        return detours.awaits_its_source(flight, partition, turn.down)
+        return flight.leg is not None and detours.awaits_its_source(flight, partition, turn.down)
 
     due = tuple(f.move.id for f in turn.flights.values() if awaits(f, snapshot.partition[f.move.id]))
     if due and turn.may_start and turn.now - turn.state.elected_at >= 1:

@@ -1,6 +1,9 @@
 """What a run of moves knows, and the working copy that one step changes."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,13 +13,14 @@ from rackwise.control.apply import window
 from rackwise.control.apply.direction import Direction
 from rackwise.control.apply.flight import Flight, needed_rate
 from rackwise.control.operation import Halt
-from rackwise.control.overrides import OverrideState, Slot
+from rackwise.control.overrides import OverrideState, Slot, Wanted
 from rackwise.model.action import Action, Look, Notice
+from rackwise.model.admin import Setting
 from rackwise.model.move_obstacle import MoveObstacle, NoDetour
 from rackwise.model.moves import Ledger, Limits, Move, Progress, Status
 from rackwise.model.observation import Observation
 from rackwise.model.plan import Change
-from rackwise.model.snapshot import PartitionId
+from rackwise.model.snapshot import PartitionId, Snapshot
 from rackwise.safety.room import Place
 
 POLL_SECONDS, HURRY_SECONDS = 1.0, 0.2
@@ -25,6 +29,16 @@ RETRY_SECONDS = 10.0  # before held moves are tried again
 REPEAT_SECONDS = 60.0  # before the same warning is given again
 SETTLE_SECONDS = 30.0  # for an election, for configs to be put back, and of quiet after our throttles were deleted
 ELECTIONS_A_SECOND = 50
+_TOPIC = attrgetter("topic")
+
+
+class Settled(NamedTuple):
+    """What was read and wanted of a config when it was last found to be as it should."""
+
+    settings: Mapping[str, Setting]
+    topic_id: str | None
+    wanted: Wanted | None
+    written_at: float | None
 
 
 class State(Struct, kw_only=True):
@@ -40,6 +54,7 @@ class State(Struct, kw_only=True):
     reasons: Mapping[int, MoveObstacle | str] = {}  # what holds a move, or why it failed
     flights: Mapping[int, Flight] = {}
     overrides: Mapping[Slot, OverrideState] = {}
+    settled: Mapping[Slot, Settled] = {}  # those of them that need no thought while nothing changes
     ledger: Ledger  # as it was last recorded
     min_isr: Mapping[str, int] = {}  # the true one, of each topic for which a read may show ours
     withheld: Mapping[str, str] = {}  # by topic, why its min ISR could not be written on the last look
@@ -79,10 +94,13 @@ class Turn:
         self.state, self.seen, self.now = replace(before), seen, seen.now
         self.status, self.flights = bytearray(before.status), dict(before.flights)
         self.min_isr = dict(before.min_isr)
-        self.down = seen.snapshot.down if seen.snapshot else frozenset()
         self.actions: list[Action] = []
         self.cancels: set[int] = set()
         self.whole = before.look.scope is not None and before.look.scope.topics is None
+        self.snapshot = seen.snapshot
+        if self.snapshot and not self.whole:
+            self.snapshot = _narrowed(self.snapshot, [flight.move.id for flight in self.flights.values()])
+        self.down = self.snapshot.down if self.snapshot else frozenset()
         self.may_start, self.hurry = seen.permit.may_start, False
         self.watchful = False  # a new replica is about to show, perhaps in the wrong log dir
         self.no_lowering = before.no_lowering or seen.permit.record_trouble
@@ -126,9 +144,26 @@ class Turn:
             self.actions.append(Notice(text))
 
 
+def _narrowed(snapshot: Snapshot, ours: Iterable[PartitionId]) -> Snapshot:
+    """A look with only these partitions, and those that take up room by a copy between log dirs.
+
+    Kafka tells of whole topics, and to index them would cost more than the rest of a step. The others add nothing to
+    who is down, since a look lists every broker that they name. It stays as it is if ours are not in order.
+    """
+    rows = snapshot.partitions
+    several_dirs = any(len(broker.log_dirs) > 1 for broker in snapshot.brokers)
+    kept = {row.id: row for row in rows if row.future} if several_dirs else {}
+    for pid in ours:
+        n = bisect_left(rows, pid.topic, key=_TOPIC) + pid.partition
+        if n >= len(rows) or (rows[n].topic, rows[n].partition) != pid:
+            return snapshot
+        kept[pid] = rows[n]
+    return replace(snapshot, partitions=tuple(kept.values()))
+
+
 def progress(state: State, now: float) -> Progress:
     flights = state.flights.values()
-    in_flight = sum(flight.banked + max(flight.copied - flight.move.head_start, 0) for flight in flights)
+    in_flight = sum([flight.banked + max(flight.copied - flight.move.head_start, 0) for flight in flights])
     return Progress(
         done=state.status.count(Status.DONE),
         total=len(state.status),

@@ -11,6 +11,7 @@ written yet is waited for, as long as a move would be.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -29,6 +30,7 @@ from rackwise.model.moves import Ledger, Limits, Status
 from rackwise.model.observation import Observation
 from rackwise.model.run import Tally
 from rackwise.model.snapshot import Snapshot
+from rackwise.safety.min_isr import MinIsrRule
 
 LONGEST_POLL_SECONDS = 5.0
 
@@ -99,23 +101,31 @@ class Moves:
     def step(self, seen: Observation) -> "Next[Moves] | Ended[Moves]":
         turn = Turn(self.state, seen)
         heed(turn)
-        if seen.snapshot is not None and len(seen.signals) < 2:
-            follow(turn, seen.snapshot)
-            act(turn, seen.snapshot)
+        if seen.snapshot is not None and turn.snapshot is not None and len(seen.signals) < 2:
+            follow(turn, turn.snapshot)
+            act(turn, turn.snapshot, MinIsrRule(seen.snapshot))
         return _end(turn)
 
 
 def _next_look(state: State, now: float) -> Look:
     moves, throttle = [flight.move for flight in state.flights.values()], state.limits.throttle
-    topics = frozenset(move.id.topic for move in moves) | {r.name for r, _ in state.overrides if r.kind == "topic"}
-    resources = {resource for resource, _ in state.overrides} | {Resource("topic", topic) for topic in topics}
-    resources |= {resource for move in moves for resource, _ in throttles.slots(move) if throttle}
+    resources = {resource for resource, _ in state.overrides}
+    overridden = {resource.name for resource in resources if resource.kind == "topic"}
+    topics = frozenset(overridden.union([move.id.topic for move in moves]))
+    resources.update(Resource("topic", topic) for topic in topics - overridden)
     if throttle:
+        resources.update(*[throttles.needs(move).resources for move in moves])
         resources.update(state.throttler.also_read)
     resources.update(Resource("broker", str(b)) for b in state.lifted_cordons)
     whole = survey_due(state, now) or state.counting_logs
     keys = (*throttles.THROTTLES, MIN_ISR, CORDONED)
-    return Look(Scope(None if whole else topics, quorum=False), tuple(sorted(resources)), keys)
+    return Look(Scope(None if whole else topics, quorum=False), _in_order(frozenset(resources)), keys)
+
+
+@lru_cache(maxsize=1)
+def _in_order(resources: frozenset[Resource]) -> tuple[Resource, ...]:
+    """Most looks are at the same as the one before."""
+    return tuple(sorted(resources))
 
 
 def _end(turn: Turn) -> Next[Moves] | Ended[Moves]:

@@ -93,15 +93,16 @@ def follow(turn: Turn, snapshot: Snapshot) -> None:
             turn.land(n, Status.GONE)
             stopped.add(flight.move.id)
             continue
+        if _copies_on(turn, flight, partition):
+            _say_if_stalled(turn, _measure(turn, n, flight, partition), partition)
+            continue
         move = log_dirs.with_astray(turn, turn.state.direction.aimed(flight.move, partition, turn.down), partition)
         flight, where = detours.located(turn, replace(flight, move=move), partition, snapshot)
         if where not in (Position.TO_CANCEL, Position.COPY_TO_STOP) and not copied_elsewhere(
             move.named_dirs, partition
         ):
             stopped.add(move.id)
-        turn.flights[n] = latest = measured(flight, partition, turn.now)
-        if latest.copied > flight.copied and not latest.stalled:
-            turn.state.progress_at = turn.now
+        latest = _measure(turn, n, flight, partition)
         if where is Position.ARRIVED and latest.has_legs_to_go:
             turn.flights[n] = detours.arrive(turn, latest, partition, snapshot)
         else:
@@ -115,6 +116,23 @@ def follow(turn: Turn, snapshot: Snapshot) -> None:
         turn.state.governor = governor.adjusted(turn.limits.throttle, snapshot, turn.needed(), turn.now)
         if turn.state.governor.rate < governor.rate:
             turn.say("Other replicas are falling out of sync, so the throttle is lowered.")
+
+
+def _copies_on(turn: Turn, flight: Flight, partition: Partition) -> bool:
+    """The usual case, with nothing to decide: an ordinary move was seen to be under way, and still is."""
+    move, state = flight.move, turn.state
+    if flight.phase is not Phase.MOVING or not flight.cleared or flight.doubted_at is not None:
+        return False
+    if flight.leg or move.log_dirs or partition.future or move.id in state.detours or move.id in state.bystanders:
+        return False
+    return partition.moving and not move.between_dirs and partition.target == move.target
+
+
+def _measure(turn: Turn, n: int, flight: Flight, partition: Partition) -> Flight:
+    turn.flights[n] = latest = measured(flight, partition, turn.now)
+    if latest.copied > flight.copied and not latest.stalled:
+        turn.state.progress_at = turn.now
+    return latest
 
 
 def _partition_of(move: Move, snapshot: Snapshot) -> Partition | None:
