@@ -90,7 +90,7 @@ def test_a_report_gives_the_bound_on_bytes_for_a_plan_that_was_made_for_bytes(ra
     path = saved(tmp_path / "s.json", snapshot("aa", {"t": busy([(1,)] * 4, MIB)}, size=MIB, min_isr=1))
     rackwise("plan", "--snapshot", path, "--balance", "storage,traffic", "--out", tmp_path / "plan.json")
     rackwise("report", "--snapshot", path, "--plan", tmp_path / "plan.json", "--out", tmp_path / "r.html")
-    assert "2 moves (2.0 MiB). No plan that does as well copies less than 1.9 MiB." in (tmp_path / "r.html").read_text()
+    assert "No plan that does as well copies less than 1.9 MiB;" in (tmp_path / "r.html").read_text()
 
 
 def test_a_broker_alone_in_its_rack_or_with_more_weight_is_not_hot_for_that(top, tmp_path):

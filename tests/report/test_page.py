@@ -12,10 +12,11 @@ from tests.support.disks import on_disks, with_dir
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("chromium")]
 ODD = "<script>alert(1)</script>"
-CLIPPED = """[...document.querySelectorAll('text')].filter(text => {
-    const own = text.getBoundingClientRect(), frame = text.ownerSVGElement.getBoundingClientRect()
-    return own.left < frame.left - 1 || own.right > frame.right + 1
-}).map(text => text.textContent)"""
+SPILT = """[...document.querySelectorAll('section :is(h1, p, dd, code, .bar > span, svg, .scroll)')].filter(each => {
+    const own = each.getBoundingClientRect(), card = each.closest('section').getBoundingClientRect()
+    return own.width && !each.closest('table') && (own.right > card.right - 8 || each.scrollWidth > own.width + 1
+        && each.matches('.bar > span'))
+}).map(each => each.outerHTML.slice(0, 200))"""
 
 
 def grown(brokers, topics, width):
@@ -46,30 +47,35 @@ def test_the_page_loads_nothing_fits_and_reads_in_every_medium(browser, rackwise
     assert len(requested) == 1 and page.locator("script").count() == 0 and f"Rack {ODD}" in page.inner_text("body")
     titles = [title.partition(",")[0] for title in page.locator("h2").all_inner_texts()]
     assert titles == [
-        "Health now",
+        "What is wrong",
+        "What the plan costs",
         "Replicas",
         "Leaders",
         "Disks",
-        "Traffic now",
         "Bytes in",
         "Bytes out",
+        "Traffic now",
         "What is copied",
         "Topics by broker",
+        "Health now",
         "Violations",
         "Restart batches",
     ]
-    for measure in ("Replicas", "Leaders", "Disks", "Bytes in", "Bytes out"):
-        assert page.locator(f"svg[aria-label^='{measure}:'] .band").count() == brokers
+    for measure in ("Replicas", "Disks", "Bytes in", "Bytes out"):
+        assert page.locator(f"figure[aria-label^='{measure}:'] .band").count() == brokers
     for media, scheme in (("screen", "light"), ("screen", "dark"), ("print", "dark")):
         page.emulate_media(media=media, color_scheme=scheme)
         colours.add(
             (media == "print" or scheme == "light", page.evaluate("getComputedStyle(document.body).backgroundColor"))
         )
-        page.screenshot(path=tmp_path / f"{media}-{scheme}.png", full_page=True)
-    assert colours == {(True, "rgb(255, 255, 255)"), (False, "rgb(20, 24, 29)")}
-    assert page.evaluate(CLIPPED) == []
-    page.set_viewport_size({"width": 400, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        page.screenshot(path=tmp_path / f"{media}-{scheme}.png")
+    assert colours == {(True, "rgb(244, 246, 248)"), (True, "rgb(255, 255, 255)"), (False, "rgb(15, 19, 23)")}
+    page.emulate_media(media="screen")
+    for across in (1440, 1024, 390):
+        page.set_viewport_size({"width": across, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= across and page.evaluate(SPILT) == []
+        verdict = page.locator("#verdict").bounding_box()
+        assert verdict["width"] > 0.9 * across and verdict["y"] + verdict["height"] < 800
 
 
 def test_log_dirs_are_shown_as_text_before_and_after_a_plan(browser, rackwise, tmp_path):
@@ -78,7 +84,7 @@ def test_log_dirs_are_shown_as_text_before_and_after_a_plan(browser, rackwise, t
     changes.append({"topic": "t", "partition": 47, "replicas": [2]})
     (tmp_path / "p.json").write_text(json.dumps({"version": 1, "partitions": changes}))
     rackwise("report", "--snapshot", saved(tmp_path / "s.json", cluster), "--plan", "p.json", "--out", "r.html")
-    page = browser.new_page(viewport={"width": 400, "height": 800})
+    page = browser.new_page(viewport={"width": 1024, "height": 800})
     page.goto((tmp_path / "r.html").as_uri())
     rows = [row.locator("td").all_inner_texts() for row in page.locator(".dirs tr").all()[1:]]
     assert [[cell for cell in row if cell] for row in rows[:3]] == [
@@ -86,7 +92,8 @@ def test_log_dirs_are_shown_as_text_before_and_after_a_plan(browser, rackwise, t
         [ODD, "100.0 GiB", "3% → 50%", "3 → 50", "3.0 GiB → 50.0 GiB"],
         ["2", "/d1", "100.0 GiB", "0% → ?", "0 → ?", "0 B → ?"],
     ]
-    assert "with 1 move (1.0 GiB) and 47 copies between log dirs (47.0 GiB)." in page.inner_text("body")
+    assert "1 move (1.0 GiB) and 47 copies between log dirs (47.0 GiB), in 48 partitions." in page.inner_text("#cost")
+    page.set_viewport_size({"width": 400, "height": 800})
     assert page.locator("script").count() == 0 and page.evaluate("document.documentElement.scrollWidth") <= 400
 
 

@@ -3,12 +3,13 @@
 import click
 
 from rackwise.cli.measuring import Measuring, measured_snapshot, measuring_flags
-from rackwise.cli.options import option
+from rackwise.cli.options import THROTTLE, option
 from rackwise.cli.source import Source, with_source
 from rackwise.control.outlook import outlook
 from rackwise.formats.files import write_whole
 from rackwise.formats.plan import read_plan
 from rackwise.model.admin import Scope
+from rackwise.model.moves import Limits, Throttle
 from rackwise.report.page import page
 from rackwise.report.terminal import note
 
@@ -16,10 +17,13 @@ from rackwise.report.terminal import note
 @click.command("report")
 @option("--out", required=True, metavar="FILE", help="Where to write it; - is standard output.")
 @option("--plan", "plan_file", metavar="FILE", help="Show the cluster before and after this reassignment.")
+@option(
+    "--throttle", type=THROTTLE, default="50MB", show_default=True, help="Say how long the plan will take at this rate."
+)
 @measuring_flags
 @with_source(policy=True)
-def command(source: Source, measuring: Measuring, out: str, plan_file: str | None) -> None:
-    """Write one HTML page that loads nothing, to attach to a change request.
+def command(source: Source, measuring: Measuring, out: str, plan_file: str | None, throttle: Throttle | None) -> None:
+    """Write one HTML page that loads nothing: what is wrong, what a plan mends, and what it costs.
 
     \b
     Example:
@@ -28,6 +32,7 @@ def command(source: Source, measuring: Measuring, out: str, plan_file: str | Non
     source.protect(out, plan_file)
     plan, policy = read_plan(plan_file) if plan_file else None, source.policy()
     snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True, versions=True))
-    write_whole(out, page(outlook(snapshot, policy), plan).encode())
+    html = page(outlook(snapshot, policy), plan, Limits(throttle=throttle), source.files)
+    write_whole(out, html.encode())
     if out != "-":
         note(f"Wrote {out}.")

@@ -22,6 +22,7 @@ class Outlook(Struct, frozen=True):
     traffic: TrafficSurvey | None
     verdict: Verdict
     stoppable: dict[int, bool]  # each node, alone
+    tolerance: float = 5  # percent, of the bands in the two surveys
 
     @property
     def repairable(self) -> int:
@@ -33,4 +34,4 @@ def outlook(snapshot: Snapshot, policy: Policy | None, tolerance: float = 5) -> 
     blocked = blocked_nodes(snapshot)
     stoppable = {node: node not in blocked for node in sorted(rollable(snapshot))}
     surveyed, traffic = survey(snapshot, policy, tolerance), traffic_survey(snapshot, policy, tolerance)
-    return Outlook(snapshot, policy, surveyed, traffic, check(snapshot, policy, listed=LISTED), stoppable)
+    return Outlook(snapshot, policy, surveyed, traffic, check(snapshot, policy, listed=LISTED), stoppable, tolerance)

@@ -1,5 +1,6 @@
 """The geometry of the page's charts. Their size is bounded by the number of brokers, not of partitions."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil
@@ -12,7 +13,6 @@ from rackwise.model.plan import Plan
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE, Ints
 
-ROWS_IN_A_CARD = 34
 MOST_TOPICS, MOST_COLUMNS, LEVELS = 40, 60, 4
 
 
@@ -28,20 +28,31 @@ class Bar(NamedTuple):
     outside: bool
 
 
-class Card(NamedTuple):
+class Chart(NamedTuple):
+    """One measure, with a bar for each broker."""
+
     title: str
-    bars: Sequence[Bar]
+    key: str
+    racks: Mapping[str, Sequence[Bar]]  # by a title for each
+
+    @property
+    def bars(self) -> list[Bar]:
+        return [bar for bars in self.racks.values() for bar in bars]
+
+
+class Cell(NamedTuple):
+    level: int  # of its shade, from 1; 0 if it is empty
+    text: str
 
 
 class Grid(NamedTuple):
-    rows: Sequence[str]
     columns: Sequence[str]
-    cells: Sequence[tuple[int, int, int, str]]  # row, column, level from 1, text
+    rows: Sequence[tuple[str, Sequence[Cell]]]
     scale: Sequence[str]  # the most that each level stands for
     binned: bool  # whether several brokers share a row or a column
 
 
-def cards(
+def bars_by_rack(
     racks: Mapping[int, str | None],
     down: frozenset[int],
     before: Mapping[int, float],
@@ -49,7 +60,7 @@ def cards(
     bands: Mapping[int, tuple[float, float]],
     show: Callable[[float], str],
     full: float = 0,
-) -> list[Card]:
+) -> dict[str, list[Bar]]:
     full = max(full, *before.values(), *after.values(), *(high for _, high in bands.values()), 1e-9)
     by_rack: dict[str, list[Bar]] = {}
     for b in sorted(after, key=lambda b: (racks[b] or "", b)):
@@ -65,12 +76,7 @@ def cards(
             not low <= after[b] <= high,
         )
         by_rack.setdefault(f"Rack {racks[b]}" if racks[b] else "No rack", []).append(bar)
-    found = []
-    for title, bars in by_rack.items():
-        size = ceil(len(bars) / ceil(len(bars) / ROWS_IN_A_CARD))
-        for start in range(0, len(bars), size):
-            found.append(Card(f"{title}, continued" if start else title, bars[start : start + size]))
-    return found
+    return by_rack
 
 
 def topics_by_broker(snapshot: Snapshot, racks: Mapping[int, str | None]) -> Grid:
@@ -119,7 +125,8 @@ def _grid(rows: list[str], columns: list[str], values: Ints, show: Callable[[int
     top = int(values.max(initial=1))
     steps = sorted({ceil(top * level / LEVELS) for level in range(1, LEVELS + 1)})
     cells = [
-        (row, column, int(np.searchsorted(steps, values[row, column])) + 1, show(int(values[row, column])))
-        for row, column in np.argwhere(values > 0).tolist()
+        [Cell(bisect_left(steps, value) + 1, show(value)) if value else Cell(0, "") for value in row]
+        for row in values.tolist()
     ]
-    return Grid(rows, columns, cells, list(map(show, steps)), any(len(members) > 1 for members in bins))
+    binned = any(len(members) > 1 for members in bins)
+    return Grid(columns, list(zip(rows, cells, strict=True)), list(map(show, steps)), binned)

@@ -1,104 +1,70 @@
-"""One HTML page that loads nothing: a cluster, and what a plan would make of it."""
+"""One HTML page that loads nothing: a verdict on a cluster and a plan, and then the evidence."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
 
 import jinja2
 
 from rackwise.batching.batches import batches
 from rackwise.batching.costs import strains
-from rackwise.control.outlook import LISTED, Outlook
-from rackwise.hotspots import BrokerTraffic, Throughput, traffic_survey
+from rackwise.control.outlook import Outlook
+from rackwise.hotspots import BrokerTraffic, Throughput
 from rackwise.model import words
+from rackwise.model.moves import Limits
 from rackwise.model.plan import Plan
-from rackwise.model.request import Request
-from rackwise.model.snapshot import ANY_DIR
-from rackwise.planner.measures import DISK, LEADERS
-from rackwise.policy import checking
-from rackwise.policy.planned import after, arrivals, current_dir
-from rackwise.report import charts, page_log_dirs, status, violations
+from rackwise.policy.planned import after
+from rackwise.report import charts, page_log_dirs, page_states, status, violations
 from rackwise.report import traffic as traffic_words
+from rackwise.report.charts import Chart
+from rackwise.report.moves import grouped
+from rackwise.report.page_cost import cost
+from rackwise.report.page_prose import Prose
+from rackwise.report.page_states import Bands, State
+from rackwise.report.page_verdict import summary
 from rackwise.report.stopping import blocked_reason
-from rackwise.survey import BrokerLoad, fair_shares, survey
 
 MOST_GROUPS, MOST_HOT_SPOTS = 100, 5
 
 
-def page(found: Outlook, plan: Plan | None = None) -> str:
-    snapshot, now = found.snapshot, found.survey
-    state = after(plan, snapshot) if plan else snapshot
-    removed = snapshot.broker.keys() & (plan.claims.remove if plan and plan.claims else ())
-    then = survey(state, found.policy, remove=removed) if plan else now
-    verdict = checking.check(snapshot, found.policy, plan=plan, listed=LISTED) if plan else found.verdict
-    racks, before = {b.id: b.rack for b in then.brokers}, {b.id: b for b in now.brokers}
-    request = Request(remove=tuple(removed), allow_fewer_racks=True)
-    leader_shares, disk_shares = (fair_shares(state, found.policy, request, each)[0] for each in (LEADERS, DISK))
-    traffic = traffic_survey(state, found.policy, remove=tuple(removed)) if plan else found.traffic
-
-    def chart(
-        of: Callable[[BrokerLoad], float | None],
-        bands: Mapping[int, tuple[float, float]],
-        show: Callable[[float], str],
-        full: float = 0,
-    ) -> list[charts.Card]:
-        old, new = ({b.id: value for b in each.brokers if (value := of(b)) is not None} for each in (now, then))
-        return charts.cards(racks, snapshot.down, old, new, bands, show, full)
-
-    def fill(broker: BrokerLoad) -> float | None:
-        """How full its disk is, in percent: today's figure, plus the logs that the plan adds or removes."""
-        old, disk = before.get(broker.id), snapshot.broker.get(broker.id)
-        if not old or old.disk_percent is None or not disk or not disk.total_bytes:
-            return None
-        return old.disk_percent + 100 * ((broker.bytes or 0) - (old.bytes or 0)) / disk.total_bytes
-
-    totals = {b.id: b.total_bytes for b in snapshot.brokers if b.total_bytes and b.id in disk_shares}
-    fill_bands = {b: (100 * disk_shares[b].band[0] / n, 100 * disk_shares[b].band[1] / n) for b, n in totals.items()}
-    unit, show_rate = words.rate_scale(max(b.bytes_out.rate for b in found.traffic.brokers) if found.traffic else 0)
-
-    def traffic_chart(of: Callable[[BrokerTraffic], Throughput]) -> list[charts.Card]:
-        if not (found.traffic and traffic):
-            return []
-        both = found.traffic, traffic
-        partial = {b.id for each in both for b in each.brokers if of(b).partial}
-        old, new = ({b.id: of(b).rate for b in each.brokers if b.id not in partial} for each in both)
-        bands = {b.id: fair.band for b in traffic.brokers if (fair := of(b).fair)}
-        return charts.cards(racks, snapshot.down, old, new, bands, show_rate)
-
-    roll = None if snapshot.missing else batches(state)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("rackwise.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(
-        survey=now,
+def page(found: Outlook, plan: Plan | None = None, limits: Limits | None = None, files: Sequence[str] = ()) -> str:
+    """`limits` are those with which the plan will be applied. `files` are the names of the snapshot's files."""
+    snapshot, now = found.snapshot, page_states.present(found)
+    then, costs = now, None
+    if plan:
+        moved = after(plan, snapshot)
+        costs = cost(plan, snapshot, found.policy, limits or Limits())
+        if not costs.idle:
+            then = page_states.planned(found, plan, moved, costs.held)
+    racks = {b.id: b.rack for b in then.survey.brokers}
+    roll = None if snapshot.missing else batches(then.snapshot)
+    named_dirs = {change.log_dirs for change in plan.partitions} if plan else ()
+    return _template().render(
+        prose=Prose(snapshot.brokers, snapshot.table.topics, snapshot.cluster_id, found.policy, named_dirs, files),
+        survey=now.survey,
         time=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        health=list(status.sentences(now)),
+        summary=summary(now, None if then is now else then, costs),
+        cost=costs,
+        held=list(grouped("Held", costs.held, verbose=False)) if costs else (),
+        compared=then is not now,
+        tolerance=found.tolerance,
         marks=dict.fromkeys(snapshot.demoted, "demoted") | dict.fromkeys(snapshot.retired, "retired"),
-        plan=plan and _headline(plan, found),
-        replicas=chart(lambda b: b.replicas, {b.id: b.band for b in then.brokers if b.band}, "{:,}".format),
-        leaders=chart(lambda b: b.leaders, {b: fair.band for b, fair in leader_shares.items()}, "{:,}".format),
-        bytes_in=traffic_chart(lambda b: b.bytes_in),
-        bytes_out=traffic_chart(lambda b: b.bytes_out),
-        rate_unit=unit,
-        hot=found.traffic
+        charts=list(_charts(now, then, racks)),
+        hot=now.traffic
         and [
-            traffic_words.verdict(found.traffic),
-            *(traffic_words.explanation(spot)[0] for spot in found.traffic.hot[:MOST_HOT_SPOTS]),
+            traffic_words.verdict(now.traffic),
+            *(traffic_words.explanation(spot)[0] for spot in now.traffic.hot[:MOST_HOT_SPOTS]),
         ],
-        measuring=found.traffic and list(traffic_words.account(found.traffic)),
-        disks=chart(fill, fill_bands, "{:.0f}%".format, 100),
-        logs=chart(lambda b: b.bytes, {b: fair.band for b, fair in disk_shares.items()}, words.size),
-        log_dirs=page_log_dirs.section(now.log_dirs, then.log_dirs, now.max_disk),
+        measuring=now.traffic and list(traffic_words.account(now.traffic)),
+        log_dirs=page_log_dirs.section(now.survey.log_dirs, then.survey.log_dirs, now.survey.max_disk),
         flows=plan and charts.flows(plan, snapshot, racks),
-        topics=charts.topics_by_broker(state, racks) if state.partitions else None,
-        verdict=verdict,
-        groups=verdict.groups[:MOST_GROUPS],
+        topics=charts.topics_by_broker(then.snapshot, racks) if snapshot.partitions else None,
+        health=list(status.sentences(now.survey)),
+        verdict=then.verdict,
+        groups=then.verdict.groups[:MOST_GROUPS],
         policy=found.policy,
         roll=roll,
-        strains=roll and strains(state, roll.batches),
+        strains=roll and strains(then.snapshot, roll.batches),
         missing=snapshot.missing,
         words=words,
         violations=violations,
@@ -106,31 +72,61 @@ def page(found: Outlook, plan: Plan | None = None) -> str:
     )
 
 
-def _headline(plan: Plan, found: Outlook) -> str:
-    """Count the plan's moves on this snapshot. Its lower bound is shown only if the plan claims as many moves."""
-    partitions = [(found.snapshot.partition[change.id], change) for change in plan.partitions]
-    new = [(len(set(change.replicas) - set(partition.target)), partition.size) for partition, change in partitions]
-    moves = sum(n for n, _ in new)
-    sizes_known = all(size is not None for n, size in new if n)
-    copied = f" ({words.size(sum(n * (size or 0) for n, size in new))})" if sizes_known else ""
-    bound = ""
-    if (claims := plan.claims) and claims.moves == moves:
-        if claims.bytes_lower_bound is None:
-            bound = f" Its lower bound is {claims.lower_bound:,}."
-        elif claims.bytes_lower_bound:
-            bound = f" No plan that does as well copies less than {words.size(claims.bytes_lower_bound)}."
-    changed = words.count(len(partitions), "partition")
-    work = [f"{words.count(moves, 'move')}{copied}"]
-    if between_dirs := _between_dirs(plan, found):
-        work = [*work, between_dirs] if moves else [between_dirs]
-    return f"The plan changes {changed} with {' and '.join(work)}.{bound}"
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rackwise.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html")
 
 
-def _between_dirs(plan: Plan, found: Outlook) -> str:
-    """A replica whose log dir is unknown may be in the one that the plan names already, so it is not counted."""
-    snapshot = found.snapshot
-    kept = ((snapshot.partition[each.partition], each.broker) for each in arrivals(plan, snapshot) if not each.new)
-    if not (sizes := [p.size for p, broker in kept if current_dir(p, broker, snapshot) != ANY_DIR]):
-        return ""
-    copied = "" if None in sizes else f" ({words.size(sum(filter(None, sizes)))})"
-    return f"{words.count(len(sizes), 'copy', 'copies')} between log dirs{copied}"
+def _charts(now: State, then: State, racks: Mapping[int, str | None]) -> Iterator[Chart]:
+    """Those for which something is known."""
+
+    def chart(
+        title: str,
+        key: str,
+        of: Callable[[State], Mapping[int, float]],
+        bands: Bands,
+        show: Callable[[float], str] = "{:,}".format,
+        full: float = 0,
+    ) -> Iterator[Chart]:
+        if by_rack := charts.bars_by_rack(racks, now.snapshot.down, of(now), of(then), bands, show, full):
+            yield Chart(title, key, by_rack)
+
+    bands: Bands = {b.id: b.band for b in then.survey.brokers if b.band}
+    key = "How many each broker holds."
+    yield from chart("Replicas", key, lambda state: {b.id: b.replicas for b in state.survey.brokers}, bands)
+    key = "No band: bytes out is what counts." if now.traffic else "How many partitions each broker leads."
+    yield from chart("Leaders", key, lambda state: {b.id: b.leaders for b in state.survey.brokers}, then.leader_bands)
+    if _fills(then):
+        totals = {b.id: b.total_bytes for b in now.snapshot.brokers if b.total_bytes and b.id in then.disk_bands}
+        bands = {b: (100 * then.disk_bands[b][0] / n, 100 * then.disk_bands[b][1] / n) for b, n in totals.items()}
+        yield from chart("Disks", "How full, over all of a broker's log dirs.", _fills, bands, "{:.0f}%".format, 100)
+    else:
+        key = "The sizes of the disks are unknown."
+        yield from chart("Logs", key, lambda state: state.stored, then.disk_bands, words.size)
+    if not (now.traffic and then.traffic):
+        return
+    unit, show_rate = words.rate_scale(max(b.bytes_out.rate for b in now.traffic.brokers))
+    old, new = now.traffic.brokers, then.traffic.brokers
+
+    def of_traffic(title: str, key: str, way: Callable[[BrokerTraffic], Throughput]) -> Iterator[Chart]:
+        partial = {b.id for b in (*old, *new) if way(b).partial}
+
+        def rates(state: State) -> dict[int, int]:
+            return {b.id: way(b).rate for b in (old if state is now else new) if b.id not in partial}
+
+        bands = {b.id: fair.band for b in new if (fair := way(b).fair)}
+        return chart(f"{title}, {unit}", key, rates, bands, show_rate)
+
+    yield from of_traffic("Bytes in", "Writes to every replica on the broker.", lambda b: b.bytes_in)
+    yield from of_traffic("Bytes out", "To consumers and followers.", lambda b: b.bytes_out)
+
+
+def _fills(state: State) -> dict[int, float]:
+    return {b.id: b.disk_percent for b in state.survey.brokers if b.disk_percent is not None}

@@ -55,19 +55,25 @@ def section(now: DirSurvey, then: DirSurvey, max_disk: float) -> Section | None:
     return Section(sorted(shown, key=lambda row: row.broker), notes)
 
 
-def _rows(before: Sequence[DirLoad], after: Sequence[DirLoad], max_disk: float) -> list[Row]:
-    """A file system's fill after a plan is today's, plus the logs that the plan adds to its dirs or removes."""
+def fills_after(before: Sequence[DirLoad], after: Sequence[DirLoad]) -> list[float | None]:
+    """For each dir of a broker, in percent: its file system's fill today, plus the logs that a plan adds or removes."""
     gained, unknown = Counter[str | None](), set[str | None]()
     for old, new in zip(before, after, strict=True):
         if old.bytes is not None and new.bytes is not None:
             gained[old.file_system] += new.bytes - old.bytes
         elif (old.replicas, old.bytes) != (new.replicas, new.bytes):
             unknown.add(old.file_system)
+    return [
+        max(old.percent + 100 * gained[old.file_system] / old.total_bytes, 0)
+        if old.percent is not None and old.total_bytes and old.file_system not in unknown
+        else None
+        for old in before
+    ]
+
+
+def _rows(before: Sequence[DirLoad], after: Sequence[DirLoad], max_disk: float) -> list[Row]:
     rows: list[Row] = []
-    for old, new in zip(before, after, strict=True):
-        fill = None
-        if old.percent is not None and old.total_bytes and old.file_system not in unknown:
-            fill = max(old.percent + 100 * gained[old.file_system] / old.total_bytes, 0)
+    for old, new, fill in zip(before, after, fills_after(before, after), strict=True):
         elsewhere = old.counted_elsewhere
         rows.append(
             Row(
