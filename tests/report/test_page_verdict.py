@@ -141,6 +141,13 @@ def test_the_cost_is_the_one_that_plan_gives(rackwise, example, flags):
     assert re.search(r"a throttle of \d+ MB/s", printed)[0] in page.cost
 
 
+@pytest.mark.parametrize("demoted", [False, True])
+def test_copies_in_the_rack_are_suggested_only_from_a_replica_that_may_lead(report, demoted):
+    cluster = with_broker(snapshot("abcb", {"t": [(1, 2, 3)]}, size=GIB), 2, demoted=demoted)
+    page = report(cluster, changes=[("t", 0, [1, 4, 3])])
+    assert "all of it across racks" in page.verdict and ("apply --copy-in-rack" in page.code) != demoted
+
+
 def test_a_plan_is_headlined_by_the_bound_on_what_it_saves(report):
     assert report(EXAMPLE, planned=()).verdict.endswith("has fewer than 36 moves; this one has 36.")
     for_bytes = report(EXAMPLE, planned=("--balance", "storage")).verdict
@@ -163,6 +170,8 @@ def test_what_is_absent_is_unknown_and_not_well(report, tmp_path):
     assert "Not known, and so not judged: in-sync replicas, racks, sizes, disks and traffic." in page.verdict
     assert "It makes 3 moves, of unknown size." in page.verdict and "has a leader" not in page.verdict
     assert page.cost.count("Unknown") == 3 and "0 B" not in page.cost
+    (tmp_path / "bare.json").write_text(json.dumps({"version": 1, "partitions": rows[:1]}))
+    assert report(tmp_path / "bare.json").headline == "Nothing is known to be wrong"
 
 
 def test_a_plan_that_apply_would_refuse_says_so_and_one_that_is_done_costs_nothing(report, rackwise, tmp_path):
@@ -179,6 +188,7 @@ def test_a_plan_that_apply_would_refuse_says_so_and_one_that_is_done_costs_nothi
 def test_a_broker_that_is_only_imagined_is_not_reported_as_down(report):
     page = report(EXAMPLE, planned=("--add-broker", "7:a"))
     assert "would refuse this plan" in page.verdict and "no broker 7" in page.verdict
+    assert "If it could begin, the plan has an unknown effect on all 3 findings." in page.verdict
     assert "is down" not in page.verdict and not any(grade == "critical" for grade, _ in page.findings.values())
 
 

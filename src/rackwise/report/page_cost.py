@@ -1,23 +1,28 @@
 """What a plan costs, for the page: bytes, time, and traffic across racks.
 
-The plan is held against the snapshot as `apply --dry-run` would hold it, so the figures are of what is still to do.
+The plan is held against the snapshot as `apply` would hold it, so the figures are of what is still to do.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from msgspec.structs import replace
+
 from rackwise.control.apply import preflight
 from rackwise.control.apply.direction import Forward
-from rackwise.control.apply.estimate import estimate
-from rackwise.control.apply.forecast import Forecast
+from rackwise.control.apply.forecast import Forecast, forecast
 from rackwise.model import words
 from rackwise.model.crossing import Copied, Crossing, crossing
-from rackwise.model.errors import Refused
+from rackwise.model.errors import BadInput, Refused
 from rackwise.model.move_obstacle import MoveObstacle, ReplicaObstacle
 from rackwise.model.moves import BURST_SECONDS, Ledger, Limits, Throttle, throttle_flag_for
 from rackwise.model.plan import Claims, Plan
 from rackwise.model.policy import Policy
+from rackwise.model.request import Request
 from rackwise.model.snapshot import ANY_DIR, PartitionId, Snapshot
+from rackwise.planner.copy_sources import copy_sources
+from rackwise.planner.problem import Problem
 from rackwise.policy.checking import added_by
 from rackwise.policy.planned import arrivals, current_dir
 from rackwise.report.crossing import crossing_sentences
@@ -47,14 +52,15 @@ def cost(plan: Plan, snapshot: Snapshot, policy: Policy | None, limits: Limits) 
         work = preflight.prepare(plan, Forward(), snapshot, limits, Ledger())
     except Refused as refused:
         refusal: str | None = str(refused)
-        changed, across, expected = len(plan.partitions), crossing(snapshot, plan.partitions), None
+        changed, expected = len(plan.partitions), None
     else:
-        refusal, estimated = _against_policy(plan, snapshot, policy), estimate(work, snapshot, policy, limits, {})
-        changed, across, expected = len(work.moves), estimated.crossing, estimated.forecast
+        refusal = _against_policy(plan, snapshot, policy)
+        changed, expected = len(work.moves), forecast(work.moves, limits)
         # What a file lacks, the live cluster will tell `apply`.
         held = {pid: why for pid, why in work.held.items() if why != ReplicaObstacle("unknown_isr")}
     if not changed:
         return Cost("", (), refusal, held, idle=True)
+    across = _crossing(plan, snapshot, policy)
     moves, between_dirs = across.total, _between_dirs(plan, snapshot)
     partitions = words.count(changed, "partition")
     if not moves.copies and not between_dirs.copies:
@@ -76,6 +82,19 @@ def _against_policy(plan: Plan, snapshot: Snapshot, policy: Policy | None) -> st
     if not (added := added_by(plan, snapshot, policy) if policy else ()):
         return None
     return f"It would break {words.some(sorted({f'rule {violation.rule}' for violation in added}))} of the policy."
+
+
+def _crossing(plan: Plan, snapshot: Snapshot, policy: Policy | None) -> Crossing:
+    """Who may lead for a copy is as `plan` has it. Where `plan` would refuse, nothing is promised of such copies."""
+    try:
+        problem = Problem(snapshot, Request(allow_fewer_racks=True), policy)
+    except (BadInput, Refused):
+        return replace(crossing(snapshot, plan.partitions), in_rack=None)
+    table = problem.table
+    rows, slots = np.nonzero(table.in_sync & ~copy_sources(problem, np.arange(len(table))))
+    ids = table.brokers[table.replicas[rows, slots]].tolist()
+    barred = {(table.row(row).id, b) for row, b in zip(rows.tolist(), ids, strict=True)}
+    return crossing(snapshot, plan.partitions, (lambda pid, b: (pid, b) not in barred) if barred else None)
 
 
 def _between_dirs(plan: Plan, snapshot: Snapshot) -> Copied:

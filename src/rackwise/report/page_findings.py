@@ -34,6 +34,7 @@ class Finding(NamedTuple):
     title: str
     detail: str = ""
     remedy: str = ""
+    known: bool = True  # if not, it is only that something could not be checked
 
 
 def findings(state: State) -> list[Finding]:
@@ -158,9 +159,10 @@ def _rules(state: State) -> Iterator[Finding]:
         by_rule.setdefault((group.rule, group.severity, unknown), []).append(group)
     for (rule, severity, unknown), groups in by_rule.items():
         count, first = sum(group.count for group in groups), groups[0]
-        title = f"Rule {rule} cannot be checked" if unknown else f"Rule {rule} has {words.count(count, 'violation')}"
+        name = f"the {rule} rule" if rule in (RACK_RULE, RESTART_RULE) else f"rule {rule}"
+        title = f"The {rule} rule cannot be checked" if unknown else f"{words.count(count, 'violation')} of {name}"
         if len(groups) == 1 and not unknown and first.violations[0].partition:
-            broken = f"{'breaks' if count == 1 else 'break'} {'the rack rule' if rule == RACK_RULE else f'rule {rule}'}"
+            broken = f"{'breaks' if count == 1 else 'break'} {name}"
             fault = "cannot take writes through a restart" if first.kind == "restart" else broken
             title = f"{words.count(count, 'partition')} {fault}"
         names = [each.partition or each.topic or each for each in first.violations]
@@ -168,7 +170,7 @@ def _rules(state: State) -> Iterator[Finding]:
         if count > first.count:
             detail += f" {count - first.count:,} more for other reasons."
         grade = Grade.SERIOUS if severity == "error" and not unknown else Grade.NOTICE
-        yield Finding((rule, severity, unknown), grade, count, title, detail, first.remedy)
+        yield Finding((rule, severity, unknown), grade, count, title, detail, first.remedy, not unknown)
 
 
 def _hot_brokers(state: State) -> Iterator[Finding]:

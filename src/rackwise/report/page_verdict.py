@@ -20,6 +20,15 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"
 
 
+_VERBS = {
+    Outcome.MENDED: "mends",
+    Outcome.EASED: "eases",
+    Outcome.LEFT: "leaves",
+    Outcome.WORSE: "worsens",
+    Outcome.UNKNOWN: "has an unknown effect on",
+}
+
+
 class Row(NamedTuple):
     finding: Finding  # as it is now, unless the plan brings it about
     outcome: Outcome | None = None
@@ -41,9 +50,9 @@ def summary(now: State, then: State | None, cost: Cost | None) -> Summary:
     left = findings(then) if then else wrong
     rows = _compared(wrong, left, beyond_judging(then)) if then else [Row(finding) for finding in wrong]
     unknown = list(_unknown(now))
-    if wrong:
-        tone, headline = wrong[0].grade.name.lower(), wrong[0].title
-    elif now.snapshot.missing or not now.snapshot.table.isr_known.all():
+    if gravest := next((finding for finding in wrong if finding.known), None):
+        tone, headline = gravest.grade.name.lower(), gravest.title
+    elif wrong or now.snapshot.missing or not now.snapshot.table.isr_known.all():
         tone, headline = "notice", "Nothing is known to be wrong"
     else:
         tone, headline = "well", "Nothing is wrong"
@@ -106,15 +115,13 @@ def _of_plan(rows: Sequence[Row], cost: Cost) -> Iterator[str]:
         yield "The plan changes nothing."
         return
     counts = {outcome: sum(row.outcome == outcome for row in rows) for outcome in Outcome}
-    verbs = {Outcome.MENDED: "mends", Outcome.EASED: "eases", Outcome.LEFT: "leaves", Outcome.WORSE: "worsens"}
-    verbs[Outcome.UNKNOWN] = "may leave"
-    done = [f"{verb} {counts[outcome]:,}" for outcome, verb in verbs.items() if counts[outcome]]
+    done = [f"{verb} {counts[outcome]:,}" for outcome, verb in _VERBS.items() if counts[outcome]]
     subject, total = "If it could begin, the plan" if cost.refusal else "The plan", len(rows) - counts[Outcome.NEW]
     if not done:
         yield f"{subject} has nothing to mend."
     elif len(done) == 1:
         which = "this" if total == 1 else "both findings" if total == 2 else f"all {total:,} findings"
-        yield f"{subject} {done[0].split()[0]} {which}."
+        yield f"{subject} {done[0].rpartition(' ')[0]} {which}."
     else:
         yield f"{subject} {words.some([f'{done[0]} of the {total:,} findings', *done[1:]], len(done))}."
     if new := counts[Outcome.NEW]:
