@@ -2,47 +2,33 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
-import threading
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from kafka import KafkaProducer
 
 import rackwise
 from rackwise.sandbox import Layout, Sandbox
+from rackwise.sandbox.distribution import find_distribution
 
 PARTITIONS, PER_SECOND = 90, 200
 
 
 @contextmanager
-def sending(bootstrap):
-    """Gives the list of each send's seconds until it was acknowledged, which is whole once the block ends."""
-    producer, seconds, stop = KafkaProducer(bootstrap_servers=bootstrap, acks="all"), [], threading.Event()
-    for partition in range(PARTITIONS):
-        producer.send("orders", b"first", partition=partition).get(60)
-
-    def send():
-        began, sent = time.monotonic(), 0
-        while not stop.wait(max(began + sent / PER_SECOND - time.monotonic(), 0)):
-            due = began + sent / PER_SECOND
-            future = producer.send("orders", os.urandom(200), partition=sent % PARTITIONS)
-            future.add_callback(lambda _, due=due: seconds.append(time.monotonic() - due))
-            future.add_errback(lambda _: seconds.append(np.inf))
-            sent += 1
-
-    thread = threading.Thread(target=send)
-    thread.start()
-    try:
-        yield seconds
-    finally:
-        stop.set()
-        thread.join()
-        producer.flush()
-        producer.close()
+def sending(sandbox):
+    """Gives the list of each send's seconds until it was acknowledged, which is filled as the block ends."""
+    jars, source = find_distribution(sandbox.version, False, print).libs, Path(__file__).with_name("Send.java")
+    java = ["java", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", f"{jars}/*"]
+    command, seconds = [*java, source, sandbox.bootstrap, "orders", str(PARTITIONS), str(PER_SECOND)], []
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as producer:
+        assert producer.stdout.readline() == "ready\n"
+        try:
+            yield seconds
+        finally:
+            seconds += map(float, producer.communicate("stop\n")[0].split())
 
 
 def rows(_):
@@ -77,7 +63,7 @@ def compared(cluster, sandbox, how, stop):
     without = None
     for drain in (False, True):
         roll = cluster.roll(nodes=sandbox.brokers, restart=restart, drain_leaders=drain, warm_up=5 if drain else None)
-        with sending(sandbox.bootstrap) as seconds:
+        with sending(sandbox) as seconds:
             roll.run()
         slowest, slow = max(seconds), sum(each > 1 for each in seconds)
         without = without or slowest
