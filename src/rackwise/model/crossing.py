@@ -14,7 +14,7 @@ from msgspec import Struct
 from rackwise.model.moves import Move
 from rackwise.model.plan import Change
 from rackwise.model.snapshot import PartitionId, Snapshot
-from rackwise.model.table import NONE, Bools, Ints, padded
+from rackwise.model.table import NONE, Bools, Ints, any_in_row, padded
 
 
 class Copied(Struct, frozen=True):
@@ -71,10 +71,10 @@ def crossing_of_rows(snapshot: Snapshot, rows: Ints, targets: Ints, sources: Boo
     own, leaders = rack[broker], rack[table.leader[row]]
     racks = rack[table.replicas[row]]
     offered = sources[which] | (table.present[row] & (table.replicas[row] == table.leader[row, None]))
-    served = (offered & (racks == own[:, None])).any(axis=1)
+    served = any_in_row(offered & (racks == own[:, None]))
     # Where the ISR is unknown, any live replica may be in it.
     possible = offered | (table.live[row] & ~table.isr_known[row, None])
-    in_doubt = ~served & (possible & ((racks == own[:, None]) | (racks == NONE))).any(axis=1)
+    in_doubt = ~served & any_in_row(possible & ((racks == own[:, None]) | (racks == NONE)))
     placed = not (own == NONE).any()
     return Crossing(
         _copied(size),
@@ -101,4 +101,4 @@ def _still_to_copy(snapshot: Snapshot, rows: Ints, brokers: Ints) -> Ints:
 
 
 def _copied(sizes: Ints) -> Copied:
-    return Copied(len(sizes), None if (sizes == NONE).any() else sum(sizes.tolist()))
+    return Copied(len(sizes), None if (sizes == NONE).any() else int(sizes.sum()))

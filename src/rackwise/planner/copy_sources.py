@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from rackwise.model.table import Bools, Ints, any_in_row
+from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.log_dirs.layout import flagged
 from rackwise.planner.problem import Problem
+from rackwise.planner.replica_sets import columns_of
 
 
 def copy_sources(problem: Problem, rows: Ints) -> Bools:
@@ -26,3 +27,21 @@ def copy_sources(problem: Problem, rows: Ints) -> Bools:
                 if covered and demand.leaders is not None:
                     sources[alike] &= flagged(problem.among(demand.leaders), replicas[alike])
     return np.asarray(sources | (table.live[rows] & (replicas == table.leader[rows, None])))
+
+
+def source_racks(problem: Problem, rows: Ints) -> Ints:
+    """The racks of those replicas, filled up with NONE. A replica whose ISR is unknown is hoped to be in sync."""
+    table = problem.table
+    sources = copy_sources(problem, rows)
+    if not table.isr_known.all():
+        sources |= table.live[rows] & ~table.isr_known[rows, None]
+    return np.where(sources, problem.rack.astype(np.int32)[table.replicas[rows]], NONE)
+
+
+def is_served(sources: Ints, rows: Ints, racks: Ints) -> Bools:
+    """Whether a copy in that rack would have a source there, given `source_racks`. The arguments broadcast."""
+    first, *rest = columns_of(sources, rows)
+    found = first == racks
+    for column in rest:
+        found |= column == racks
+    return np.asarray(found)

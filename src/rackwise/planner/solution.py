@@ -1,5 +1,6 @@
 """What is known about a plan so far. The steps of `solve` fill it in, and `proposal` reads it."""
 
+from copy import copy
 from fractions import Fraction
 from functools import cached_property
 
@@ -10,9 +11,9 @@ from rackwise.model.table import Bools, Floats, Ints, any_in_row
 from rackwise.planner.disk_space import DiskSpace
 from rackwise.planner.elections import awaiting_election
 from rackwise.planner.log_dirs.naming import between_dirs
-from rackwise.planner.measures import REPLICAS, Bands, Measure
+from rackwise.planner.measures import REPLICAS, Bands, Measure, load_of
 from rackwise.planner.problem import Problem
-from rackwise.planner.replica_sets import not_in
+from rackwise.planner.replica_sets import not_in, per_broker
 from rackwise.planner.search.assignment import Assignment
 from rackwise.planner.search.priced.task import Task
 from rackwise.planner.topic_bands import TopicBands
@@ -76,6 +77,28 @@ class Solution:
     def elected(self) -> Bools:
         """For each row of the finished plan: it is listed unchanged, for an election."""
         return awaiting_election(self.problem, ~self.changed & ~self.unrepaired)
+
+    @property
+    def shortfalls(self) -> list[int]:
+        """For each aim of the finished plan: how far it is missed."""
+        problem = self.problem
+        misses = [bands.miss(load_of(problem, measure, self.sets)) for measure, bands in self.bands.items()]
+        if self.disk_bands and self.dirs is not None:
+            in_dirs = per_broker(self.dirs, len(problem.layout.dirs), problem.size)
+            misses.append(self.disk_bands.miss(problem.layout.per_disk(in_dirs)))
+        return [*(int(miss.sum()) for miss in misses), self.uneven_topics, self.unevenly_led_topics]
+
+    @property
+    def costs(self) -> tuple[int, int]:
+        """The moves of the finished plan, and the bytes that it copies."""
+        moves = not_in(self.sets, self.problem.origin).sum(axis=1)
+        return int(moves.sum()), int((moves + self.between_dirs) @ self.problem.size)
+
+    def with_sets(self, sets: Ints) -> "Solution":
+        """Another unfinished plan from the same search, which the later steps can change without changing this one."""
+        other = copy(self)
+        other.sets, other.forced, other.bands = sets, self.forced.copy(), dict(self.bands)
+        return other
 
     def assignment(self, sets: Ints, pinned: Bools | None = None) -> Assignment:
         """A copy of these sets, for a search to change."""

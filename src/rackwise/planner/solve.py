@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from rackwise.model.errors import BadInput
+from rackwise.model.errors import BadInput, Refused
 from rackwise.model.request import Goal
 from rackwise.model.table import NONE
 from rackwise.planner.bounds import record_bounds
 from rackwise.planner.goals import count, loads, none, topic
 from rackwise.planner.goals.budget import keep_to_budget
+from rackwise.planner.goals.in_rack import served_in_rack
 from rackwise.planner.goals.leaders import order_leaders
 from rackwise.planner.goals.log_dirs import choose_log_dirs
 from rackwise.planner.goals.max_disk import keep_to_max_disk
@@ -35,9 +36,41 @@ def solve(problem: Problem) -> Solution:
     solution.sets = spare_fragile_partitions(solution, assignment, changed_for_disks)
     if problem.evens_bytes and problem.is_about_log_dirs:
         loads.shed_from_fullest_disks(solution)
-    if Goal.TRAFFIC not in problem.goals:  # where the search has put the lists in order
-        put_in_places(problem, solution.sets)
+    _arrange(solution)
+    if (served := served_in_rack(solution)) is None:
+        return _finish(solution, changed_for_disks)
+    preferred = solution.with_sets(served)
+    _arrange(preferred)
+    return _better_finished(solution, preferred, changed_for_disks)
+
+
+def _arrange(solution: Solution) -> None:
+    """Where each new replica stands in its list, and which broker takes it."""
+    if Goal.TRAFFIC not in solution.problem.goals:  # where the search has put the lists in order
+        put_in_places(solution.problem, solution.sets)
     trade_new_replicas(solution)
+
+
+def _better_finished(plain: Solution, preferred: Solution, changed_for_disks: bool) -> Solution:
+    """Leaders and log dirs are chosen after brokers. If they fare worse in the `preferred` plan, it is given up."""
+    try:
+        _finish(preferred, changed_for_disks)
+    except Refused:
+        return _finish(plain, changed_for_disks)
+    # What a budget lets through is a greedy part of either plan, and is short of its bands anyway.
+    if preferred.remainder or not (any(preferred.shortfalls) or plain.problem.is_about_log_dirs):
+        return preferred
+    try:
+        _finish(plain, changed_for_disks)
+    except Refused:
+        return preferred
+    pairs = zip((*preferred.shortfalls, *preferred.costs), (*plain.shortfalls, *plain.costs), strict=True)
+    return preferred if all(ours <= theirs for ours, theirs in pairs) else plain
+
+
+def _finish(solution: Solution, changed_for_disks: bool) -> Solution:
+    """The steps after brokers are chosen."""
+    problem = solution.problem
     keep_to_budget(solution)
     changed_for_dirs = problem.has_log_dirs and choose_log_dirs(solution)
     unordered = solution.sets

@@ -25,9 +25,12 @@ def forecast(solution: Solution, rows: Ints, limits: Limits) -> Forecast | None:
     problem, table = solution.problem, solution.problem.table
     if not len(rows) or limits.throttle is None or (table.size[rows] == NONE).any():
         return None
-    if (table.bytes_in[rows] > 0).any():
-        rows = _in_order_of_going(problem, rows)
-    origin, sets, rates = problem.origin[rows], solution.sets[rows], table.bytes_in[rows]
+    # The table's own column would read every partition.
+    rates = np.array([NONE if p.bytes_in is None else p.bytes_in for p in table.rows(rows)], np.int64)
+    if (rates > 0).any():
+        order = _order_of_going(problem, rows)
+        rows, rates = rows[order], rates[order]
+    origin, sets = problem.origin[rows], solution.sets[rows]
     adding, between_dirs = np.where(not_in(sets, origin), sets, NONE), np.full((len(rows), 1), NONE)
     if solution.dirs is not None:
         between_dirs = np.where(changes_dir(problem, sets, solution.dirs[rows], rows), sets, NONE)
@@ -48,8 +51,8 @@ def forecast(solution: Solution, rows: Ints, limits: Limits) -> Forecast | None:
     )
 
 
-def _in_order_of_going(problem: Problem, rows: Ints) -> Ints:
+def _order_of_going(problem: Problem, rows: Ints) -> Ints:
     """As `apply` takes them: those with the fewest in-sync replicas to spare first, and then the largest."""
     table = problem.table
     spare = table.in_sync[rows].sum(axis=1) - np.clip(table.min_isr[rows], 1, replicas_in(problem.origin[rows]))
-    return rows[np.lexsort((-table.size[rows], spare))]
+    return np.lexsort((-table.size[rows], spare))

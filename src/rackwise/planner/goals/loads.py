@@ -49,21 +49,21 @@ def carry_out(solution: Solution, task: Task) -> Assignment:
     sets, prices = search(task)
     if solution.problem.evens_bytes:
         solution.priced = task, prices
-    return solution.assignment(_in_plan_order(task, sets))
+    return solution.assignment(in_plan_order(task, sets))
 
 
 def leaving_alone(solution: Solution, rows: Bools) -> Assignment:
     """The last search again, with these rows kept where they start."""
     assert solution.priced, "a search has run"
     task = replace(solution.priced[0], free=solution.priced[0].free & ~rows)
-    return solution.assignment(_in_plan_order(task, search(task).sets))
+    return solution.assignment(in_plan_order(task, search(task).sets))
 
 
 def shed_from_fullest_disks(solution: Solution) -> None:
     assert solution.priced, "a search has run"
     problem, task, ceiling = solution.problem, solution.priced[0], solution.disks.ceiling
     ceilings = Load(problem.size, False, Bands(np.zeros_like(ceiling), ceiling, ceiling), is_ceiling=True)
-    solution.sets = _in_plan_order(task, exchanged(problem, solution.sets, [*task.loads, ceilings]))
+    solution.sets = in_plan_order(task, exchanged(problem, solution.sets, [*task.loads, ceilings]))
 
 
 def choose_leaders_again(solution: Solution) -> None:
@@ -73,7 +73,7 @@ def choose_leaders_again(solution: Solution) -> None:
     task = task_for(solution, solution.priced[0].loads, in_order_of(problem.origin, solution.sets))
     loads = [load for load in task.loads if load.leader_only]
     task = replace(task, loads=loads, pinned=np.ones_like(task.pinned))
-    solution.sets = _in_plan_order(task, search(task).sets)
+    solution.sets = in_plan_order(task, search(task).sets)
 
 
 def task_for(solution: Solution, loads: Sequence[Load], start: Ints) -> Task:
@@ -105,7 +105,7 @@ def task_for(solution: Solution, loads: Sequence[Load], start: Ints) -> Task:
     )
 
 
-def _in_plan_order(task: Task, sets: Ints) -> Ints:
+def in_plan_order(task: Task, sets: Ints) -> Ints:
     """Brokers that stay keep their order, and the leader that the search chose goes first."""
     origin, ordered = task.problem.origin, sets.copy()
     rows = np.flatnonzero(any_in_row(sets != origin))

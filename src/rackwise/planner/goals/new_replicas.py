@@ -1,8 +1,8 @@
 """Which broker takes which new replica, once the goal has settled how many each takes.
 
-Promise: no move is added, and counts stay as even. No disk passes its ceiling, no topic loses its spread, and a new
-replica keeps the place that its rack gives it. Where no move is made for balance, the leaders that must change are
-evened. Then peers are varied.
+Promise: no move is added, and counts stay as even. No disk passes its ceiling, no topic loses its spread, a new
+replica keeps the place that its rack gives it, and as many can copy within their racks. Where no move is made for
+balance, the leaders that must change are evened. Then peers are varied.
 
 Method: trades, by `search.first_places` and `search.peers`. Plans for the fewest bytes are left alone: a trade would
 change their loads, and their new replicas are drawn at random already.
@@ -14,6 +14,7 @@ import numpy as np
 
 from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
+from rackwise.planner.copy_sources import is_served, source_racks
 from rackwise.planner.leader_rules import eligible_brokers
 from rackwise.planner.replica_sets import columns_of, not_in, per_broker, replicas_in
 from rackwise.planner.search.first_places import even_first_places
@@ -56,6 +57,7 @@ class _PlanTrades(Trades):
         super().__init__(problem.rules, problem.shape[rows], problem.origin[rows], sets[rows], topic)
         self._size, self._weight, self._rack = problem.size[rows], problem.weight, np.append(problem.rack, NONE)
         self._room = solution.disks.ceiling - per_broker(sets, brokers, problem.size)
+        self._sources = source_racks(problem, rows)
         self._leavers = np.where(not_in(self.origin, self.sets), self.origin, NONE)
         self._one_for_one = (replicas_in(self._leavers) == 1) & (not_in(self.sets, self.origin).sum(axis=1) == 1)
         self._keeps_topics = Goal.TOPIC in problem.goals
@@ -71,7 +73,12 @@ class _PlanTrades(Trades):
         for leaver in columns_of(self._leavers, rows):
             by_rack |= (self._rack[leaver] == self._rack[givers]) | (self._rack[leaver] == self._rack[takers])
         keeps_place = (self._rack[givers] == self._rack[takers]) | self._one_for_one[rows] | ~by_rack
-        return np.asarray(super()._permits(slots, takers) & keeps_place & self._keeps_spread(slots, takers, 0))
+        before, after = (is_served(self._sources, rows, self._rack[each]) for each in (givers, takers))
+        gained = after.astype(np.int64) - before
+        as_served = ((gained.sum(axis=1) >= 0) & ((gained * self._size[rows]).sum(axis=1) >= 0))[:, None]
+        return np.asarray(
+            super()._permits(slots, takers) & keeps_place & as_served & self._keeps_spread(slots, takers, 0)
+        )
 
     def _keeps_spread(self, slots: Ints, takers: Ints, earlier: Ints | int) -> Bools:
         """`earlier` is how many more of the topic each taker gets from other trades."""
