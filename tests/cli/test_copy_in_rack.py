@@ -254,6 +254,17 @@ def test_another_machine_ends_what_was_left(rackwise, stage, switch_machine, tmp
     assert ended_on(cluster, (1, 2, 3))
 
 
+@pytest.mark.parametrize(("theirs", "end"), [(None, (1, 2, 3)), ((4, 5, 3), (4, 5, 3))], ids=["cancels", "moves"])
+def test_another_tool_is_yielded_to(rackwise, stage, theirs, end):
+    cluster = stage(((1, 2, 3), (1, 2, 5)))
+    cluster.clock.after(10, lambda: cluster.admin.reassign({T0: theirs}))
+    ran = rackwise(*APPLY, FLAG, expect=3)
+    assert "Something else has moved t-0" in ran.prose and ("Left half way" in ran.prose) == (theirs is None)
+    cluster.clock.sleep(60)
+    rackwise("cancel", *AT)
+    assert ended_on(cluster, end)
+
+
 def test_one_interrupt_finishes_the_detours_that_have_begun(rackwise, stage):
     cluster = stage(((1, 2, 3), (1, 5, 6)), ((1, 2, 3), (1, 5, 3)))
     send(cluster, 10, signal.SIGINT)

@@ -60,6 +60,13 @@ def given_up(turn: Turn, flight: Flight, why: NoDetour) -> Flight:
     return replace(flight, move=replace(move, hops=()), leg=flight.leg and Leg(flight.leg.origin, move.target))
 
 
+def forget_if_left(turn: Turn, partition: Partition) -> None:
+    """Something else has moved the partition. If that only cancelled a leg, its order is still ours to put back."""
+    state = turn.state
+    if partition.id in state.detours and not legs.on_the_way(state.detours[partition.id], partition):
+        state.detours = {pid: ends for pid, ends in state.detours.items() if pid != partition.id}
+
+
 def awaits_its_source(flight: Flight, partition: Partition, down: frozenset[int]) -> bool:
     """Whether an election would give the lead to the replica that it copies from."""
     first = flight.leg is not None and flight.leg.source == partition.replicas[0]

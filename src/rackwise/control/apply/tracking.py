@@ -155,6 +155,7 @@ def advance(turn: Turn, n: int, where: Position, partition: Partition) -> None:
         dirs = copied_elsewhere(flight.move.named_dirs, partition)
         place = dirs[0] if dirs else list(partition.target)
         turn.land(n, Status.FAILED, f"it is now {'on its way to' if dirs else 'on'} {place}")
+        detours.forget_if_left(turn, partition)
         if turn.state.direction.yields_to_other_tools:
             turn.stop(Halt(f"Something else has moved {partition.id}, to {place}."))
 
