@@ -307,14 +307,15 @@ def test_a_kill_before_every_action(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("turn", ["go on", "no flag", "cancel", "roll back"])
 def test_a_kill_before_every_action_of_copies_in_racks(turn):
-    whole = InRack(1, faulty=False, turn=turn)
+    whole = InRack(5, faulty=False, turn=turn)
     whole.check()
     assert copied(whole.cluster).across_racks < copied(whole.cluster).total
     for action in range(1, whole.actions + 1):
-        history = InRack(1, faulty=False, turn=turn)
+        history = InRack(5, faulty=False, turn=turn)
         history.kill_at = {action}
         try:
             history.check()
+            assert history.rolling_back == (turn == "roll back")
         except BaseException as error:
             error.add_note(f"killed at action {action}")
             raise

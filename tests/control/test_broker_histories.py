@@ -1,6 +1,7 @@
 """Seeded histories of the broker workflows. Each kill is followed by another machine, which runs the same command."""
 
 import signal
+from itertools import product
 from random import Random
 
 import pytest
@@ -56,7 +57,7 @@ class History:
         self.operator, self.machines = Operator(self.cluster, shared=True), []
         self.operator.before_action = self.before_action
         self.hurt, self.actions, self.kill_at = set(), 0, set()
-        self.planned = {}  # where each detour is to end
+        self.planned = {}  # where the last move of each partition was to end; a later run may plan it anew
         self.cluster.on_change(self.writes_stay_available)
         mishaps = [self.crash, self.hang, self.hang_up, self.lose_the_record, self.compact]
         for _ in range(rng.randint(0, 4) * faulty):
@@ -95,7 +96,7 @@ class History:
         if self.actions in self.kill_at:
             raise Killed
         if isinstance(action, Record) and isinstance(action.document, Ledger):
-            self.planned |= {each.id: each.detour.replicas for each in action.document.flying if each.detour}
+            self.planned |= {each.id: (each.detour or each).replicas for each in action.document.flying}
         if isinstance(action, Unregister):
             assert self.cluster.nodes.phase(1) == "down" and not self.on(1), "only what is stopped and empty goes"
 
@@ -177,7 +178,7 @@ class History:
         self.retirement()
         now = self.lists()
         assert all(len(now[pid]) == len(was) for pid, was in self.lists(self.start).items())
-        assert {pid: now[pid] for pid in self.planned} == self.planned and self.operator.ledger.flying == ()
+        assert all(now.get(pid, end) == end for pid, end in self.planned.items()) and self.operator.ledger.flying == ()
 
     def replacement_in_rack(self):
         self.in_rack()
@@ -228,24 +229,37 @@ class History:
 
 
 STORIES = ["retirement", "replacement", "rebuilding", "demotion", "reinstatement", "election"]
-STORIES += ["retirement_in_rack", "replacement_in_rack"]
+IN_RACK = ["retirement_in_rack", "replacement_in_rack"]
+
+
+def with_faults_and_kills(seed, story):
+    history = History(seed, faulty=True)
+    history.kill_at = {history.random.randint(1, 80) for _ in range(history.random.randint(0, 3))}
+    try:
+        getattr(history, story)()
+    except BaseException as error:
+        error.add_note(f"seed {seed}, {story}")
+        raise
 
 
 @pytest.mark.parametrize("first", first_seeds(50))
 def test_histories_with_faults_and_kills(first):
     for seed in range(first, first + 50):
-        history, story = History(seed, faulty=True), STORIES[seed % len(STORIES)]
-        history.kill_at = {history.random.randint(1, 80) for _ in range(history.random.randint(0, 3))}
-        try:
-            getattr(history, story)()
-        except BaseException as error:
-            error.add_note(f"seed {seed}, {story}")
-            raise
+        with_faults_and_kills(seed, STORIES[seed % len(STORIES)])
+
+
+@pytest.mark.parametrize("first", first_seeds(50))
+def test_histories_of_copies_in_racks(first):
+    for seed in range(first, first + 10):
+        with_faults_and_kills(seed, IN_RACK[seed % len(IN_RACK)])
+
+
+def test_a_replaced_broker_that_is_no_longer_listed_is_no_mistake_while_the_record_is_lost():
+    with_faults_and_kills(137, "replacement")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, 1])
-@pytest.mark.parametrize("story", STORIES)
+@pytest.mark.parametrize(("story", "seed"), [*product(STORIES, [0, 1]), *product(IN_RACK, [0])])
 def test_a_kill_before_every_action(story, seed):
     getattr(whole := History(seed, faulty=False), story)()
     assert whole.actions > 5

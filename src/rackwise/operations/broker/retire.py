@@ -19,7 +19,7 @@ from rackwise.control.overrides import own_value
 from rackwise.control.throttles import DISK_RATE, FOLLOWER_RATE, LEADER_RATE
 from rackwise.model import words
 from rackwise.model.admin import CORDONED, Configs, Scope
-from rackwise.model.errors import BadInput, Denied, Refused, Unsupported
+from rackwise.model.errors import BadInput, Denied, Refused, Unfinished, Unsupported
 from rackwise.model.marks import Orders, marked
 from rackwise.model.moves import Limits, Move
 from rackwise.model.request import Request
@@ -116,6 +116,9 @@ def _draining(emptying: Emptying, to_cordon: frozenset[int], cordon_last: bool) 
 
 def _require_brokers(session: Session, known: Known, unlisted: frozenset[int], replaced: bool) -> None:
     """An id that the cluster does not list may be a broker that is stopped and empty, or a slip of the hand."""
+    if replaced and unlisted - known.marks.retired and session.journal.failure:
+        absent = words.named("broker", unlisted)
+        raise Unfinished(f"Only the record can tell whether {absent} is replaced already. {session.journal.failure}")
     if replaced:
         known.require_brokers(unlisted - known.marks.retired)
     quorum = session.cluster.snapshot(Scope(frozenset(), sizes=False)).quorum if unlisted else None
