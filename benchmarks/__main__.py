@@ -1,10 +1,18 @@
-"""python -m benchmarks [speed] [rivals] [window] [in-rack] [batching] [--largest N]"""
+"""python -m benchmarks [speed] [rivals] [window] [in-rack] [in-rack-plans] [batching] [draining] [--largest N]"""
 
 import argparse
 
-from benchmarks import batching, in_rack, rivals, speed, window
+from benchmarks import batching, draining, in_rack, in_rack_plans, rivals, speed, window
 
-PARTS = {"speed": speed, "rivals": rivals, "window": window, "in-rack": in_rack, "batching": batching}
+PARTS = {
+    "speed": speed,
+    "rivals": rivals,
+    "window": window,
+    "in-rack": in_rack,
+    "in-rack-plans": in_rack_plans,
+    "batching": batching,
+    "draining": draining,
+}
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("parts", nargs="*", help="all by default")

@@ -21,6 +21,7 @@ from rackwise.model.admin import Resource
 from rackwise.model.run import Claim
 from rackwise.model.snapshot import PartitionId, Quorum, Voter
 from tests.support.clusters import ring, snapshot
+from tests.support.servers import ROOT
 from tests.support.simulating import overrides
 
 QUORUM = Quorum(leader=101, fetch_timeout_ms=2000, voters=tuple(Voter(n, 10**12) for n in (101, 102, 103)))
@@ -371,3 +372,17 @@ def test_a_senseless_argument_is_bad_input_and_changes_nothing(kafka, cluster, c
         call(cluster)
     assert sentence in str(caught.value) and "\n" not in str(caught.value)
     assert kafka.truth().partitions == CLUSTER.partitions
+
+
+def test_a_roll_relocates_hands_over_and_can_be_abandoned():
+    with rackwise.connect(snapshot=ROOT / "examples" / "one-replica.json") as cluster:
+        before = {p.id: p.replicas for p in cluster.snapshot().partitions}
+        roll = cluster.roll(relocate="scratch", drain_leaders=True, warm_up="1m", throttle="100MB", per_second=5)
+        assert (roll.preview.relocation.copies, roll.preview.drain.leaders) == (6, 12)
+        with pytest.raises(rackwise.Stopped) as stopped:
+            roll.run(lambda event: event.kind == "restarted" and roll.stop())
+        assert stopped.value.result.away == ["scratch-0"]
+        assert cluster.roll(abandon=True).run().away == []
+        assert {p.id: p.replicas for p in cluster.snapshot().partitions}.items() >= before.items()
+        with pytest.raises(rackwise.BadInput, match="to_version goes with roll"):
+            cluster.reconfigure({"num.io.threads": 9}, to_version="4.4")

@@ -331,3 +331,55 @@ def test_a_program_asks_for_it_by_name(stage, tmp_path):
             assert prepared.run().bytes == GB
         with pytest.raises(library.BadInput, match="copy_in_rack"):
             cluster.apply("plan.json", copy_in_rack="maybe")
+
+
+def test_a_finished_plan_that_is_applied_again_drops_no_replica_that_was_added_since(rackwise, stage):
+    cluster = stage(((1, 2, 3), (1, 5, 3)))
+    rackwise(*APPLY, FLAG)
+    cluster.reassign({T0: (1, 5, 3, 2)})
+    cluster.clock.sleep(600)
+    said = rackwise(*APPLY, FLAG, expect=1).prose
+    assert "The plan is stale" in said and "pass that flag" not in said and ended_on(cluster, (1, 5, 3, 2))
+
+
+def test_what_no_record_explains_is_taken_over_only_with_the_flag_and_a_warning(rackwise, stage):
+    cluster = stage(((1, 2, 3), (1, 5, 3)))
+    cluster.reassign({T0: (5, 3, 1)})
+    assert "pass that flag again" in rackwise(*APPLY, expect=1).prose
+    assert "No record explains the present replicas of t-0" in rackwise(*APPLY, FLAG).prose
+    assert ended_on(cluster, (1, 5, 3))
+
+
+def test_a_killed_run_s_last_request_that_shows_late_is_not_taken_for_another_tool_s(rackwise, stage, monkeypatch):
+    cluster = stage(((1, 2, 3), (1, 5, 3)), size=10 * GB)
+    reassign = cluster.reassign
+
+    def late(targets):
+        if 5 not in (targets.get(T0) or ()):
+            return reassign(targets)
+        monkeypatch.setattr(cluster, "reassign", reassign)
+        cluster.clock.after(3, lambda: reassign(targets))
+        send(cluster, 0, signal.SIGINT, signal.SIGINT)
+        return {}
+
+    monkeypatch.setattr(cluster, "reassign", late)
+    rackwise(*APPLY, FLAG, expect=130)
+    rackwise(*APPLY)
+    assert ended_on(cluster, (1, 5, 3))
+
+
+def test_the_forecast_counts_hops_one_after_another(rackwise, stage):
+    stage(((1, 2, 3), (4, 5, 6)), size=30 * GB)
+    forecast = rackwise(*APPLY, FLAG, "--dry-run", "--json").json["forecast"]["seconds"]
+    assert forecast == pytest.approx(rackwise(*APPLY, FLAG, "--json").json["seconds"], rel=0.02)
+
+
+def test_no_time_is_given_where_sizes_are_unknown(rackwise, stage):
+    file = saved(Path("s.json"), stage(((1, 2, 3), (1, 5, 3)), size=None).given)
+    assert "Copying takes" not in rackwise("apply", "plan.json", "--snapshot", file, "--dry-run").prose
+
+
+def test_a_retirement_that_a_held_partition_cuts_short_still_cordons(rackwise, stage):
+    cluster = stage(((1, 2, 3), (1, 5, 3)), ((2, 6, 4), (5, 6, 4)), down=(6,))
+    rackwise("broker", "retire", 2, *AT, FLAG, "--timeout", "1m", expect=3)
+    assert cluster.truth().broker[2].cordoned

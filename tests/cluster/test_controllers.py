@@ -63,6 +63,16 @@ def test_the_loopback_address_of_a_remote_cluster_is_not_called(brokers, port):
     assert connections(port) == 0
 
 
+@pytest.mark.parametrize(("mechanism", "called"), [("PLAIN", False), ("SCRAM-SHA-256", True)])
+def test_a_password_is_not_shown_to_a_host_that_nothing_vouches_for(port, mechanism, called):
+    login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": mechanism}
+    brokers = Brokers(Connection(("localhost:1",), login | {"sasl.username": "u", "sasl.password": "p"}))
+    brokers.addresses = {1: "localhost:1"}  # only compared, and never called
+    with closing(brokers.wire):
+        trouble = asked(brokers, port.getsockname()).trouble(101)
+    assert ("refused the connection" in trouble, "would show the credentials" in trouble) == (called, not called)
+
+
 def test_a_controller_with_no_address_is_no_error(brokers):
     assert asked(brokers, None).trouble(101) == "its address is unknown"
 

@@ -60,10 +60,6 @@ def one_broker(sessions: Sessions, name: str, value: object) -> int:
     return ids[0]
 
 
-def read_per_second(value: object) -> int:
-    return arguments.whole("per_second", value, 1, 10_000)
-
-
 def prepare_workflow(sessions: Sessions, workflow: Workflow, throttle: object = None) -> PreparedWorkflow:
     """`throttle` is the argument as it was given."""
     with sessions.open() as session:

@@ -11,14 +11,13 @@ from rackwise.api.brokers import (
     one_broker,
     prepare_workflow,
     read_drain,
-    read_per_second,
     some_brokers,
 )
 from rackwise.api.features import prepare_finalize, take_features
 from rackwise.api.labels import ids_on, resolved_on
 from rackwise.api.offline import Globs, Ids, given_plan, nodes_to_stop, read_plan
 from rackwise.api.prepared import Prepared
-from rackwise.api.restarts import Duration, RestartOptions
+from rackwise.api.restarts import Duration, RestartOptions, RollOptions
 from rackwise.api.sessions import Sessions
 from rackwise.api.topics import prepare_topic
 from rackwise.control.apply.state import ELECTIONS_A_SECOND
@@ -191,7 +190,9 @@ class Cluster:
         """Hand partitions back to their preferred leaders: all, or only those of these brokers or topics."""
         ids = () if brokers is None else some_brokers(self._sessions, "brokers", brokers)
         chosen = () if topics is None else arguments.some("topics", topics, arguments.globs)
-        return prepare_workflow(self._sessions, leadership.elect(ids, chosen, read_per_second(per_second)))
+        return prepare_workflow(
+            self._sessions, leadership.elect(ids, chosen, arguments.per_second("per_second", per_second))
+        )
 
     def retire_brokers(
         self, brokers: Ids, *, unregister: bool = False, keep_racks: bool = False, **options: Unpack[DrainOptions]
@@ -220,20 +221,23 @@ class Cluster:
     def demote_brokers(self, brokers: Ids, *, per_second: int = ELECTIONS_A_SECOND) -> PreparedWorkflow:
         """Take leadership off brokers, and keep it off until they are reinstated."""
         ids = some_brokers(self._sessions, "brokers", brokers)
-        return prepare_workflow(self._sessions, leadership.demote(ids, read_per_second(per_second)))
+        return prepare_workflow(self._sessions, leadership.demote(ids, arguments.per_second("per_second", per_second)))
 
     def reinstate_brokers(self, brokers: Ids, *, per_second: int = ELECTIONS_A_SECOND) -> PreparedWorkflow:
         """Undo a retirement or a demotion. No replica moves back."""
         ids = some_brokers(self._sessions, "brokers", brokers)
-        return prepare_workflow(self._sessions, leadership.reinstate(ids, read_per_second(per_second)))
+        return prepare_workflow(
+            self._sessions, leadership.reinstate(ids, arguments.per_second("per_second", per_second))
+        )
 
     def roll(
         self,
         *,
         resume: bool = False,
         start_over: bool = False,
+        abandon: bool = False,
         all_pods: bool = False,
-        **options: Unpack[RestartOptions],
+        **options: Unpack[RollOptions],
     ) -> Prepared[Schedule, Rolled]:
         """Restart nodes in the fewest batches that fail no write.
 
@@ -246,6 +250,7 @@ class Cluster:
             arguments.truth("resume", resume),
             arguments.truth("start_over", start_over),
             arguments.truth("all_pods", all_pods),
+            arguments.truth("abandon", abandon),
         )
 
     def reconfigure(

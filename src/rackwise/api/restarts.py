@@ -119,7 +119,7 @@ def read_restarts(sessions: Sessions, options: Mapping[str, object]) -> Restarts
 
 
 def prepare_roll(
-    sessions: Sessions, restarts: Restarts, resume: bool, start_over: bool, all_pods: bool, abandon: bool = False
+    sessions: Sessions, restarts: Restarts, resume: bool, start_over: bool, all_pods: bool, abandon: bool
 ) -> Prepared[documents.Schedule, documents.Rolled]:
     choice = roll.chosen(resume, start_over, abandon, ("resume", "start_over", "abandon"))
     with sessions.open() as session:

@@ -24,7 +24,8 @@ _RATES = (throttles.LEADER_RATE, throttles.FOLLOWER_RATE, throttles.DISK_RATE)
 def sound(document: Struct) -> bool:
     match document:
         case Ledger(overrides, _, flying):
-            return all(map(_override, overrides)) and all(map(_change, flying))
+            ends = [each.detour for each in flying if each.detour]
+            return all(map(_override, overrides)) and all(map(_change, [*flying, *ends]))
         case Plan() | Orders():
             return all(map(_change, document.partitions))
         case Homes(partitions):

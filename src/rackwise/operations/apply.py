@@ -249,9 +249,8 @@ def _check(session: Session, order: Order) -> Checked:
     topics = {change.topic for change in wanted.partitions} if order.begun else set()
     if deleted := topics - snapshot.topic.keys() - {RECORD_TOPIC}:  # that one may only be hidden
         wanted = replace(wanted, partitions=tuple(each for each in wanted.partitions if each.topic not in deleted))
-    work = preflight.prepare(
-        wanted, Back() if order.rollback else Forward(), snapshot, order.limits, ledger, no_lowering
-    )
+    direction, finished = Back() if order.rollback else Forward(), order.begun and not order.unfinished
+    work = preflight.prepare(wanted, direction, snapshot, order.limits, ledger, no_lowering, finished)
     if deleted:
         work = replace(work, warnings=(*work.warnings, f"Deleted, and so left out: {words.some(sorted(deleted))}."))
     return Checked(snapshot, ledger, started, wanted, work, cordons)

@@ -25,7 +25,7 @@ from rackwise.operations.session import Session
 from rackwise.policy.globs import matches
 
 ABANDONED = "An abandoned roll has not yet put everything back. Finish that with `rackwise roll --abandon`."
-SUBJECT = "roll"  # the `Run.subject` of one that relocates
+ROLL_SUBJECT = "roll"  # the `Run.subject` of one that relocates
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Schedule:
 
     @property
     def subject(self) -> str | None:
-        return SUBJECT if self.relocations else None
+        return ROLL_SUBJECT if self.relocations else None
 
     @property
     def documents(self) -> dict[str, type[Struct]]:
@@ -113,7 +113,7 @@ def homes_to_begin_with(session: Session, shown: Schedule) -> Homes:
 
 def forget_pace(session: Session) -> None:
     """What `rackwise throttle` gave an earlier roll does not outrank this one's flag."""
-    if (pace := session.journal.glance(PACE, Pace)) and pace.subject == SUBJECT:
+    if (pace := session.journal.glance(PACE, Pace)) and pace.subject == ROLL_SUBJECT:
         session.journal.write(PACE, None)
 
 

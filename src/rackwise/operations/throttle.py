@@ -12,6 +12,7 @@ from rackwise.model.action import Record
 from rackwise.model.errors import Interrupted, Refused, Unfinished
 from rackwise.model.moves import PACE, Pace, Throttle
 from rackwise.model.run import Run
+from rackwise.operations.batches import ROLL_SUBJECT
 from rackwise.operations.run_log import BEAT_SECONDS, RUNS, recorded_runs
 from rackwise.operations.runnable import Runnable, Tell
 from rackwise.operations.session import Session
@@ -59,6 +60,8 @@ class PreparedThrottle:
             raise Interrupted("The new throttle is recorded, and the run has yet to take it up.", session.signals[0])
         command = self.target.command
         again = f"the same `rackwise {command}`" if command.startswith("broker ") else "`rackwise apply --resume`"
+        if self.subject == ROLL_SUBJECT:
+            again = f"the same `rackwise {command}`, with this as its --throttle,"
         raise Unfinished(
             f"The new throttle is recorded, but the run by {self.target.who} has not taken it up. If it has died, "
             f"{again} takes its place, at the new throttle."

@@ -131,7 +131,7 @@ def time_needed(estimate: Estimate, limits: Limits) -> Iterator[str]:
     def time(seconds: float) -> str:
         return f"{about} {words.duration(seconds)}" if seconds >= BURST_SECONDS else "seconds"
 
-    if expected.seconds is not None:
+    if expected.seconds is not None and estimate.crossing.total.bytes is not None:
         yield f"Copying takes {time(expected.seconds)}."
         other, way = (estimate.ordinary, "Without") if estimate.copy_in_rack else (estimate.in_rack, "With")
         if other.seconds is not None and time(other.seconds) != time(expected.seconds):

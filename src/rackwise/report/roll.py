@@ -15,7 +15,7 @@ from rackwise.model.snapshot import Snapshot
 from rackwise.operations.batches import Schedule, is_for_good
 from rackwise.operations.restarts import CommandOutput
 from rackwise.operations.roll import Earlier, PreparedRoll
-from rackwise.report import detours, moves
+from rackwise.report import itinerary, moves
 from rackwise.report.homes import still_away
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
 from rackwise.report.terminal import columns, note, wrap
@@ -26,21 +26,21 @@ def schedule_lines(shown: Schedule, source: str) -> Iterator[str]:
     """`source` is the flags that name the cluster."""
     split = bool(shown.relocations and shown.relocations.split)
     yield from batch_lines(shown.snapshot, shown.found, shown.strains, shown.restarting, split)
-    for sentence in _detours(shown):
+    for sentence in _around_the_batches(shown):
         yield from wrap(sentence)
     if shown.strays:
         yield from stray_lines(shown.strays, source)
 
 
-def _detours(shown: Schedule) -> Iterator[str]:
+def _around_the_batches(shown: Schedule) -> Iterator[str]:
     if shown.fragile:
-        yield detours.suggestion(sorted({*shown.fragile, *shown.options.relocate}))
+        yield itinerary.suggestion(sorted({*shown.fragile, *shown.options.relocate}))
     if shown.homes:
         yield f"An earlier run has left {still_away(shown.homes)}. This one puts back all that it still may."
     if shown.relocations:
-        yield from detours.relocation_sentences(shown.relocations)
+        yield from itinerary.relocation_sentences(shown.relocations)
     if shown.drains:
-        yield from detours.drain_sentences(shown.drains, shown.options)
+        yield from itinerary.drain_sentences(shown.drains, shown.options)
 
 
 def earlier_roll(prepared: PreparedRoll) -> Iterator[str]:

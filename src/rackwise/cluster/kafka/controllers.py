@@ -2,7 +2,8 @@
 
 A controller is asked over the same `Wire` as a broker: with the same protocol, credentials and verification of
 certificates, and never with less. Its address is the one that the other nodes use, which from here may lead somewhere
-else. So nothing that it says is believed, and no change is sent to it, until it has given the cluster's id.
+else. So nothing that it says is believed, and no change is sent to it, until it has given the cluster's id. The
+login comes before that, so one that shows its secret goes only to a host that TLS verifies, or that a broker is on.
 """
 
 import ipaddress
@@ -115,10 +116,13 @@ class Controllers:
 
     def _listening(self, nodes: Collection[int]) -> list[int]:
         places = {}
-        remote = not any(_is_local(each.rpartition(":")[0]) for each in self._brokers.addresses.values())
+        hosts = {each.rpartition(":")[0].strip("[]") for each in self._brokers.addresses.values()}
+        remote = not any(map(_is_local, hosts))
         for node in nodes:
             if (place := self.places.get(node)) is None:
                 self._fail(node, Unreachable("its address is unknown"))
+            elif self._brokers.wire.trusts_any_host and place[0] not in hosts:
+                self._fail(node, Unreachable(f"logging in would show the credentials to {place[0]}, unverified"))
             elif remote and _is_local(place[0]):
                 self._fail(node, Unreachable(f"its address is {address(*place)}, which from here is this machine"))
             else:
@@ -167,7 +171,7 @@ def _is_local(host: str) -> bool:
     try:
         parsed = ipaddress.ip_address(host.strip("[]"))
     except ValueError:
-        return host.lower() in ("", "localhost")
+        return host.lower().partition(".")[0] in ("", "localhost", "127")
     return parsed.is_loopback or parsed.is_unspecified
 
 

@@ -63,6 +63,12 @@ class Wire:
         finally:
             self._deadline = outer
 
+    @property
+    def trusts_any_host(self) -> bool:
+        """Whether logging in would hand a password or a token to whoever answers at an address."""
+        plain = self._options.get("sasl_mechanism") in ("PLAIN", "OAUTHBEARER", "AWS_MSK_IAM")
+        return plain and not self._options.get("ssl_check_hostname")
+
     def patience(self, seconds: float) -> float:
         """So many seconds, or as many as are left. Never zero, which kafka-python may take for no limit."""
         return max(0.01, min(seconds, self._deadline - time.monotonic()))

@@ -1,7 +1,8 @@
 """Detours in a run of moves: taking a flight from one leg to the next, and keeping its source the leader.
 
 A leg follows only when a look shows the one before it to have arrived, so a stale read never sends a partition back.
-Whatever stands in the way of a hop costs bytes and nothing else: the rest of the move is then made the ordinary way.
+Where a hop cannot be made, the rest of the move is made the ordinary way. But its last leg is a new request, which
+waits, as any does, for a broker of the planned list that is down or cordoned.
 """
 
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ from rackwise.safety.moving import bad_target
 def located(turn: Turn, flight: Flight, partition: Partition, snapshot: Snapshot) -> tuple[Flight, Position]:
     """The flight, on its leg if it takes a detour, and where the look shows that leg to be."""
     move, direction, ends = flight.move, turn.state.direction, turn.state.detours.get(flight.move.id)
+    if ends and _on_a_later_leg(flight, ends, partition):
+        flight = replace(flight, leg=None)
     if flight.leg is None and ends and legs.on_the_way(ends, partition):
         move = direction.aimed_between(move, ends, partition)
         if direction.turns_back(partition, move.target):
@@ -39,6 +42,13 @@ def located(turn: Turn, flight: Flight, partition: Partition, snapshot: Snapshot
     elif flight.pinned_at is not None and partition.target == leg.pinned:  # ZooKeeper has stopped removing the source
         flight = replace(flight, leg=leg._replace(target=leg.pinned))
     return flight, _position(turn, flight, partition)
+
+
+def _on_a_later_leg(flight: Flight, ends: Change, partition: Partition) -> bool:
+    """The last request of a run that was killed may show only after our first look."""
+    if (leg := flight.leg) is None or partition.target in (leg.target, leg.pinned):
+        return False
+    return bool(set(partition.adding).difference(leg.origin)) and legs.on_the_way(ends, partition)
 
 
 def arrive(turn: Turn, flight: Flight, partition: Partition, snapshot: Snapshot) -> Flight:

@@ -37,5 +37,8 @@ def estimate(work: Work, snapshot: Snapshot, policy: Policy | None, limits: Limi
         across = replace(across, in_rack=Copied(max(still.copies - len(relayed), 0), size))
     ordinary = forecast(work.moves, limits)
     in_rack = forecast(list(routes.by_source(routed)), limits) if found.hops else ordinary
+    if in_rack.seconds is not None and limits.throttle:  # a partition's hops follow one another
+        longest = max((move.bytes for move in routed if move.hops), default=0) / limits.throttle.most
+        in_rack = in_rack._replace(seconds=max(in_rack.seconds, longest))
     written = ordinary.written  # a partition with several hops is written to once
     return Estimate(limits.copy_in_rack, found, across, ordinary, in_rack._replace(written=written))

@@ -1,7 +1,7 @@
 """A plan held against the cluster, before anything moves."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from posixpath import normpath
 
 from msgspec import Struct
@@ -43,19 +43,28 @@ class Work(Struct, frozen=True, kw_only=True):
 
 
 def prepare(
-    plan: Plan, direction: Direction, snapshot: Snapshot, limits: Limits, ledger: Ledger, no_lowering: str | None = None
+    plan: Plan,
+    direction: Direction,
+    snapshot: Snapshot,
+    limits: Limits,
+    ledger: Ledger,
+    no_lowering: str | None = None,
+    finished_before: bool = False,
 ) -> Work:
-    """Raises Refused, naming the partitions, unless the whole plan fits the cluster."""
+    """Raises Refused, naming the partitions, unless the whole plan fits the cluster.
+
+    A plan that has been `finished_before` has left no detour, so whatever looks like one is somebody's later decision.
+    """
     _same_cluster(plan, snapshot)
     known = {change.id: change for change in ledger.flying}
     moves, done, stale = [], [], []
-    unfinished = legs.unfinished(ledger, snapshot)
+    unfinished, may_guess = legs.unfinished(ledger, snapshot), limits.copy_in_rack and not finished_before
     detours: dict[PartitionId, Change] = {}
     impossible: dict[TargetObstacle, list[PartitionId]] = defaultdict(list)
     for change in plan.partitions:
         partition = snapshot.partition.get(change.id)
-        ends = partition and _detour(change, partition, unfinished.get(change.id), direction, limits)
-        if partition is None or (why := _stale(change, partition, direction, ends is not None)):
+        ends = partition and _detour(change, partition, unfinished.get(change.id), direction, may_guess)
+        if partition is None or (why := _stale(change, partition, direction, ends is not None, finished_before)):
             stale.append(f"{change.id} {why if partition else 'does not exist'}")
             continue
         move = _move(change, partition, snapshot, known.get(change.id))
@@ -80,7 +89,9 @@ def prepare(
             f"An earlier run is still moving {words.some(sorted(others))}. Run it again to finish it, or "
             "`rackwise cancel`."
         )
-    work = replace(_work(moves, direction, snapshot, limits, ledger, ours, detours, no_lowering), done=tuple(done))
+    work = _work(moves, direction, snapshot, limits, ledger, ours, detours, no_lowering)
+    doubts = _doubtful_detours(detours.keys() - unfinished.keys(), unfinished.keys() - planned.keys())
+    work = replace(work, done=tuple(done), warnings=(*work.warnings, *doubts))
     if why := no_order(moves, work.flying, snapshot, limits.max_disk):
         raise Refused(f"{why[0].upper()}{why[1:]}. Free some space, plan again, or raise --max-disk.")
     return work
@@ -208,30 +219,40 @@ def _same_cluster(plan: Plan, snapshot: Snapshot) -> None:
 
 
 def _detour(
-    change: Change, partition: Partition, recorded: Change | None, direction: Direction, limits: Limits
+    change: Change, partition: Partition, recorded: Change | None, direction: Direction, may_guess: bool
 ) -> Change | None:
     """The ends of the detour that the partition is on, if this change is to take it over.
 
-    The journal that knew of it may be lost. Its shape alone is then believed where the partition is on its way to the
-    very replicas that are planned, or where detours are asked for.
+    The journal that knew of it may be lost. With `may_guess`, its shape alone is then believed.
     """
     if recorded and set(change.replicas) == set(recorded.replicas):
         return recorded
     if recorded and set(change.replicas) == set(recorded.origin or ()):
         return recorded if not partition.moving or direction.cancels_moves else None
     ends = Change(*change.id, change.replicas, change.origin or partition.origin)
-    if not _elsewhere(change, partition, direction) or not legs.on_the_way(ends, partition):
-        return None
-    reordered = set(partition.target) == set(change.replicas) and bool(partition.adding)
-    return ends if reordered or limits.copy_in_rack else None
+    return ends if may_guess and _elsewhere(change, partition, direction) and legs.on_the_way(ends, partition) else None
 
 
-def _stale(change: Change, partition: Partition, direction: Direction, on_a_detour: bool) -> str | None:
+def _doubtful_detours(guessed: Collection[PartitionId], forgotten: Collection[PartitionId]) -> Iterator[str]:
+    if guessed:
+        yield (
+            f"No record explains the present replicas of {words.some(sorted(guessed))}. They are taken for the work "
+            "of an earlier run with --copy-in-rack, so any that the plan does not name is dropped."
+        )
+    if forgotten:
+        yield (
+            f"An earlier run with --copy-in-rack has left {words.some(sorted(forgotten))} half way, beside a cordoned "
+            "broker, and after this run `cancel` will not know of that. Once the cordon is lifted, apply that plan "
+            "again with the flag."
+        )
+
+
+def _stale(change: Change, partition: Partition, direction: Direction, on_a_detour: bool, finished: bool) -> str | None:
     if partition.future and not direction.stops_copies and (others := copied_elsewhere(change.named_dirs, partition)):
         return f"is being copied to {others[0]}"
     if on_a_detour or not (why := _elsewhere(change, partition, direction)):
         return None
-    half_way = change.origin and legs.on_the_way(change, partition) and len(partition.target) > len(change.origin)
+    half_way = change.origin and legs.on_the_way(change, partition) and not finished
     return f"{why} (if a run with --copy-in-rack left it so, pass that flag again)" if half_way else why
 
 

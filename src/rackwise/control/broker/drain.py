@@ -152,7 +152,7 @@ class Drain:
             news = [Notice(f"Moving {more} off {words.named('broker', brokers)}.")] if found.work.moves else []
             now_at = replace(now_at, rounds=(*self.rounds, moves), works=(*self.works, found.work), moving=True)
             return Next(now_at, news if self.rounds else (), 0)
-        return Ended(now_at, (), None if found.due and not self.last else why_not_empty(snapshot, brokers))
+        return Ended(now_at, (), why_not_empty(snapshot, brokers) if self.last else None)
 
 
 def why_not_empty(snapshot: Snapshot, brokers: frozenset[int]) -> Halt | None:

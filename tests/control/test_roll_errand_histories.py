@@ -21,7 +21,7 @@ from tests.support.simulating import overrides
 NEW = Release(4, 4)
 
 
-class DetourHistory(History):
+class ErrandHistory(History):
     def __init__(self, seed):
         self.flags = rng = Random(f"detours {seed}")
         self.relocates, self.drains = rng.choice([(True, False), (False, True), (True, True)])
@@ -101,7 +101,7 @@ class DetourHistory(History):
 def test_histories(first):
     for seed in range(first, first + 10):
         try:
-            DetourHistory(seed).check()
+            ErrandHistory(seed).check()
         except BaseException as error:
             error.add_note(f"seed {seed}")
             raise
