@@ -1,7 +1,8 @@
 """Detours in a run of moves: taking a flight from one leg to the next, and keeping its source the leader.
 
 A leg follows only when a look shows the one before it to have arrived, so a stale read never sends a partition back.
-Whatever stands in the way of a hop costs bytes and nothing else: the rest of the move is then made the ordinary way.
+Where a hop cannot be made, the rest of the move is made the ordinary way. But its last leg is a new request, which
+waits, as any does, for a broker of the planned list that is down or cordoned.
 """
 
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ from rackwise.safety.moving import bad_target
 def located(turn: Turn, flight: Flight, partition: Partition, snapshot: Snapshot) -> tuple[Flight, Position]:
     """The flight, on its leg if it takes a detour, and where the look shows that leg to be."""
     move, direction, ends = flight.move, turn.state.direction, turn.state.detours.get(flight.move.id)
+    if ends and _on_a_later_leg(flight, ends, partition):
+        flight = replace(flight, leg=None)
     if flight.leg is None and ends and legs.on_the_way(ends, partition):
         move = direction.aimed_between(move, ends, partition)
         if direction.turns_back(partition, move.target):
@@ -41,6 +44,13 @@ def located(turn: Turn, flight: Flight, partition: Partition, snapshot: Snapshot
     return flight, _position(turn, flight, partition)
 
 
+def _on_a_later_leg(flight: Flight, ends: Change, partition: Partition) -> bool:
+    """The last request of a run that was killed may show only after our first look."""
+    if (leg := flight.leg) is None or partition.target in (leg.target, leg.pinned):
+        return False
+    return bool(set(partition.adding).difference(leg.origin)) and legs.on_the_way(ends, partition)
+
+
 def arrive(turn: Turn, flight: Flight, partition: Partition, snapshot: Snapshot) -> Flight:
     """At the end of a leg that is not the last."""
     flight = replace(flight.entering(Phase.ARRIVED, turn.now), doubted_at=None)
@@ -58,6 +68,13 @@ def given_up(turn: Turn, flight: Flight, why: NoDetour) -> Flight:
     turn.say(f"Copying {move.id} the ordinary way: {why}.", key=str(why))
     turn.state.ordinary = {**turn.state.ordinary, move.id: why}
     return replace(flight, move=replace(move, hops=()), leg=flight.leg and Leg(flight.leg.origin, move.target))
+
+
+def forget_if_left(turn: Turn, partition: Partition) -> None:
+    """Something else has moved the partition. If that only cancelled a leg, its order is still ours to put back."""
+    state = turn.state
+    if partition.id in state.detours and not legs.on_the_way(state.detours[partition.id], partition):
+        state.detours = {pid: ends for pid, ends in state.detours.items() if pid != partition.id}
 
 
 def awaits_its_source(flight: Flight, partition: Partition, down: frozenset[int]) -> bool:
