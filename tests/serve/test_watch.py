@@ -25,7 +25,7 @@ from rackwise.operations.source import Source
 from rackwise.operations.watch import watch
 from rackwise.serve.board import Board
 from rackwise.serve.metrics import METRICS, exposition
-from rackwise.serve.routes import serving
+from rackwise.serve.server import serving
 from tests.support.clusters import ring, snapshot
 from tests.support.servers import ROOT, http
 from tests.support.simulating import overrides
@@ -243,10 +243,7 @@ def test_what_is_not_a_fair_question_is_turned_away(post):
         400,
         200,
     )
-    assert post("/admit/topic", b" " * (2**20 + 1)) in (
-        413,
-        0,
-    )  # the connection may be closed before the answer is read
+    assert post("/admit/topic", b" " * (2**20 + 1)) == 413
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def command(
     Example:
       rackwise watch -b kafka1:9092 --policy policy.yaml --remediate --yes
     """
-    from rackwise.serve.routes import serving
+    from rackwise.serve.server import serving
 
     options = WatchOptions(limits=Limits(throttle=throttle, max_disk=max_disk), **flags)
     if Goal.LOG_DIRS in goals_in(options.balance):
