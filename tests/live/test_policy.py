@@ -85,6 +85,7 @@ def test_prometheus_sees_a_violation_come_and_go(kafka, rackwise, at, tmp_path):
         background(tmp_path / "p.log", "prometheus", "--config.file=p.yml", f"--web.listen-address={theirs}"),
     ):
         kafka.wait_until(lambda: seen(f"{violations} == 0"), "the first scrape")
+        kafka.wait_until(lambda: seen("rackwise_quorum_spare_voters == 2") and seen("rackwise_throttled == 0"))
         subprocess.run(["promtool", "check", "metrics"], input=http(f"http://{ours}/metrics")[1].encode(), check=True)
         execute(kafka, reassignment(tmp_path / "break.json", topic, (1, 2, 4)))
         kafka.wait_until(lambda: seen(f"max_over_time({violations}[5m]) == 1"), "the violation")

@@ -34,6 +34,7 @@ def test_each_dir_has_its_figures_under_its_path_as_it_is():
     cluster = on_disks([{1: ODD}] * 97, (ODD, "/d2"))
     assert metrics(cluster, 1, ODD) == {
         "size_bytes": 100 * GIB,
+        "free_bytes": 3 * GIB,
         "fill_ratio": 0.97,
         "replicas": 97,
         "logs_bytes": 97 * GIB,

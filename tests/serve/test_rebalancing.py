@@ -5,8 +5,8 @@ import pytest
 from rackwise import connect
 from rackwise.cluster.simulated import Physics, SimulatedCluster
 from rackwise.model.snapshot import PartitionId
-from tests.serve.test_watch import Watched
 from tests.support.clusters import busy, ring, snapshot
+from tests.support.watching import Watched
 
 MB = 10**6
 EVEN = ring([1, 2, 3], 12)

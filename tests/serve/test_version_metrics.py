@@ -5,9 +5,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from rackwise.cluster.simulated import SimulatedCluster
 from rackwise.serve.version_metrics import VERSION_METRICS
 from tests.serve.test_log_dir_metrics import exposed
-from tests.serve.test_watch import Watched
 from tests.support.clusters import snapshot
 from tests.support.releases import running
+from tests.support.watching import Watched
 
 
 def metrics(cluster):

@@ -2,65 +2,21 @@
 
 import gc
 import json
-import re
-import signal
-import subprocess
 import sys
-from functools import partial
 
 import pytest
-import yaml
 from msgspec.structs import replace
-from prometheus_client.parser import text_string_to_metric_families
 
-from rackwise import read_policy
 from rackwise.cluster.simulated import SimulatedCluster
 from rackwise.control.throttles import DISK_RATE, FOLLOWER_RATE, LEADER_LIST, MARK
-from rackwise.control.watch.deciding import WatchOptions
 from rackwise.model.admin import EVERY_BROKER, Resource
-from rackwise.model.connection import Connection
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import Broker, LogDir, PartitionId
-from rackwise.operations.source import Source
-from rackwise.operations.watch import watch
-from rackwise.serve.board import Board
-from rackwise.serve.metrics import METRICS, exposition
 from rackwise.serve.server import serving
 from tests.support.clusters import ring, snapshot
-from tests.support.servers import ROOT, http
+from tests.support.servers import http
 from tests.support.simulating import overrides
-
-POLICY = 'version: 1\nrules:\n  - {name: "poc \\"1\\"", topics: ["poc_*"], only: [1, 2, 3], factor: {min: 2}}\n'
-VIOLATIONS = "rackwise_violations", 'poc "1"'
-
-
-class Watched:
-    def __init__(self, tmp_path, topics, cluster=None):
-        self.file, self.log = tmp_path / "policy.yaml", []
-        self.file.write_text(POLICY)
-        self.cluster = cluster or SimulatedCluster(snapshot("abcabc", topics, size=10**8))
-        self.board = Board("default", 30, partial(read_policy, self.file), self.note, self.cluster.clock.now)
-        self.at = self.cluster.clock.after
-
-    def note(self, line):
-        self.log.append((round(self.cluster.clock.now()), line.removeprefix("default: ")))
-
-    def run(self, seconds, **options):
-        signals = []
-        self.at(seconds, lambda: signals.append(signal.SIGTERM))
-        source = Source(Connection(("any:9092",)))
-        watch(source, self.cluster, WatchOptions(**options), self.board.reload, self.board.tell, signals)
-
-    def times(self, text):
-        return [at for at, line in self.log if text in line]
-
-    def metric(self, name, label=None):
-        samples = (
-            s for family in text_string_to_metric_families(exposition([self.board]).decode()) for s in family.samples
-        )
-        return next(
-            (s.value for s in samples if s.name == name and (label is None or label in s.labels.values())), None
-        )
+from tests.support.watching import POLICY, VIOLATIONS, Watched
 
 
 @pytest.fixture
@@ -293,62 +249,6 @@ def test_a_kafka_topic_is_judged_only_once_strimzi_would_act_on_it(post, annotat
     )
     request = {"uid": "7", "object": new, "oldObject": None if before is None else old}
     assert post("/admit/kafkatopic", {"request": request})["response"]["allowed"] == allowed
-
-
-def test_the_dashboard_and_alerts_use_only_metrics_that_exist():
-    text = (ROOT / "deploy" / "dashboard.json").read_text() + (ROOT / "deploy" / "alerts.yaml").read_text()
-    assert {name.removesuffix("_total") for name in re.findall(r"rackwise_(\w+)", text)} <= METRICS.keys()
-
-
-LOG_DIR = {"cluster": "c", "broker": "2", "path": "/data/1"}
-LOG_DIR_SERIES = '{cluster="c",broker="2",rack="a",path="/data/1"}'
-
-
-@pytest.mark.needs("promtool")
-@pytest.mark.parametrize(
-    ("alert", "series", "labels"),
-    [
-        ("RackwiseAbsent", {"other": 1}, {}),
-        ("RackwiseStale", {'rackwise_up{cluster="c"}': 0}, {"cluster": "c"}),
-        ("RackwisePolicyBroken", {'rackwise_policy_load_ok{cluster="c"}': 0}, {"cluster": "c"}),
-        (
-            "KafkaPlacementViolated",
-            {'rackwise_violations{cluster="c",rule="r",severity="error"}': 2},
-            {"cluster": "c", "rule": "r"},
-        ),
-        (
-            "KafkaPartitionsUnwritable",
-            {'rackwise_partitions_short{cluster="c"}': 1, 'rackwise_partitions_offline{cluster="c"}': 0},
-            {"cluster": "c"},
-        ),
-        ("KafkaLeadersNotPreferred", {'rackwise_partitions_electable{cluster="c"}': 4}, {"cluster": "c"}),
-        ("KafkaLogDirNearlyFull", {f"rackwise_log_dir_fill_ratio{LOG_DIR_SERIES}": 0.91}, LOG_DIR),
-        ("KafkaLogDirFailed", {f"rackwise_log_dir_failed{LOG_DIR_SERIES}": 1}, LOG_DIR),
-        ("KafkaNodeCannotStop", {'rackwise_node_ok_to_stop{cluster="c",node="1"}': 0}, {"cluster": "c"}),
-        (
-            "RackwiseRepairUnfinished",
-            {'rackwise_repairs_total{cluster="c",outcome="unfinished"}': "0+1"},
-            {"cluster": "c"},
-        ),
-    ],
-)
-def test_each_alert_fires_in_time_and_not_at_once(alert, series, labels, tmp_path):
-    rules = ROOT / "deploy" / "alerts.yaml"
-    rule = next(rule for rule in yaml.safe_load(rules.read_text())["groups"][0]["rules"] if rule["alert"] == alert)
-    summary = re.sub(r"{{ \$labels\.(\w+) }}", lambda found: labels[found[1]], rule["annotations"]["summary"])
-    fired = [{"exp_labels": labels | rule["labels"], "exp_annotations": {"summary": summary}}]
-    test = {
-        "interval": "1m",
-        "input_series": [{"series": name, "values": f"{value}x70"} for name, value in series.items()],
-        "alert_rule_test": [
-            {"eval_time": at, "alertname": alert, "exp_alerts": alerts} for at, alerts in (("0m", []), ("65m", fired))
-        ],
-    }
-    (tmp_path / "t.yaml").write_text(json.dumps({"rule_files": [str(rules)], "tests": [test]}))
-    ran = subprocess.run(
-        ["promtool", "test", "rules", tmp_path / "t.yaml"], capture_output=True, text=True, check=False
-    )
-    assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
 def test_metrics_stay_fresh_through_a_long_repair(tmp_path):

@@ -47,7 +47,8 @@ def _address(text: str) -> tuple[str, int]:
 @option("--tls-cert", metavar="FILE", help="Serve over TLS, with this PEM certificate.")
 @option("--tls-key", metavar="FILE", help="Its key.")
 @option("--remediate", is_flag=True, help="Repair violations.")
-@option("--rebalance", is_flag=True, help="With --remediate, also keep the cluster even.")
+@option("--dry-run", is_flag=True, help="Log what --remediate would do and why, and change nothing.")
+@option("--rebalance", is_flag=True, help="With --remediate or --dry-run, also keep the cluster even.")
 @option(
     "--balance",
     type=GOALS,
@@ -84,11 +85,12 @@ def command(
     """
     from rackwise.serve.server import serving
 
+    flags["remediate"] |= flags["dry_run"]
     options = WatchOptions(limits=Limits(throttle=throttle, max_disk=max_disk), **flags)
     if Goal.LOG_DIRS in goals_in(options.balance):
         raise BadInput("watch does not even log dirs. Use `rackwise plan --balance log-dirs`, and apply the plan.")
     if options.rebalance and not options.remediate:
-        raise BadInput("--rebalance goes with --remediate.")
+        raise BadInput("--rebalance goes with --remediate or --dry-run.")
     if options.balance != "count" and not options.rebalance:
         raise BadInput("--balance goes with --remediate --rebalance.")
     if Goal.TRAFFIC in goals_in(options.balance) and not options.average:
@@ -98,7 +100,7 @@ def command(
     if bool(tls_cert) != bool(tls_key):
         raise BadInput("--tls-cert and --tls-key go together.")
     boards = [Board(source.name or "default", options.interval, source.policy, _log) for source in sources]
-    if options.remediate:
+    if options.remediate and not options.dry_run:
         confirm(f"Move up to {options.budget:,} replicas an hour, without asking again?", yes)
     signals: list[int] = []
     with ExitStack() as stack:
@@ -108,6 +110,8 @@ def command(
         port = stack.enter_context(serving(boards, *listen, (tls_cert, tls_key) if tls_cert and tls_key else None))
         stack.enter_context(catching_signals(signals))
         _log(f"Serving on {'https' if tls_cert else 'http'}://{listen[0]}:{port}")
+        if options.dry_run:
+            _log("This is a dry run, so nothing will be changed.")
         _watch_all(list(zip(sources, clusters, boards, strict=True)), options, signals)
     raise Interrupted("Stopped watching.", signals[0])
 

@@ -1,6 +1,7 @@
 """`watch`: look at one cluster again and again, and run a repair whenever one is due.
 
 Looking needs no lease. Each repair is a run of its own: it is decided again once the lease and the record are ours.
+A dry run makes the same decision, and stops before it would take either.
 """
 
 from collections.abc import Callable
@@ -14,14 +15,16 @@ from rackwise.control.apply import Moves
 from rackwise.control.lease import LeaseNeed
 from rackwise.control.sequence import Position, Sequence
 from rackwise.control.watch import deciding
+from rackwise.control.watch.activity import Activity
 from rackwise.control.watch.deciding import LeftSet, Looked, Repaired, Watch, WatchOptions
 from rackwise.control.watch.imbalance import RECENT_PARTS
 from rackwise.control.watch.memory import BUDGET, REPAIR, Budget, Recalled
+from rackwise.control.watch.preview import preview, waiting
 from rackwise.control.watch.repair import Repair
 from rackwise.metering import Meter
 from rackwise.model import words
 from rackwise.model.action import Event, Look, Notice
-from rackwise.model.admin import Scope
+from rackwise.model.admin import Configs, Scope
 from rackwise.model.errors import RackwiseError, Refused, Unfinished
 from rackwise.model.moves import LEDGER, PACE, Ledger, Pace, Progress, Status
 from rackwise.model.observation import Observation
@@ -30,6 +33,7 @@ from rackwise.model.request import Goal, goals_in
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import measuring
+from rackwise.operations.activity import ActivityReader
 from rackwise.operations.marks import marks_warning, never_seen
 from rackwise.operations.moves import read_ledger
 from rackwise.operations.runnable import Ran, Runnable, Tell
@@ -37,6 +41,7 @@ from rackwise.operations.session import Session
 from rackwise.operations.source import Source
 
 AFTER_REPAIR_SECONDS = 1.0
+WHOLE_CLUSTER = Look(Scope(versions=True))
 
 
 def watch(
@@ -68,6 +73,7 @@ class _Watcher:
     session: Session
     state: Watch
     tell: Tell
+    _activity: ActivityReader = field(init=False)
     _looked_at: float = field(default=0.0, init=False)
     _decision: str | None = field(default=None, init=False)
     _marks_warning: str | None = field(default=None, init=False)
@@ -75,7 +81,7 @@ class _Watcher:
     _recent: Meter | None = field(default=None, init=False)  # tells an imbalance that lasts from a burst that is over
 
     def __post_init__(self) -> None:
-        options = self.state.options
+        options, self._activity = self.state.options, ActivityReader(self.session)
         if options.average:
             self._meter = Meter(memory=options.average)
         if options.evens_imbalances and Goal.TRAFFIC in goals_in(options.balance):
@@ -84,10 +90,7 @@ class _Watcher:
     def run(self) -> None:
         while not self.session.signals:
             try:
-                due, _ = self._decide()
-                moved = isinstance(due, Repair) and self._repair(due)
-                if not isinstance(due, Repair):
-                    self._hold(due)
+                moved = self._cycle()
             except RackwiseError as error:
                 moved = False
                 self._hold(str(error))
@@ -96,18 +99,45 @@ class _Watcher:
                 WallClock().sleep(seconds, lambda: bool(self.session.signals))
             self.session.sleep(seconds)
 
-    def _publish(self, look: Look, measure: bool = True) -> tuple[Observation, Looked]:
-        policy = self.session.policy()
-        if not self.session.journal.claimed:  # a repair's own loop reads on
+    def _cycle(self) -> bool:
+        """Whether any partition was changed."""
+        options = self.state.options
+        if not options.remediate:
             self.session.journal.read_on()
-        seen = self.session.observe(look)
-        if self._meter and seen.snapshot:
-            if measure:
-                self._measure(self._meter, seen.snapshot)
-            seen = replace(seen, snapshot=self._meter.rated(seen.snapshot, seen.now))
+            self._publish()
+            return False
+        due, seen, looked = self._decide()
+        if options.dry_run:
+            if seen.snapshot and looked.outlook:
+                self.tell(preview(_unless_taken(due, looked), seen.snapshot))
+        elif isinstance(due, Repair):
+            return self._repair(due)
+        else:
+            self._hold(due)
+        return False
+
+    def _publish(self, about_to_act: bool = False) -> tuple[Observation, Looked]:
+        """Before a repair, no time is spent on measuring, and no throttle is taken from an earlier look."""
+        policy, activity = self.session.policy(), None
+        seen = self.session.observe(WHOLE_CLUSTER)
+        if snapshot := seen.snapshot:
+            activity, configs = self._read_activity(snapshot, every_topic=about_to_act)
+            if self._meter:
+                if not about_to_act:
+                    self._measure(self._meter, snapshot)
+                snapshot = self._meter.rated(snapshot, seen.now)
+            seen = replace(seen, snapshot=snapshot, configs=configs)
         self._looked_at = self.session.cluster.clock.now()
-        self.tell(looked := deciding.looked(seen, policy, self.state.options.tolerance))
+        looked = replace(deciding.looked(seen, policy, self.state.options.tolerance), activity=activity)
+        self.tell(looked)
         return seen, looked
+
+    def _read_activity(self, snapshot: Snapshot, every_topic: bool) -> tuple[Activity, Configs]:
+        before = self._activity.failure
+        found = self._activity.read(snapshot, every_topic)
+        if self._activity.failure and self._activity.failure != before:
+            self.tell(Notice(f"Cannot tell what is throttled. {self._activity.failure}"))
+        return found
 
     def _measure(self, meter: Meter, snapshot: Snapshot) -> None:
         before = meter.failure
@@ -117,12 +147,10 @@ class _Watcher:
         if meter.failure and meter.failure != before:
             self.tell(Notice(f"Not measuring all traffic. {meter.failure}"))
 
-    def _decide(self, measure: bool = True) -> tuple[Repair | str | None, Observation]:
-        seen, looked = self._publish(self.state.look, measure)
-        if not self.state.options.remediate:
-            return None, seen
+    def _decide(self, about_to_act: bool = False) -> tuple[Repair | str | None, Observation, Looked]:
         journal = self.session.journal
         self.session.read_journal()
+        seen, looked = self._publish(about_to_act)
         if (warning := marks_warning(journal)) and journal.denied and warning != self._marks_warning:
             self.tell(Notice(warning))
         self._marks_warning = warning
@@ -130,12 +158,15 @@ class _Watcher:
         recalled = Recalled(budget, read_ledger(self.session), journal.read(REPAIR, Position))
         recent = self._recent.rated(seen.snapshot, seen.now) if self._recent and seen.snapshot else None
         self.state, due = deciding.decide(self.state, seen, looked.outlook, recalled, recent)
-        unseen = never_seen(journal) if isinstance(due, Repair) else None  # nobody is there to read a warning
-        return unseen or due, seen
+        if isinstance(due, Repair):  # nobody is there to read a warning
+            due = never_seen(journal) or self._activity.failure or due
+        return due, seen, looked
 
     def _hold(self, why: str | None) -> None:
         """Each reason is told once, for as long as it holds."""
-        if why and why != self._decision:
+        if why and self.state.options.dry_run:
+            self.tell(waiting(why))
+        elif why and why != self._decision:
             self.tell(Notice(f"Not repairing: {why}"))
         self._decision = why
 
@@ -170,7 +201,7 @@ class _Watcher:
         return bool(done)
 
     def _begin(self) -> Sequence:
-        due, seen = self._decide(measure=False)  # what is about to be acted on must be fresh
+        due, seen, _ = self._decide(about_to_act=True)
         if not isinstance(due, Repair) or seen.snapshot is None:
             raise Refused(due if isinstance(due, str) else str(seen.error or "there is no need any more."))
         self.tell(Notice(due.announcement))
@@ -190,7 +221,13 @@ class _Watcher:
         if not isinstance(event, Progress):
             self.tell(event)
         elif self.session.cluster.clock.now() - self._looked_at >= self.state.options.interval:
-            self._publish(Look(Scope(versions=True)))
+            self._publish()
+
+
+def _unless_taken(due: Repair | str | None, looked: Looked) -> Repair | str | None:
+    """A dry run does not ask for the lease, but the record shows who would have it."""
+    holder = next((run for run in looked.activity.running if run.claim.exclusive), None) if looked.activity else None
+    return f"`rackwise {holder.command}` by {holder.who} is running." if holder and isinstance(due, Repair) else due
 
 
 def _failed(ran: Ran[Sequence]) -> bool:

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rackwise.control.outlook import Outlook
+from rackwise.control.watch.activity import Activity
 from rackwise.control.watch.deciding import LeftSet, Looked, Repaired
+from rackwise.control.watch.preview import Preview
 from rackwise.model.action import Event, Notice
 from rackwise.model.errors import RackwiseError
 from rackwise.model.policy import Policy
@@ -26,6 +28,8 @@ class Board:
     policy: Policy | None = None
     policy_error: str | None = None
     last: Outlook | None = None
+    activity: Activity | None = None
+    preview: Preview | None = None
     error: str | None = "The cluster has not been looked at yet."
     failed_looks: int = 0
     repairs: Counter[str] = field(default_factory=Counter)
@@ -70,11 +74,17 @@ class Board:
                 if error != self.error:
                     self.log(f"{self.name}: Stale. {error}")
                 self.error, self.failed_looks = error or "No answer.", self.failed_looks + 1
-            case Looked(outlook=Outlook() as found):
+            case Looked(outlook=Outlook() as found, activity=activity):
+                self.activity = activity
                 counts = found.verdict.errors, found.verdict.warnings
                 if self.error or not self.last or counts != (self.last.verdict.errors, self.last.verdict.warnings):
                     self.log(f"{self.name}: Violations: {counts[0]:,}. Warnings: {counts[1]:,}.")
                 self.last, self.error, self._good_at = found, None, self.clock()
+            case Preview(lines=lines):
+                if self.preview is None or lines != self.preview.lines:
+                    for line in lines:
+                        self.log(f"{self.name}: {line}")
+                self.preview = event
             case Repaired(outcome, moves):
                 self.repairs[outcome] += 1
                 self.moves += moves

@@ -7,6 +7,7 @@ from rackwise.survey import Survey
 
 LOG_DIR_METRICS = {
     "log_dir_size_bytes": ("gauge", "Of its file system; only for the first of the dirs that share one."),
+    "log_dir_free_bytes": ("gauge", "What is free on its file system; only for the first dir on one."),
     "log_dir_fill_ratio": ("gauge", "The part of its file system that is used; only for the first dir on one."),
     "log_dir_replicas": ("gauge", "Replicas in the log dir, or still assigned to it if it has failed."),
     "log_dir_logs_bytes": ("gauge", "The size of those replicas."),
@@ -28,6 +29,7 @@ def log_dir_samples(survey: Survey) -> Iterator[Sample]:
             counted = each.file_system == each.path
             values = {
                 "log_dir_size_bytes": each.total_bytes if counted else None,
+                "log_dir_free_bytes": each.free_bytes if counted else None,
                 "log_dir_fill_ratio": round(each.percent / 100, 3) if counted and each.percent is not None else None,
                 "log_dir_replicas": each.replicas,
                 "log_dir_logs_bytes": each.bytes,

@@ -8,10 +8,13 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from rackwise.control.outlook import Outlook
+from rackwise.control.watch.preview import Preview
 from rackwise.model.shape import RACK_RULE
 from rackwise.model.violation import RESTART_RULE
+from rackwise.serve.activity_metrics import ACTIVITY_METRICS, activity_samples
 from rackwise.serve.board import Board
 from rackwise.serve.log_dir_metrics import LOG_DIR_METRICS, log_dir_samples
+from rackwise.serve.quorum_metrics import QUORUM_METRICS, quorum_samples
 from rackwise.serve.traffic_metrics import TRAFFIC_METRICS, Sample, traffic_samples
 from rackwise.serve.version_metrics import VERSION_METRICS, version_samples
 from rackwise.survey import Survey
@@ -35,11 +38,18 @@ METRICS = {
     "broker_retired": ("gauge", "1 if the broker is retired."),
     "broker_demoted": ("gauge", "1 if the broker is demoted."),
     "broker_logs_bytes": ("gauge", "What the broker's replicas hold."),
+    "broker_disk_fill_ratio": ("gauge", "The part of all the broker's disks that is used."),
     "broker_catch_up_ratio": ("gauge", "The part of its replicas' bytes that it has; only while it lacks some."),
     "broker_replicas": ("gauge", "Replicas on the broker."),
     "broker_outside_band": ("gauge", "1 if its replicas are outside their band."),
     "broker_skew_ratio": ("gauge", "Distance from the mean, as a part of it, of replicas, leaders or bytes."),
     "node_ok_to_stop": ("gauge", "1 if the node could be stopped alone now."),
+    "dry_run_partitions": ("gauge", "Partitions that a repair would change now."),
+    "dry_run_moves": ("gauge", "New replicas that it would make."),
+    "dry_run_bytes": ("gauge", "What it would copy."),
+    "dry_run_waiting": ("gauge", "1 if a repair is wanted and could not start now. The log says why."),
+    **ACTIVITY_METRICS,
+    **QUORUM_METRICS,
     **VERSION_METRICS,
     **LOG_DIR_METRICS,
     **TRAFFIC_METRICS,
@@ -78,6 +88,19 @@ def _samples(board: Board) -> Iterator[Sample]:
         yield from version_samples(found.survey.versions)
         yield from log_dir_samples(found.survey)
         yield from traffic_samples(found.snapshot)
+        yield from quorum_samples(found.snapshot)
+        if activity := board.activity:
+            yield from activity_samples(activity, found.survey)
+        if preview := board.preview:
+            yield from _of_dry_run(preview)
+
+
+def _of_dry_run(preview: Preview) -> Iterator[Sample]:
+    yield "dry_run_partitions", {}, preview.partitions
+    yield "dry_run_moves", {}, preview.moves
+    yield "dry_run_waiting", {}, preview.waiting
+    if preview.bytes is not None:
+        yield "dry_run_bytes", {}, preview.bytes
 
 
 def _of_cluster(found: Outlook) -> Iterator[Sample]:
@@ -112,6 +135,8 @@ def _of_brokers(survey: Survey) -> Iterator[Sample]:
         yield "broker_demoted", labels, broker.demoted
         if broker.bytes is not None:
             yield "broker_logs_bytes", labels, broker.bytes
+        if broker.disk_percent is not None:
+            yield "broker_disk_fill_ratio", labels, round(broker.disk_percent / 100, 3)
         if broker.id in catching_up:
             yield "broker_catch_up_ratio", labels, catching_up[broker.id]
         yield "broker_replicas", labels, broker.replicas

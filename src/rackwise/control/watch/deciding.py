@@ -17,19 +17,19 @@ from rackwise.control.outlook import Outlook, outlook
 from rackwise.control.overrides import still_set
 from rackwise.control.sequence import digest
 from rackwise.control.watch import imbalance
+from rackwise.control.watch.activity import Activity
 from rackwise.control.watch.imbalance import Imbalance
 from rackwise.control.watch.memory import HOUR, Budget, Recalled
-from rackwise.control.watch.repair import NO_LOWERING, Repair
+from rackwise.control.watch.repair import NO_LOWERING, Deed, Repair
 from rackwise.model import words
-from rackwise.model.action import Event, Look
-from rackwise.model.admin import MIN_ISR, Configs, Resource, Scope
+from rackwise.model.action import Event
+from rackwise.model.admin import Configs
 from rackwise.model.errors import RackwiseError, Refused
 from rackwise.model.moves import Ledger, Limits, Move
 from rackwise.model.observation import Observation
 from rackwise.model.plan import Plan
 from rackwise.model.policy import Policy
 from rackwise.model.proposal import Proposal
-from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.request import Balance, Request
 from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
 from rackwise.planner.proposal import propose
@@ -42,6 +42,7 @@ class WatchOptions(Struct, frozen=True, kw_only=True):
     interval: float = 30
     average: float = 900  # the memory of the moving average of traffic, in seconds; 0 measures nothing
     remediate: bool = False
+    dry_run: bool = False  # with `remediate`: decide, and tell what would be done
     rebalance: bool = False
     balance: Balance = "count"
     tolerance: float = 5
@@ -59,6 +60,7 @@ class Looked(Event, frozen=True):
     at: float
     outlook: Outlook | None
     error: str | None = None
+    activity: Activity | None = None
 
 
 class Repaired(Event, frozen=True):
@@ -82,11 +84,6 @@ class Watch(Struct, kw_only=True):
     repaired: Mapping[PartitionId, tuple[float, Replicas]] = {}  # lately: when, and where we put each
     backoff: float = 0.0
     resume_at: float = 0.0
-    configs: tuple[Resource, ...] = ()  # in which a dead run may have left overrides
-
-    @property
-    def look(self) -> Look:
-        return Look(Scope(versions=True), self.configs, (*throttles.THROTTLES, MIN_ISR))
 
 
 def looked(seen: Observation, policy: Policy | None, tolerance: float) -> Looked:
@@ -125,8 +122,6 @@ def after_repair(before: Watch, done: list[Move], failed: bool, now: float) -> W
 
 def _consider(state: Watch, seen: Observation, found: Outlook, recalled: Recalled) -> Repair | str | None:
     options, now, snapshot = state.options, seen.now, found.snapshot
-    topics = (Resource("topic", name) for name in snapshot.topic if name != RECORD_TOPIC)
-    state.configs = (*(Resource("broker", str(b)) for b in snapshot.broker), *topics)
     _notice_undoing(state, snapshot, now)
     joined = _brokers_joined(state, found)
     ledger, leftovers = _with_marks(recalled.ledger, seen.configs)
@@ -140,9 +135,9 @@ def _consider(state: Watch, seen: Observation, found: Outlook, recalled: Recalle
     if why := _unhealthy(found):
         return f"the cluster is not healthy, with {why}."
     if (work := _cut_short(state, found, replace(recalled, ledger=ledger), key, now)) is not None:
-        told = f"Resuming a repair that was cut short, with {words.count(len(work.moves), 'partition')} left."
+        what = f"a repair that was cut short, with {words.count(len(work.moves), 'partition')} left"
         budget, position = recalled.budget, recalled.position
-        return Repair(announcement=told, key=key, work=work, ledger=ledger, charged=budget, position=position)
+        return Repair(deed=Deed.RESUME, what=what, key=key, work=work, ledger=ledger, charged=budget, position=position)
     if snapshot.in_flight:
         return "somebody else is moving replicas."
     spent = recalled.budget.in_the_hour(now)
@@ -155,13 +150,15 @@ def _consider(state: Watch, seen: Observation, found: Outlook, recalled: Recalle
     work = _safe_work(plan, snapshot, options.limits, ledger)
     if not work.moves and not leftovers:
         return "no safe move within the budget would help. `rackwise plan` says more."
-    moves, told = sum(len(move.adding) for move in work.moves), "Clearing the throttles that another run left behind."
+    moves = sum(len(move.adding) for move in work.moves)
+    deed, what = Deed.CLEAR, "the throttles that another run left behind"
     if work.moves:
-        told = f"Repairing {words.count(len(work.moves), 'partition')} with {words.count(moves, 'move')}: {cause}."
+        deed = Deed.REPAIR
+        what = f"{words.count(len(work.moves), 'partition')} with {words.count(moves, 'move')}: {cause}"
     chosen = {move.id for move in work.moves}
     paid_for = replace(plan, partitions=tuple(change for change in plan.partitions if change.id in chosen))
     charged = Budget((*spent, (now, moves)) if work.moves else spent, paid_for)
-    return Repair(announcement=told, key=key, work=work, ledger=ledger, charged=charged)
+    return Repair(deed=deed, what=what, key=key, work=work, ledger=ledger, charged=charged)
 
 
 def _plan(state: Watch, found: Outlook, joined: bool, left: int, now: float) -> tuple[Plan, str]:
