@@ -26,7 +26,7 @@ def preview(due: Repair | str | None, snapshot: Snapshot) -> Preview:
         return Preview(lines=("Would change nothing: there is nothing that moving replicas would mend.",))
     if isinstance(due, str):
         return waiting(due)
-    moves, table = due.work.moves, snapshot.table
+    moves, table = sorted(due.work.moves, key=lambda move: move.id), snapshot.table
     sized = bool((table.size != NONE).any()) or not moves
     lines = [due.proposal, *(f"  {move.id}: {list(move.origin)} -> {list(move.target)}" for move in moves[:LISTED])]
     if len(moves) > LISTED:
