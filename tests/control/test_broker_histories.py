@@ -259,7 +259,7 @@ def test_a_replaced_broker_that_is_no_longer_listed_is_no_mistake_while_the_reco
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("story", "seed"), [*product(STORIES, [0, 1]), *product(IN_RACK, [0])])
+@pytest.mark.parametrize(("story", "seed"), [*product(STORIES, [0, 1]), *product(IN_RACK, [2])])
 def test_a_kill_before_every_action(story, seed):
     getattr(whole := History(seed, faulty=False), story)()
     assert whole.actions > 5
