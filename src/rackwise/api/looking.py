@@ -17,7 +17,7 @@ from rackwise.model.plan import Plan
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import status, top
 from rackwise.operations.marks import with_marks
-from rackwise.operations.measuring import measure
+from rackwise.operations.measuring import USUAL, measure
 from rackwise.operations.ok_to_stop import Question
 from rackwise.policy import checking
 from rackwise.report import stopping
@@ -73,7 +73,7 @@ def take_status(sessions: Sessions, measuring: Measuring, tolerance: float, max_
 
 def take_top(sessions: Sessions, measuring: Measuring, tolerance: float, verbose: bool) -> Top:
     """After a run, a rehearsal's traffic has to be measured too."""
-    snapshot = take_snapshot(sessions, measuring or top.USUAL, EVERYTHING)
+    snapshot = take_snapshot(sessions, measuring or USUAL, EVERYTHING)
     return top_document(top.top(snapshot, sessions.policy, tolerance, None if verbose else LISTED))
 
 

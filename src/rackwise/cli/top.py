@@ -13,6 +13,7 @@ from rackwise.hotspots import LISTED, TrafficSurvey
 from rackwise.model.errors import Unfinished
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations import top
+from rackwise.operations.measuring import USUAL
 from rackwise.report.documents.top import top_document
 from rackwise.report.terminal import note, redraw, show, show_json, wrap
 from rackwise.report.traffic import top_lines
@@ -43,7 +44,7 @@ def command(source: Source, measuring: Measuring, tolerance: float, once: bool, 
     if sys.stdout.isatty() and not (once or as_json or source.rehearsal):
         _keep_drawing(source, measuring, surveyed, verbose)
         return
-    wanted = measuring if measuring or source.rehearsal else top.USUAL
+    wanted = measuring if measuring or source.rehearsal else USUAL
     snapshot = measured_snapshot(source, wanted, top.SCOPE, tell_account=False)
     note(*snapshot.unknown)
     found = surveyed(snapshot)

@@ -85,7 +85,7 @@ def crossing_of_rows(snapshot: Snapshot, rows: Ints, targets: Ints, sources: Boo
 
 def rack_numbers(snapshot: Snapshot) -> Ints:
     """A number for the rack of each broker of the table, or NONE. One more entry answers for NONE."""
-    named = {broker.id: broker.rack for broker in snapshot.brokers if isinstance(broker.rack, str) and broker.rack}
+    named = snapshot.known_racks
     number = {name: n for n, name in enumerate(sorted(set(named.values())))}
     return np.array([*(number[named[b]] if b in named else NONE for b in snapshot.table.broker_index), NONE], np.int32)
 

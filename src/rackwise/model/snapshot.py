@@ -197,6 +197,11 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
         return {feature.name: feature.level for feature in self.finalized}
 
     @cached_property
+    def known_racks(self) -> dict[int, str]:
+        """By broker, for those that are known to have one."""
+        return {broker.id: broker.rack for broker in self.brokers if isinstance(broker.rack, str) and broker.rack}
+
+    @cached_property
     def topic(self) -> dict[str, Topic]:
         return {topic.name: topic for topic in self.topics}
 

@@ -21,6 +21,7 @@ SHORTEST_STEP, LONGEST_STEP = 1.0, 30.0
 REST = 1  # between looks, times as long as one took
 MOMENT = 2.0  # for which a look back alone watches the logs, to learn the size of new records and catch false times
 RECENT_SECONDS = 300.0
+USUAL = Measuring(sample=15)  # long enough for readers that commit every 5 s
 
 
 def measure(

@@ -11,15 +11,13 @@ from rackwise.control.apply.routes import Clients, least_share
 from rackwise.control.apply.state import State
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
-from rackwise.model.measured import Measuring
 from rackwise.model.moves import LEDGER, Ledger, Limits
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId, Snapshot
-from rackwise.operations.measuring import measure, recent_writes
+from rackwise.operations.measuring import USUAL, measure, recent_writes
 from rackwise.operations.runnable import Ran
 from rackwise.operations.session import Session
 
-SAMPLE = Measuring(sample=15)  # long enough for readers that commit every 5 s
 MOST_READERS = 100  # of one partition, as far as it is worth waiting to count them
 
 
@@ -62,7 +60,7 @@ def traffic_of(session: Session, snapshot: Snapshot, work: Work, limits: Limits)
         assert isinstance(session.cluster, SimulatedCluster)
         rated = session.cluster.given
     elif busy and limits.copy_in_rack:
-        rated = measure(session.cluster, SAMPLE, Scope(busy, quorum=False), lambda: bool(session.signals))
+        rated = measure(session.cluster, USUAL, Scope(busy, quorum=False), lambda: bool(session.signals))
     rates = (p for p in (rated.partitions if rated and copied else ()) if p.bytes_in or p.bytes_out)
     return Traffic(written, {p.id: (p.bytes_in or 0) + (p.bytes_out or 0) for p in rates if p.id in copied})
 

@@ -14,7 +14,6 @@ from rackwise.model.snapshot import Snapshot
 from rackwise.operations.measuring import REST, feed, measure
 
 SCOPE = Scope(quorum=False)
-USUAL = Measuring(sample=15)  # long enough for readers that commit every 5 s
 REDRAW_SECONDS, MEMORY_SECONDS = 2.0, 30.0
 
 

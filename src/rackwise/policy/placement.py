@@ -69,10 +69,10 @@ class Placement:
             return self._duties(self.rulebook.covering(topic))
         return self.kinds.duties[int(self.kinds.of_topic[row])]
 
-    def leader_rules(self, topic: str) -> list[frozenset[int]]:
-        """For each binding rule on who leads the topic, the brokers that may."""
+    def leader_rules(self, topic: str) -> dict[str, frozenset[int]]:
+        """By the name of each binding rule on who leads the topic, the brokers that may."""
         demands = (duty.demand for duty in self.duties(topic) if duty.covered and duty.binding)
-        return [demand.leaders for demand in demands if demand.leaders is not None]
+        return {demand.rule.name: demand.leaders for demand in demands if demand.leaders is not None}
 
     def factor(self, topic: str, factor: int) -> int:
         """The replication factor nearest to this one that the policy allows; this one if it allows none."""

@@ -94,7 +94,8 @@ def beside(found: Findings, now: float, source: str, verbose: bool = False) -> I
             "the rest is then copied at full speed."
         )
     if found.retiring:
-        yield f"The retirement of {words.named('broker', found.retiring)} is not finished. Its mark and cordon stay."
+        brokers = words.named("broker", found.retiring)
+        yield f"The retirement of {brokers} is not finished. Its mark stays, and so does any cordon."
     if found.moves:
         yield (
             f"No record explains the moves of {words.some(found.moves, len(found.moves) if verbose else 3)}. Another "

@@ -6,10 +6,10 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rackwise.control.apply.forecast import MARGIN
 from rackwise.control.apply.legs import Leg
 from rackwise.control.phases import entered
 from rackwise.model import words
+from rackwise.model.copy_time import MARGIN
 from rackwise.model.moves import Hop, Move, throttle_flag_for
 from rackwise.model.snapshot import ANY_DIR, LogDirId, Partition, Replicas
 

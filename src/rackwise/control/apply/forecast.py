@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackwise.model.copy_time import MARGIN as MARGIN
 from rackwise.model.copy_time import Copying, copy_time
 from rackwise.model.moves import Limits, Move
 from rackwise.model.snapshot import PartitionId

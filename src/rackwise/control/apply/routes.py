@@ -41,8 +41,7 @@ class Routes(Struct, frozen=True):
 
 
 def find(work: Work, snapshot: Snapshot, policy: Policy | None, limits: Limits, clients: Clients) -> Routes:
-    racks = {broker.id: broker.rack for broker in snapshot.brokers if isinstance(broker.rack, str) and broker.rack}
-    if not racks:
+    if not (racks := snapshot.known_racks):
         return Routes(racks_known=False)
     copying = [move for move in work.moves if move.adding]
     router, share = _Router(snapshot, racks, policy), _shares(copying, limits)
@@ -85,8 +84,7 @@ def least_share(limits: Limits) -> float:
 class _Router:
     def __init__(self, snapshot: Snapshot, racks: Mapping[int, str], policy: Policy | None) -> None:
         self._snapshot, self._racks = snapshot, racks
-        self._placement = Placement(snapshot, policy)
-        self._leaders = cache(self._leader_rules)
+        self._leaders = cache(Placement(snapshot, policy).leader_rules)
         self.sending: Counter[int | None] = Counter()  # bytes, by source
 
     def hops(self, move: Move, partition: Partition) -> tuple[tuple[Hop, ...], NoDetour | None]:
@@ -130,12 +128,8 @@ class _Router:
     def _barred(self, move: Move, b: int) -> NoDetour | None:
         if b in self._snapshot.demoted:
             return NoDetour("demoted", b)
-        against = (name for name, leaders in self._leaders(move.id.topic) if b not in leaders)
+        against = (name for name, leaders in self._leaders(move.id.topic).items() if b not in leaders)
         return next((NoDetour("policy", b, name) for name in against), None)
-
-    def _leader_rules(self, topic: str) -> list[tuple[str, frozenset[int]]]:
-        demands = (duty.demand for duty in self._placement.duties(topic) if duty.covered and duty.binding)
-        return [(demand.rule.name, demand.leaders) for demand in demands if demand.leaders is not None]
 
 
 def _unfit(move: Move, partition: Partition, snapshot: Snapshot) -> NoDetour | None:

@@ -77,7 +77,8 @@ def demotions(snapshot: Snapshot, brokers: Collection[int], policy: Policy | Non
         if replicas[0] not in brokers and partition.leader not in brokers:
             continue
         in_sync = [b for b in replicas if not obstacle_to_lead(partition, b, snapshot)]
-        allowed = [b for b in in_sync if all(b in leaders for leaders in placement.leader_rules(partition.topic))]
+        rules = placement.leader_rules(partition.topic).values()
+        allowed = [b for b in in_sync if all(b in leaders for leaders in rules)]
         if not allowed:
             if snapshot.demoted.issuperset(replicas):
                 spared[partition.id] = "it has no replica on a broker that is not demoted"

@@ -41,7 +41,7 @@ class Relocations:
 
     @property
     def bytes_across_racks(self) -> int | None:
-        racks = {broker.id: broker.rack for broker in self.snapshot.brokers if isinstance(broker.rack, str)}
+        racks = self.snapshot.known_racks
         copies = [(racks.get(c.brokers[0]), racks.get(c.broker), c.bytes) for m in self.moves for c in m.copies]
         if self.bytes is None or any(None in copy for copy in copies):
             return None

@@ -50,7 +50,7 @@ def successions(
 
 def _able_to_lead(partition: Partition, batch: Replicas, snapshot: Snapshot, placement: Placement) -> Replicas:
     """The best of its in-sync replicas outside the batch. One that needs no election, or no reorder, has no rival."""
-    rules = placement.leader_rules(partition.topic)
+    rules = placement.leader_rules(partition.topic).values()
 
     def rank(b: int) -> tuple[bool, ...]:
         barred = any(b not in leaders for leaders in rules)
