@@ -53,7 +53,7 @@ def test_features_shows_what_each_release_supports(rackwise, simulate):
 def test_status_points_out_an_unfinalized_upgrade_and_hidden_controllers(rackwise, simulate):
     cluster = simulate(upgraded())
     said = rackwise("status", *AT).prose
-    assert "Controllers 101-103 could be asked directly. Kafka 4.4 runs on every node." in said
+    assert "Controllers 101-103 answered directly. Kafka 4.4 runs on every node." in said
     assert "metadata.version is still 21, as in Kafka 3.9. The next step is `rackwise features --finalize`." in said
     cluster.admin.controllers_reachable = False
     cluster.nodes.stop(3)

@@ -266,7 +266,7 @@ def test_a_roll_whose_journal_fails_says_what_it_leaves(cluster, rackwise, monke
     monkeypatch.setattr(Journal, "write", write)
     said = rackwise("roll", *AT, "--nodes", "1,2", expect=3).prose
     assert "Restarted 0 of 2 nodes. Any --before has run for node 1" in said
-    assert "logger kafka.server.KafkaConfig may still be set to WARN on broker 1; it was INFO" in said
+    assert "logger kafka.server.KafkaConfig may still be set to WARN on node 1; it was INFO" in said
     assert (overrides(cluster)[Resource("broker_logger", "1")], cluster.nodes.starts(1)) == (
         {"kafka.server.KafkaConfig": "WARN"},
         0,

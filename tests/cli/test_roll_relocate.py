@@ -68,6 +68,7 @@ def test_a_blocked_roll_suggests_the_flag_for_every_topic_in_the_way(rackwise, s
     cluster = simulate(fragile())
     assert "With --relocate logs,pairs, the roll moves" in rackwise("roll", *AT, expect=1).prose
     assert "With --relocate logs,pairs," in rackwise("roll", *AT, "--relocate", "logs", expect=1).prose
+    assert "'nope' matches no topic" in rackwise("roll", *AT, "--relocate", "nope", expect=1).prose
     assert cluster.nodes.starts(2) == 0
 
 
@@ -111,7 +112,9 @@ ALONE = fragile(logs=[(1,)], pairs=())
 )
 def test_a_partition_that_cannot_go_and_come_back_blocks_its_broker(rackwise, tmp_path, start, rule, why):
     asked = "roll", "--snapshot", saved(tmp_path / "s.json", start), "--relocate", "logs", *policy(tmp_path, rule)
-    (blocked,) = rackwise(*asked, "--dry-run", "--json", expect=1).json["blocked"]
+    shown = rackwise(*asked, "--dry-run", "--json", expect=1).json
+    (blocked,) = shown["blocked"]
+    assert shown["lower_bound"] <= len(shown["batches"])
     assert blocked["node"] == 1 and why in blocked["reason"]
     assert "Nothing was restarted" in rackwise(*asked, "--yes", expect=1).prose
     waived = rackwise(*asked, "--accept-unavailable", "logs", "--yes", "--json").json
@@ -205,7 +208,7 @@ def test_abandoning_puts_everything_back_and_restarts_nothing(rackwise, simulate
     cluster, before = interrupted(simulate)
     said = rackwise("status", "-b", "any").prose
     assert "logs-1 and pairs-0 on other brokers and orders-1 with another preferred leader" in said
-    assert "Restarted no node" in rackwise("roll", *AT, "--abandon").prose
+    assert "Nothing is left to put back, and no node was restarted" in rackwise("roll", *AT, "--abandon").prose
     assert (lists(cluster), overrides(cluster), cluster.nodes.starts(2)) == (before, {}, 0)
     assert "No roll is unfinished" in rackwise("roll", *AT, "--abandon").prose
     assert "not finished" not in rackwise("status", "-b", "any").prose
@@ -229,6 +232,20 @@ def test_a_demotion_between_two_runs_is_neither_undone_nor_the_end_of_the_way_ho
     assert not [each for each in lists(cluster).values() if each[0] == broker and len(each) > 1]
     rackwise("broker", "reinstate", broker, *AT)
     assert lists(cluster) == before
+
+
+def test_other_commands_warn_that_the_layout_is_a_roll_s(rackwise, simulate):
+    interrupted(simulate)
+    assert "A roll has yet to put back the replica lists of logs-1" in rackwise("plan", "-b", "any").prose
+    for command in ("cancel", "elect"):
+        assert "A roll has left logs-1 and pairs-0 on other brokers" in rackwise(command, *AT).prose
+
+
+def test_a_stand_in_that_is_down_is_named_as_where_the_data_is(rackwise, simulate):
+    cluster, _ = interrupted(simulate)
+    cluster.nodes.stop(5)
+    said = rackwise("roll", *AT, "--abandon", "--dry-run").prose
+    assert "Offline: logs-1. Bring back broker 5, where the data is now." in said and "--force-node" not in said
 
 
 def test_abandoning_names_the_hook_and_the_marker_that_it_leaves(rackwise, simulate):
@@ -264,7 +281,7 @@ def test_a_signal_leaves_the_copies_where_they_are_and_says_so(rackwise, simulat
     before = lists(cluster)
     send(cluster, 10, signal.SIGINT)
     said = rackwise(*RELOCATE, expect=130).prose
-    assert "The roll leaves logs-1 and pairs-0 on other brokers" in said and "--abandon" in said
+    assert "A roll may have left logs-1 and pairs-0 on other brokers" in said and "--abandon" in said
     assert (overrides(cluster), cluster.nodes.starts(2)) == ({}, 0)
     assert "give any --relocate" in rackwise("roll", *AT, expect=1).prose
     rackwise(*RELOCATE)

@@ -135,7 +135,7 @@ def prepare_roll(
         if prepared.changes:
             current = replace(prepared, session=session)
             rolled = current.run(current.driver(tell), tell)
-            summary = report.summary(rolled.record, len(rolled.batches), rolled.ran.seconds)
+            summary = report.ending(rolled)
         else:
             rolled = roll.Rolled(Ran(None, None, False, 0, None), prepared.record, None)
             summary = report.nothing_to_restart(prepared)
@@ -213,4 +213,6 @@ def _left_by_restarts(session: Session, broke_off: bool) -> list[str]:
         return []
     paragraphs = report.cut_short(record) if broke_off else [], list(report.markers_left(record))
     homes = session.journal.known.get(HOMES)
-    return [" ".join(lines) for lines in paragraphs if lines] + ([left_away(homes)] if isinstance(homes, Homes) else [])
+    return [" ".join(lines) for lines in paragraphs if lines] + (
+        [left_away(homes, seen=False)] if isinstance(homes, Homes) else []
+    )

@@ -8,6 +8,8 @@ from rackwise.control.reconfigure import BASELINE, Baseline, named
 from rackwise.control.roll import ROLL, RollRecord
 from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.model.errors import JournalUnwritable, TakenOver
+from rackwise.model.run import Outcome
+from rackwise.operations.batches import Schedule
 from rackwise.operations.moves import left_set
 from rackwise.operations.session import Session
 from rackwise.report import leftovers
@@ -42,9 +44,15 @@ def restarting(session: Session, source: Source) -> Iterator[None]:
         if isinstance(record := session.journal.known.get(ROLL), RollRecord):
             note(*([] if ended else roll_report.cut_short(record)), *roll_report.markers_left(record))
         if isinstance(homes := session.journal.known.get(HOMES), Homes):
-            warn(left_away(homes))
-            if homes.relocated:
-                warn(*leftovers.leftovers(left_set(session), source.flags, False))
+            warn(left_away(homes, seen=False))
+            if homes.relocated and not ended:
+                warn(*leftovers.leftovers(left_set(session), source.flags))
+
+
+def left_by_relocation(session: Session, source: Source, shown: Schedule | None, outcome: Outcome) -> None:
+    """After a run of restarts that has come to an end of its own."""
+    if shown and shown.relocations:
+        warn(*leftovers.leftovers(left_set(session, outcome), source.flags))
 
 
 @contextmanager

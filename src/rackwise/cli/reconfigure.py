@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import click
 
-from rackwise.cli.leftovers import changing_live, restarting
+from rackwise.cli.leftovers import changing_live, left_by_relocation, restarting
 from rackwise.cli.options import changing, confirm, json_flag, option
 from rackwise.cli.restart_flags import with_restarts
 from rackwise.cli.roll import show_schedule
@@ -68,6 +68,8 @@ def command(
                 narrate,
             ):
                 done = prepared.run(driver, narrate)
+            if done:
+                left_by_relocation(session, source, prepared.schedule, done.ran.outcome)
     if done:
         results.say(*report.ending(prepared, done))
         if done.error:

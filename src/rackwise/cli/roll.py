@@ -2,7 +2,7 @@
 
 import click
 
-from rackwise.cli.leftovers import restarting
+from rackwise.cli.leftovers import left_by_relocation, restarting
 from rackwise.cli.options import changing, confirm, json_flag, option, parsed
 from rackwise.cli.restart_flags import with_restarts
 from rackwise.cli.source import Source, opened, warn_beside, with_source
@@ -72,7 +72,8 @@ def command(
         confirm("Go ahead?", yes)
         with restarting(session, source), narrate:
             rolled = prepared.run(driver, narrate)
-    results.say(report.summary(rolled.record, len(rolled.batches), rolled.ran.seconds))
+        left_by_relocation(session, source, prepared.schedule, rolled.ran.outcome)
+    results.say(report.ending(rolled))
     results.document(rolled_document(prepared.schedule, rolled, source.rehearsal))
     if rolled.error:
         raise rolled.error

@@ -75,6 +75,9 @@ def schedule(
     relocations = drains = None
     if options.relocate or homes.relocated:
         relocations, found = itinerary.relocations(snapshot, homes, options, found)
+        if len(free := [node for batch in found.batches for node in batch]) < len(nodes):  # the bound is for these
+            bound = fewest_batches(rules, free, options.cap, options.condition, options.canary).lower_bound
+            found = structs.replace(found, lower_bound=bound)
         unavailable = sorted(relocations.unavailable.union(unavailable))
     if options.drain_leaders:
         moved = {move.id for move in relocations.moves} if relocations else set()

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from rackwise.control import throttles
 from rackwise.control.cordon import stale_cordons
 from rackwise.control.overrides import own_value
+from rackwise.control.roll.homes import Homes
 from rackwise.model.admin import CORDONED, EVERY_BROKER, MIN_ISR, Configs, Resource
 from rackwise.model.errors import Denied, Unsupported
 from rackwise.model.moves import LEDGER, Ledger, Override
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.run import Run
 from rackwise.model.snapshot import LogDirId, PartitionId, Snapshot
-from rackwise.operations.marks import glance_at_marks
+from rackwise.operations.marks import displaced_by_a_roll, glance_at_marks
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.session import Session
 
@@ -29,6 +30,7 @@ class Findings:
     stale_cordons: tuple[LogDirId, ...] = ()
     rebuilding: frozenset[int] = frozenset()  # brokers whose rebuild is not finished
     retiring: frozenset[int] = frozenset()  # and those that are retired, and not yet empty
+    displaced: Homes = field(default_factory=Homes)  # what a roll has yet to put back
 
     @property
     def busy(self) -> bool:
@@ -48,7 +50,8 @@ def findings(session: Session, snapshot: Snapshot, ledger: Ledger) -> Findings:
     retiring = frozenset(
         b for b in marks.retired & table.broker_index.keys() if table.broker_index[b] in table.replicas
     )
-    so_far = Findings(running, moves, rebuilding=marks.rebuilding, retiring=retiring)
+    displaced = displaced_by_a_roll(session.journal, snapshot)
+    so_far = Findings(running, moves, rebuilding=marks.rebuilding, retiring=retiring, displaced=displaced)
     topics = [Resource("topic", name) for name in snapshot.topic if name != RECORD_TOPIC]
     resources = [Resource("broker", str(b)) for b in snapshot.broker] + topics
     try:

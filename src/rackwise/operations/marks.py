@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
+from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.journal import Journal
+from rackwise.model import words
 from rackwise.model.errors import BadInput
 from rackwise.model.marks import MARKS, Marks, marked
 from rackwise.model.snapshot import Snapshot
@@ -33,6 +35,25 @@ def glance_at_marks(journal: Journal) -> tuple[Marks, str | None]:
         return journal.glance(MARKS, Marks) or Marks(), None
     except BadInput as error:
         return Marks(), str(error)
+
+
+def displaced_by_a_roll(journal: Journal, snapshot: Snapshot) -> Homes:
+    """For a warning. If they are damaged, the next roll says so."""
+    try:
+        return (journal.glance(HOMES, Homes) or Homes()).displaced(snapshot)
+    except BadInput:
+        return Homes()
+
+
+def with_roll_warning(snapshot: Snapshot, journal: Journal) -> Snapshot:
+    """A plan that is made now would take a roll's passing changes for the cluster's own layout."""
+    if not (homes := displaced_by_a_roll(journal, snapshot)):
+        return snapshot
+    names = words.some([away.id for away in homes.partitions])
+    warning = (
+        f"A roll has yet to put back the replica lists of {names}. Plan after it has, or it leaves them as planned."
+    )
+    return replace(snapshot, unknown=(*snapshot.unknown, warning))
 
 
 def _warning(why: str | None) -> str | None:

@@ -111,7 +111,9 @@ class PreparedRoll:
 
         runnable = Runnable(
             command="roll",
-            summary=words.named("node", self.record.nodes) if self.record.nodes else "no node",
+            summary=words.named("node", self.record.nodes)
+            if self.record.nodes
+            else "putting back what an abandoned roll had changed",
             begin=begin,
             documents=self.schedule.documents,
             subject=self.schedule.subject,
@@ -148,7 +150,7 @@ def prepare(
     unwanted = {attempt.node for attempt in record.attempts if attempt.unwanted}
     shown = schedule(snapshot, pending - unlisted - unwanted, options, batches.read_homes(session), session.rehearsal)
     shown = dataclasses.replace(shown, restarting=tuple(record.under_way))
-    found = findings(session, snapshot, read_ledger(session))
+    found = dataclasses.replace(findings(session, snapshot, read_ledger(session)), displaced=Homes())
     resumes = stored is not None and (record is stored or (bool(record.release) and record.began == stored.began))
     return PreparedRoll(session, restarts, choice, asked, record, resumes, options, shown, found, pods, stored)
 

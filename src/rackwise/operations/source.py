@@ -88,11 +88,11 @@ class Source:
 
     def marked(self, cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         """A live cluster's snapshot, with the brokers that its record has as retired or demoted."""
-        from rackwise.operations.marks import with_marks
+        from rackwise.operations.marks import with_marks, with_roll_warning
 
         journal = self._journal(cluster, snapshot.cluster_id, folder=True)
         journal.read_on()
-        return with_marks(snapshot, journal)
+        return with_roll_warning(with_marks(snapshot, journal), journal)
 
     def cluster(self) -> Cluster:
         """The caller closes it."""

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from rackwise.control.apply.plans import APPLYING, Applying
 from rackwise.control.overrides import still_set
 from rackwise.control.roll import ROLL, RollRecord
-from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.hotspots import LISTED, TrafficSurvey, traffic_survey
 from rackwise.model.errors import BadInput
 from rackwise.model.moves import Ledger
@@ -34,7 +33,6 @@ class Status:
     resumable: bool = False  # the last plan is not finished
     roll: RollRecord | None = None  # that is not finished
     damage: str | None = None  # to the journal, which does not stop a look
-    homes: Homes = field(default_factory=Homes)  # what a roll has yet to put back
 
 
 def of_snapshot(
@@ -49,9 +47,9 @@ def status(session: Session, snapshot: Snapshot, tolerance: float, max_disk: flo
     """`named` is how many partitions to name in each list, or None for all."""
     policy, runs = session.policy(), history(session)
     snapshot = with_marks(snapshot, session.journal)
-    ledger, homes, applying, roll, damage = Ledger(), Homes(), None, None, None
+    ledger, applying, roll, damage = Ledger(), None, None, None
     try:
-        ledger, homes = read_ledger(session), session.journal.read(HOMES, Homes) or Homes()
+        ledger = read_ledger(session)
         applying, roll = session.journal.read(APPLYING, Applying), session.journal.read(ROLL, RollRecord)
     except BadInput as error:
         damage = str(error)
@@ -60,7 +58,7 @@ def status(session: Session, snapshot: Snapshot, tolerance: float, max_disk: flo
         ledger = replace(ledger, overrides=tuple(each for each in ledger.overrides if still_set(each, found.configs)))
     seen = of_snapshot(snapshot, policy, tolerance, max_disk, named)
     resumable = applying is not None and not applying.finished
-    return Status(seen.survey, seen.traffic, runs, ledger, found, resumable, roll, damage, homes)
+    return Status(seen.survey, seen.traffic, runs, ledger, found, resumable, roll, damage)
 
 
 def follow(session: Session) -> Iterator[History]:

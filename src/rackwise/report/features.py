@@ -74,7 +74,7 @@ def release_sentences(found: Versions) -> Iterator[str]:
 def controller_sentences(found: Versions) -> Iterator[str]:
     controllers = [node for node in found.nodes if node.role == "controller"]
     if asked := [node.id for node in controllers if node.told]:
-        yield f"{words.named('Controller', asked)} could be asked directly."
+        yield f"{words.named('Controller', asked)} answered directly."
     if hidden := [node for node in controllers if node.unreachable]:
         who = words.named("Controller", [node.id for node in hidden])
         cost = "" if asked else " So no controller's release is known, and the fetch timeout is a broker's."
@@ -90,7 +90,7 @@ def _by_reason(nodes: list[NodeVersion]) -> dict[str | None, list[int]]:
 
 def preview_lines(decided: Finalization) -> Iterator[str]:
     if decided.raises:
-        yield f"Finalizing the upgrade to Kafka {decided.release} raises:"
+        yield f"Finalizing the upgrade to Kafka {decided.release} {'would raise' if decided.obstacles else 'raises'}:"
         rows = [[f"  {each.feature}", str(each.now), "->", str(each.wanted)] for each in decided.raises]
         yield from columns(rows, "<><>")
     if not decided.obstacles:

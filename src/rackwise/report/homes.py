@@ -10,8 +10,9 @@ def still_away(homes: Homes) -> str:
     return " and ".join(f"{words.some([a.id for a in each])} {how}" for how, each in parts.items() if each)
 
 
-def left_away(homes: Homes) -> str:
+def left_away(homes: Homes, seen: bool = True) -> str:
+    """Without `seen`, it is only the journal's word."""
     return (
-        f"The roll leaves {still_away(homes)}. Run it again to finish, or `rackwise roll --abandon` to put that back "
-        "and restart nothing more."
+        f"A roll {'has' if seen else 'may have'} left {still_away(homes)}. That is put back when it is run again, or "
+        "by `rackwise roll --abandon`, which restarts nothing more."
     )

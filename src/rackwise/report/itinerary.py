@@ -27,7 +27,7 @@ def relocation_sentences(planned: Relocations) -> Iterator[str]:
     crossing = "" if across is None else f", {words.size(across)} of it across racks"
     yield (
         f"Moving {words.count(len(partitions), 'partition')} ({words.some(partitions)}) "
-        f"{'away and back' if planned.options.relocate else 'back'} takes {copies} of {size} in all{crossing}."
+        f"{'away and back' if len(moves) > len(partitions) else 'back'} takes {copies} of {size} in all{crossing}."
     )
     if limits.throttle is None:
         yield "The copies have no throttle."
@@ -48,7 +48,7 @@ def drain_sentences(planned: Drains, options: RollOptions) -> Iterator[str]:
             f"{'traffic' if planned.by_traffic else 'count'} and at most {options.per_second:,} a second. It gets them "
             f"back once it has been in sync{warm}."
         )
-    yield from grouped("Not handed over first", planned.skipped, False)
+    yield from grouped("Not handed over before the stop", planned.skipped, False)
 
 
 def suggestion(topics: Sequence[str]) -> str:

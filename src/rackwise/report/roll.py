@@ -14,7 +14,8 @@ from rackwise.model.obstacle import Blocked
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations.batches import Schedule, is_for_good
 from rackwise.operations.restarts import CommandOutput
-from rackwise.operations.roll import Earlier, PreparedRoll
+from rackwise.operations.roll import Earlier, PreparedRoll, Rolled
+from rackwise.policy.globs import select
 from rackwise.report import itinerary, moves
 from rackwise.report.homes import still_away
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
@@ -25,7 +26,8 @@ from rackwise.safety.quorum import active_controller
 def schedule_lines(shown: Schedule, source: str) -> Iterator[str]:
     """`source` is the flags that name the cluster."""
     split = bool(shown.relocations and shown.relocations.split)
-    yield from batch_lines(shown.snapshot, shown.found, shown.strains, shown.restarting, split)
+    if shown.found.batches or shown.found.blocked or not shown.homes:
+        yield from batch_lines(shown.snapshot, shown.found, shown.strains, shown.restarting, split)
     for sentence in _around_the_batches(shown):
         yield from wrap(sentence)
     if shown.strays:
@@ -35,8 +37,14 @@ def schedule_lines(shown: Schedule, source: str) -> Iterator[str]:
 def _around_the_batches(shown: Schedule) -> Iterator[str]:
     if shown.fragile:
         yield itinerary.suggestion(sorted({*shown.fragile, *shown.options.relocate}))
-    if shown.homes:
-        yield f"An earlier run has left {still_away(shown.homes)}. This one puts back all that it still may."
+    snapshot = shown.snapshot
+    for glob in select(snapshot.table.topics, shown.options.relocate).unmatched:
+        yield f"--relocate: {glob!r} matches no topic."
+    if displaced := shown.homes.displaced(snapshot):
+        yield f"An earlier run has left {still_away(displaced)}. This one puts back all that it still may."
+    if offline := [each for each in displaced.relocated if snapshot.partition[each.id].leader is None]:
+        holders = words.named("broker", {b for each in offline for b in snapshot.partition[each.id].origin})
+        yield f"Offline: {words.some([each.id for each in offline])}. Bring back {holders}, where the data is now."
     if shown.relocations:
         yield from itinerary.relocation_sentences(shown.relocations)
     if shown.drains:
@@ -71,9 +79,14 @@ def nothing_to_restart(prepared: PreparedRoll) -> str:
     return "Every pod is up to date. Pass --all to restart them all the same." if prepared.pods else "No node is left."
 
 
+def ending(rolled: Rolled) -> str:
+    if rolled.record.nodes:
+        return summary(rolled.record, len(rolled.batches), rolled.ran.seconds)
+    back = "Not everything is back" if rolled.error else "Nothing is left to put back"
+    return f"{back}, and no node was restarted; this run took {words.duration(rolled.ran.seconds)}."
+
+
 def summary(record: RollRecord, batches: int, seconds: float) -> str:
-    if not record.nodes:
-        return f"Restarted no node; this run took {words.duration(seconds)}."
     done, total = len(record.done), words.count(len(record.nodes), "node")
     upgraded = record.release and done == len(record.nodes)
     return (

@@ -63,8 +63,8 @@ def run_sentences(looked: Status, source: str) -> Iterator[str]:
         way = "The same `rackwise reconfigure`" if roll.reconfiguring else "`rackwise roll --resume`, with its flags,"
         which = f"A roll of {words.named('node', roll.nodes)}" if roll.nodes else "An abandoned roll"
         yield f"{which} is not finished, with {len(roll.done)} done. {way} carries on with it."
-    if looked.homes and not busy:
-        yield left_away(looked.homes)
+    if looked.findings.displaced and not busy:
+        yield left_away(looked.findings.displaced)
     if runs.local_only:
         yield f"Runs on other machines are unknown: {runs.local_only.rstrip('.')}."
 
@@ -93,6 +93,8 @@ def beside(found: Findings, now: float, source: str, verbose: bool = False) -> I
             f"{_unfinished_rebuild(found.rebuilding)} `cancel`, or any other run of moves, clears its throttles, and "
             "the rest is then copied at full speed."
         )
+    if found.displaced:
+        yield f"{left_away(found.displaced)} It does not put back what another command changes first."
     if found.retiring:
         brokers = words.named("broker", found.retiring)
         yield f"The retirement of {brokers} is not finished. Its mark stays, and so does any cordon."

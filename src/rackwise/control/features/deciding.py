@@ -125,8 +125,8 @@ def _nodes_in_the_way(snapshot: Snapshot, found: Versions, unasked: tuple[int, .
             )
     if down := [node.id for node in found.nodes if node.down]:
         yield (
-            f"{words.named('Broker', down)} {'is' if len(down) == 1 else 'are'} down, and could not come back on an "
-            "older release afterwards. Start or retire what is down."
+            f"{words.named('Broker', down)} {'is' if len(down) == 1 else 'are'} down. Once the upgrade is finalized, "
+            "a broker on an older release cannot start. Start or retire what is down."
         )
     if snapshot.quorum is None:
         yield "The quorum is unknown, so a controller may be down. `rackwise status` says why."

@@ -78,6 +78,11 @@ class Homes(Struct, frozen=True):
         """The relocated partitions that are where we have put them."""
         return {away.id: away for away in _standing(self.relocated, snapshot)}
 
+    def displaced(self, snapshot: Snapshot) -> "Homes":
+        """Those that are not at home now. An entry is written before its change, which may never have been made."""
+        away = _standing(self.partitions, snapshot)
+        return Homes(tuple(each for each in away if snapshot.partition[each.id].replicas != each.home))
+
     def lists(self, snapshot: Snapshot) -> dict[PartitionId, Replicas]:
         """The home of each partition that is where we have put it."""
         return {away.id: away.home for away in _standing(self.partitions, snapshot)}

@@ -37,7 +37,7 @@ def successions(
     for row in np.flatnonzero(stopping[table.leader] | stopping[table.replicas[:, 0]]).tolist():
         partition = table.row(row)
         if not (able := _able_to_lead(partition, batch, snapshot, placement)):
-            spared[partition.id] = "it has no in-sync replica on another broker"
+            spared[partition.id] = "no other broker has an in-sync replica"
         elif why := obstacle_to_reorder(partition, _led_by(able[0], partition, batch), snapshot):
             held[partition.id] = why
         else:
