@@ -37,7 +37,7 @@ def successions(
     for row in np.flatnonzero(stopping[table.leader] | stopping[table.replicas[:, 0]]).tolist():
         partition = table.row(row)
         if not (able := _able_to_lead(partition, batch, snapshot, placement)):
-            spared[partition.id] = "it has no in-sync replica on another broker"
+            spared[partition.id] = "no other broker has an in-sync replica"
         elif why := obstacle_to_reorder(partition, _led_by(able[0], partition, batch), snapshot):
             held[partition.id] = why
         else:
@@ -50,7 +50,7 @@ def successions(
 
 def _able_to_lead(partition: Partition, batch: Replicas, snapshot: Snapshot, placement: Placement) -> Replicas:
     """The best of its in-sync replicas outside the batch. One that needs no election, or no reorder, has no rival."""
-    rules = placement.leader_rules(partition.topic)
+    rules = placement.leader_rules(partition.topic).values()
 
     def rank(b: int) -> tuple[bool, ...]:
         barred = any(b not in leaders for leaders in rules)
