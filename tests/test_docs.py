@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from rackwise import api, read_snapshot
 from rackwise.cli.main import root
 from rackwise.serve.metrics import METRICS
+from rackwise.topicmappr.flags import usage
 from tests.support.machines import killed, machine
 from tests.support.releases import running
 from tests.support.servers import ROOT
@@ -37,6 +38,7 @@ OTHER_FLAGS = {
     "log-dirs": {"--bootstrap-controller"},
 }
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEVER_WRAPPED = re.compile(r"^ *`?(kafka-configs|rackwise) |^[\d:]+Z ")  # suggested commands, and lines of progress
 LONG_FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 
@@ -171,8 +173,7 @@ def test_what_a_page_shows_runs(page, run, tmp_path):
                 assert abridges(output, printed), f"{line}\n{printed}"
         elif language == "sh":
             for line in text.splitlines():
-                # A suggested command is never broken, so its line may be longer.
-                prose = [each for each in run(line).splitlines() if not re.search("kafka-configs |rackwise ", each)]
+                prose = [each for each in run(line).splitlines() if not NEVER_WRAPPED.search(each)]
                 assert "--print" in line or [each for each in prose if len(each) > 80] == [], line
 
 
@@ -180,6 +181,13 @@ def test_what_a_page_shows_runs(page, run, tmp_path):
 def test_every_flag_belongs_to_its_command(page):
     others = {("rackwise", flag) for flag in OTHER_FLAGS.get(page.stem, ())}
     assert set(unknown_flags(page.read_text())) == others
+
+
+def test_the_flags_of_topicmappr_exist():
+    """They have one dash, and are not click's. The page also names three that came with the `rebuild` subcommand."""
+    flag = re.compile(r"(?<![\w-])-[a-z][a-z-]+")
+    shown = set(flag.findall((ROOT / "docs" / "from-topicmappr.md").read_text()))
+    assert shown - set(flag.findall("\n".join(usage()))) == {"-help", "-map-string", "-topics", "-sub-affinity"}
 
 
 @pytest.mark.parametrize(
