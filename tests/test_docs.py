@@ -38,7 +38,8 @@ OTHER_FLAGS = {
     "log-dirs": {"--bootstrap-controller"},
 }
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEVER_WRAPPED = re.compile(r"^ *`?(kafka-configs|rackwise) |^[\d:]+Z ")  # suggested commands, and lines of progress
+# Suggested commands, lines of progress and the rows of `history` may pass 80 columns.
+NEVER_WRAPPED = re.compile(r"^ *`?(kafka-configs|rackwise) |^[\d:]+Z |^\d{4}-\d\d-\d\d ")
 LONG_FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 
@@ -184,10 +185,10 @@ def test_every_flag_belongs_to_its_command(page):
 
 
 def test_the_flags_of_topicmappr_exist():
-    """They have one dash, and are not click's. The page also names three that came with the `rebuild` subcommand."""
+    """They have one dash, and are not click's. The page also names one that is refused."""
     flag = re.compile(r"(?<![\w-])-[a-z][a-z-]+")
     shown = set(flag.findall((ROOT / "docs" / "from-topicmappr.md").read_text()))
-    assert shown - set(flag.findall("\n".join(usage()))) == {"-help", "-map-string", "-topics", "-sub-affinity"}
+    assert shown - set(flag.findall("\n".join(usage()))) == {"-help", "-sub-affinity"}
 
 
 @pytest.mark.parametrize(
