@@ -14,6 +14,7 @@ import click
 
 from rackwise import __version__
 from rackwise.model.errors import BadInput, Interrupted, RackwiseError, Refused
+from rackwise.report.silence import breaking_silence
 
 # A command's module is imported only when it runs, so its one-line summary is kept here.
 COMMANDS = {
@@ -52,6 +53,7 @@ COMMANDS = {
     },
 }
 NAMES = [name for section in COMMANDS.values() for name in section]
+ONGOING = {"status", "top", "watch", "sandbox", "demo"}  # once one has spoken, it may rightly be quiet for long
 
 
 class _Commands(click.Group):
@@ -135,7 +137,9 @@ def main() -> NoReturn:
         signal.signal(signal.SIGTERM, _terminated)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
             signal.signal(signal.SIGHUP, _terminated)
-        status = run([*alias, *sys.argv[1:]])
+        arguments = [*alias, *sys.argv[1:]]
+        with breaking_silence(until_output=not ONGOING.isdisjoint(arguments[:1])):
+            status = run(arguments)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     except Interrupted as error:  # while another error was being told
         status = 128 + error.signal

@@ -1,7 +1,10 @@
 """What `apply` and `cancel` say: before, during and after."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
 
 from rackwise.control.apply.estimate import Estimate
 from rackwise.control.apply.plans import staying_in_new_dirs
@@ -19,9 +22,11 @@ from rackwise.operations.moves import Moved
 from rackwise.operations.source import Source
 from rackwise.report import draining, leftovers, runs
 from rackwise.report.crossing import crossing_sentences
+from rackwise.report.silence import ERASE, REDRAW_SECONDS, narrated
 from rackwise.report.terminal import WIDTH, bar, draw, note_progress, wrap
 
 LOG_SECONDS = 30  # between lines of progress, where there is no terminal
+SHORT_REHEARSAL_SECONDS = 3.0  # of real time, in which it shows no progress
 ORDINARY = "Copied the ordinary way"
 
 
@@ -183,11 +188,15 @@ def progress_line(progress: Progress) -> str:
 
 
 class Narrator:
-    """One line that is redrawn on a terminal; plain lines, now and then, anywhere else."""
+    """One line that is redrawn on a terminal; plain lines, now and then, anywhere else.
 
-    def __init__(self, rehearsal: bool) -> None:
-        self._redraw = sys.stderr.isatty() and not rehearsal
-        self._rehearsal, self._drawn, self._next = rehearsal, False, 0.0
+    A rehearsal's own time races ahead, so its lines go by the wall clock, and a short one has none.
+    """
+
+    def __init__(self, rehearsal: bool, wall_clock: Callable[[], float] = time.monotonic) -> None:
+        self._redraw, self._rehearsal, self._wall_clock = sys.stderr.isatty(), rehearsal, wall_clock
+        self._drawn, self._next = False, 0.0
+        self._next_rehearsed = wall_clock() + SHORT_REHEARSAL_SECONDS
 
     def __enter__(self) -> "Narrator":
         return self
@@ -199,18 +208,29 @@ class Narrator:
         if isinstance(event, Notice):
             self.clear()
             note_progress(*wrap(event.text))
+        elif isinstance(event, Progress) and self._rehearsal:
+            if (now := self._wall_clock()) >= self._next_rehearsed:
+                self._next_rehearsed = now + (REDRAW_SECONDS if self._redraw else LOG_SECONDS)
+                self._tell(replace(event, elapsed=0))  # the time left would be the simulated cluster's
         elif isinstance(event, Progress) and self._redraw:
-            part = event.copied / event.bytes if event.bytes else event.done / max(event.total, 1)
-            draw(f"\r\x1b[K{f'[{bar(part, 1, 10):10}] {progress_line(event)}'[: WIDTH - 1]}")
-            self._drawn = True
-        elif isinstance(event, Progress) and event.moving and event.elapsed >= self._next and not self._rehearsal:
+            self._tell(event)
+        elif isinstance(event, Progress) and event.moving and event.elapsed >= self._next:
             self._next = event.elapsed + LOG_SECONDS
-            note_progress(progress_line(event))
+            self._tell(event)
 
     def clear(self) -> None:
         if self._drawn:
-            draw("\r\x1b[K")
+            draw(ERASE)
         self._drawn = False
+
+    def _tell(self, progress: Progress) -> None:
+        if self._redraw:
+            part = progress.copied / progress.bytes if progress.bytes else progress.done / max(progress.total, 1)
+            draw(ERASE + f"[{bar(part, 1, 10):10}] {progress_line(progress)}"[: WIDTH - 1])
+            self._drawn = True
+        else:
+            note_progress(progress_line(progress))
+            narrated(LOG_SECONDS)
 
 
 def ending(moved: Moved, verbose: bool, did: str = "Changed") -> Iterator[str]:

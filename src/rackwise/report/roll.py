@@ -18,6 +18,7 @@ from rackwise.operations.roll import Earlier, PreparedRoll, Rolled
 from rackwise.policy.globs import select
 from rackwise.report import itinerary, moves
 from rackwise.report.homes import still_away
+from rackwise.report.silence import narrated
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
 from rackwise.report.terminal import columns, note_progress, wrap
 from rackwise.safety.quorum import active_controller
@@ -225,5 +226,7 @@ class Narrator(moves.Narrator):
             self.clear()
             self._next = 0.0  # each run of moves counts its time from its own start
             note_progress(*lines)
+            if not self._rehearsal:
+                narrated(moves.LOG_SECONDS)
         else:
             super().__call__(event)
