@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from math import floor
+from operator import attrgetter
 from typing import NamedTuple
 
 from rackwise.model import words
@@ -36,24 +37,33 @@ def room(disk: Broker | LogDir, max_disk: float) -> int | None:
     return floor(disk.total_bytes * max_disk / 100) - (disk.total_bytes - disk.free_bytes)
 
 
+def has_several_dirs(snapshot: Snapshot) -> bool:
+    """Whether any broker has more than one log dir."""
+    return max(map(len, map(attrgetter("log_dirs"), snapshot.brokers)), default=0) > 1
+
+
 class Room:
     """The room in one look, less what has been promised to the moves under way.
 
-    Most looks ask about one broker or none, so a broker's promises are added up only when it is asked about.
+    A broker's promises are added up only when it is asked about, and if it lacks the room for everybody's.
     """
 
     def __init__(self, snapshot: Snapshot, max_disk: float, whole: bool) -> None:
         self._snapshot, self._max_disk, self._whole = snapshot, max_disk, whole
+        self._several_dirs = has_several_dirs(snapshot)  # if not, Kafka has no log dir to choose
         self._moves: list[Move] = []
         self._counted: dict[int, int] = {}  # by broker, how many of those are in `_promised`
-        self._left: dict[Place, int] = {}  # of the same brokers
+        self._in_all = 0  # no disk has been promised more
         self._promised: Counter[Place] = Counter()  # under the path ANY_DIR, what Kafka has yet to choose a dir for
 
     def promise(self, move: Move) -> None:
         self._moves.append(move)
+        self._in_all += move.size
 
     def promise_other_copies(self, own: Collection[PartitionId]) -> None:
-        self._promised.update(_of_other_copies(self._snapshot, own))
+        others = _of_other_copies(self._snapshot, own)
+        self._promised.update(others)
+        self._in_all += others.total()
 
     def overdrawn(self, place: Place) -> bool:
         """Whether it lacks the room for what has been promised."""
@@ -76,7 +86,7 @@ class Room:
 
     def crowded(self, move: Move) -> list[Place]:
         """The log dirs with no room for the move, on the brokers where Kafka will choose one."""
-        if not self._dirs_unknown:
+        if not self._several_dirs:
             return []
         brokers = [place.broker for place in self._gains(move) if place.path == ANY_DIR]
         return [place for b in brokers for place in self._usable(b) if not self._fits(move.size, place)]
@@ -85,8 +95,6 @@ class Room:
         return _gains(move, self._snapshot) if move.size else iter(())
 
     def _add_up(self, b: int) -> None:
-        if b not in self._counted and b in self._snapshot.broker:
-            self._left |= _room_by_place([self._snapshot.broker[b]], self._max_disk)
         for move in self._moves[self._counted.get(b, 0) :]:
             if b in move.between_dirs or (b in move.target and b not in move.origin):
                 for place in self._gains(move):
@@ -98,15 +106,18 @@ class Room:
         """How far the counts of logs in a broker's dirs may yet drift apart."""
         return sum(((b in move.origin) != (b in move.target)) + 2 * (b in move.between_dirs) for move in self._moves)
 
-    @cached_property
-    def _dirs_unknown(self) -> bool:
-        """Whether the log dir of a new replica can be in doubt, which it is not on a broker that has one."""
-        return any(len(broker.log_dirs) > 1 for broker in self._snapshot.brokers)
+    def _left(self, place: Place) -> int | None:
+        if (broker := self._snapshot.broker.get(place.broker)) is None:
+            return None
+        disk = broker if place.path is None else next((d for d in broker.log_dirs if d.path == place.path), None)
+        return None if disk is None else room(disk, self._max_disk)
 
     def _fits(self, size: int, place: Place) -> bool:
+        if (left := self._left(place)) is None or size + self._in_all <= left:
+            return True
         self._add_up(place.broker)
         sharing = [*self._sharing.get(place, [place]), Place(place.broker, ANY_DIR)] if place.path else [place]
-        return place not in self._left or size + sum(self._promised[each] for each in sharing) <= self._left[place]
+        return size + sum(self._promised[each] for each in sharing) <= left
 
     @cached_property
     def _sharing(self) -> dict[Place, list[Place]]:
@@ -140,7 +151,7 @@ def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: S
     New disks of one model look like one file system. So room that one log dir gives up is credited to those that seem
     to share it, but what it takes is not charged to them. `Room` is the strict check.
     """
-    left, sharing = _room_by_place(snapshot.brokers, max_disk), _sharing(snapshot)
+    left, sharing = _room_by_place(snapshot, max_disk), _sharing(snapshot)
     for place, size in _of_other_copies(snapshot, {move.id for move in moves}).items():
         if place in left:
             left[place] -= size
@@ -169,9 +180,9 @@ def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: S
     return None
 
 
-def _room_by_place(brokers: Sequence[Broker], max_disk: float) -> dict[Place, int]:
-    disks: dict[Place, Broker | LogDir] = {Place(broker.id): broker for broker in brokers}
-    disks |= {Place(broker.id, d.path): d for broker in brokers for d in broker.log_dirs}
+def _room_by_place(snapshot: Snapshot, max_disk: float) -> dict[Place, int]:
+    disks: dict[Place, Broker | LogDir] = {Place(broker.id): broker for broker in snapshot.brokers}
+    disks |= {Place(broker.id, d.path): d for broker in snapshot.brokers for d in broker.log_dirs}
     return {place: left for place, disk in disks.items() if (left := room(disk, max_disk)) is not None}
 
 

@@ -113,7 +113,7 @@ class State:
         self.inflow: dict[PartitionId, float] = {}  # bytes a second from producers, by which the partition grows
         self.steady: dict[PartitionId, float] = {}  # the same, where retention takes as much
         self.on_topic_deleted: Callable[[str], None] = lambda _: None
-        self.altered_topics: set[str] = set()  # whose partitions or log dirs the view has yet to read again
+        self.altered: dict[str, set[int]] = defaultdict(set)  # by topic, the partitions that the view has to read again
         self.changed: set[PartitionId] = set()  # since the hooks last ran
         self.touched = False  # anything at all has changed since then
         self.revision = 0  # grows with every change that may alter who copies from whom, and how fast
@@ -186,7 +186,7 @@ class State:
     def put(self, partition: Partition) -> None:
         """The one way to write a partition. Unlike `update`, it does not count as an event."""
         self.partitions[partition.topic][partition.partition] = partition
-        self.altered_topics.add(partition.topic)
+        self.altered[partition.topic].add(partition.partition)
 
     def update(self, pid: PartitionId, **fields: object) -> Partition:
         partition = structs.replace(self[pid], **fields)
@@ -219,7 +219,7 @@ class State:
 
     def place(self, pid: PartitionId, broker: int, path: str | None) -> None:
         logs = self.nodes[broker].logs
-        self.altered_topics.add(pid.topic)
+        self.altered[pid.topic].add(pid.partition)
         if earlier := self.placed.pop((pid, broker), None):
             logs[earlier] -= 1
         if path:

@@ -16,17 +16,43 @@ from rackwise.model.record import RECORD_TOPIC, hidden_record_note
 from rackwise.model.snapshot import ANY_DIR, Broker, FutureReplica, LogDir, Partition, PartitionId, Snapshot
 
 
-class _Rows(NamedTuple):
-    """A topic's partitions in order."""
+class _Rows:
+    """A topic's partitions in order, with sizes or without."""
 
-    rows: list[Partition]
-    changing: list[tuple[int, PartitionId]]  # those that must be measured at each look, with their indexes
+    def __init__(self, state: State, topic: Mapping[int, Partition], sizes: bool) -> None:
+        self._state, self.source, self._sizes = state, topic, sizes
+        self.index = {number: n for n, number in enumerate(sorted(topic))}
+        self.rows = list(topic.values())
+        self.changing: dict[int, PartitionId] = {}  # by index, those that must be measured at each look
+        for partition in topic.values():
+            self.put(partition)
+
+    def put(self, partition: Partition) -> None:
+        n = self.index[partition.partition]
+        if not self._sizes:
+            self.rows[n] = structs.replace(partition, size=None)
+            return
+        several = self._state.several_dirs
+        self.rows[n] = structs.replace(partition, log_dirs=_log_dirs(self._state, partition)) if several else partition
+        if partition.moving or len(partition.isr or ()) != len(partition.replicas):
+            self.changing[n] = partition.id
+        else:
+            self.changing.pop(n, None)
+
+
+class _Shown(NamedTuple):
+    """A broker, and the facts that it was made from."""
+
+    broker: Broker
+    standing: tuple[object, ...]
+    dirs: dict[str, LogDir]
+    written: dict[str, float]
 
 
 class View:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._brokers: dict[int, tuple[object, Broker]] = {}  # each with the facts that it was made from
+        self._brokers: dict[int, _Shown] = {}
         self._topics: dict[str, dict[bool, _Rows]] = defaultdict(dict)  # with sizes, and without
         self._showing_dirs: list[tuple[bool, int]] = []  # for each node: whether it is up, and its count of log dirs
 
@@ -37,46 +63,54 @@ class View:
             node = state.nodes[b]
             if node.broker and (node.listed or (state.version == "4.4" and node.registered) or state.hosted[b]):
                 standing = scope.sizes, scope.metadata_logs, node.phase, node.listed, node.registered, node.broker
-                facts, last = (standing, *node.dirs.values(), *node.written.items()), self._brokers.get(b)
-                if last is None or last[0] != facts:
-                    last = self._brokers[b] = facts, _broker(state, node, node.broker, scope)
-                found.append(last[1])
+                last = self._brokers.get(b)
+                if last is None or last[1:] != (standing, node.dirs, node.written):
+                    broker = _broker(state, node, node.broker, scope)
+                    last = self._brokers[b] = _Shown(broker, standing, dict(node.dirs), dict(node.written))
+                found.append(last.broker)
         return tuple(found)
 
     def partitions(
         self, topics: Iterable[str], sizes: bool, stale: Mapping[PartitionId, Partition]
     ) -> tuple[Partition, ...]:
         """`stale` are shown in place of what is true, by a read that lags."""
-        self._forget_what_changed()
+        self._catch_up()
         state = self._state
         afresh: dict[str, dict[int, Partition]] = defaultdict(dict)
         for pid, old in stale.items():
             if state.find(pid):
                 afresh[pid.topic][pid.partition] = old
-        between_dirs: dict[str, set[int]] = defaultdict(set)
+        between_dirs: dict[str, list[PartitionId]] = defaultdict(list)
         for node in state.nodes.values() if state.several_dirs and sizes else ():
             for pid in node.future:
-                between_dirs[pid.topic].add(pid.partition)
+                between_dirs[pid.topic].append(pid)
         found: list[Partition] = []
         for name in topics:
             if name in afresh:
-                rows, changing = _rows(state, state.partitions[name] | afresh[name], sizes)
-            elif (kept := self._topics[name].get(sizes)) is not None:
-                rows, changing = kept
+                kept = _Rows(state, state.partitions[name] | afresh[name], sizes)
+            elif (known := self._topics[name].get(sizes)) is not None:
+                kept = known
             else:
-                rows, changing = self._topics[name][sizes] = _rows(state, state.partitions[name], sizes)
+                kept = self._topics[name][sizes] = _Rows(state, state.partitions[name], sizes)
+            changing, first = kept.changing, len(found)
             if name in between_dirs:
-                changing = [*changing, *((n, p.id) for n, p in enumerate(rows) if p.partition in between_dirs[name])]
-            first = len(found)
-            found += rows
-            for n, pid in changing:
-                found[first + n] = _measured(state, pid, rows[n])
+                changing = changing | {kept.index[pid.partition]: pid for pid in between_dirs[name]}
+            found += kept.rows
+            for n, pid in changing.items():
+                found[first + n] = _measured(state, pid, kept.rows[n])
         return tuple(found)
 
-    def _forget_what_changed(self) -> None:
+    def _catch_up(self) -> None:
         state = self._state
-        while state.altered_topics:
-            self._topics.pop(state.altered_topics.pop(), None)
+        while state.altered:
+            name, numbers = state.altered.popitem()
+            forms = self._topics.get(name, {})
+            for sizes, kept in list(forms.items()):
+                if kept.source is state.partitions.get(name) and len(kept.source) == len(kept.rows):
+                    for number in numbers:
+                        kept.put(kept.source[number])
+                else:  # the topic has grown, or was deleted
+                    del forms[sizes]
         if state.several_dirs:
             showing = [(node.phase == "up", len(node.dirs)) for node in state.nodes.values()]
             if showing != self._showing_dirs:
@@ -104,16 +138,6 @@ def _broker(state: State, node: Node, given: Broker, scope: Scope) -> Broker:
 
 def _less(free: int | None, written: float) -> int | None:
     return None if free is None else max(0, free - round(written))
-
-
-def _rows(state: State, topic: Mapping[int, Partition], sizes: bool) -> _Rows:
-    rows = [topic[number] for number in sorted(topic)]
-    if not sizes:
-        return _Rows([structs.replace(p, size=None) for p in rows], [])
-    changing = [(n, p.id) for n, p in enumerate(rows) if p.adding or p.removing or len(p.isr or ()) != len(p.replicas)]
-    if state.several_dirs:
-        rows = [structs.replace(p, log_dirs=_log_dirs(state, p)) for p in rows]
-    return _Rows(rows, changing)
 
 
 def _unequal(state: State, partition: Partition) -> bool:

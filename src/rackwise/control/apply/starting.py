@@ -58,21 +58,22 @@ def vet(turn: Turn, snapshot: Snapshot, rule: MinIsrRule, room: Room) -> None:
     """Clear, hold or put back each move that has not started. Those that go on are promised their room."""
     state, load = turn.state, window.Load(turn.limits)
     waiting = [(n, flight) for n, flight in turn.flights.items() if not flight.sent]
+    topics = {flight.move.id.topic for _, flight in waiting}
     listed: dict[str, int] = defaultdict(int)
     reserved: set[int] = set()  # brokers whose counts of logs must stand still, until Kafka has placed a replica
 
     def count(flight: Flight) -> None:
-        load.add(flight.move)
-        if crowded := room.crowded(flight.move):
-            reserved.update(place.broker for place in crowded)
+        if waiting:
+            load.add(flight.move)
+            if crowded := room.crowded(flight.move):
+                reserved.update(place.broker for place in crowded)
+            if flight.move.id.topic in topics:
+                listed[flight.move.id.topic] += throttles.needs(flight.move).length
         room.promise(flight.move)
-        listed[flight.move.id.topic] += throttles.needs(flight.move).length
 
     for flight in turn.flights.values():
-        if flight.copying and waiting:
+        if flight.copying:
             count(flight)
-        elif flight.copying:
-            room.promise(flight.move)
     state.counting_logs = False
     for n, flight in waiting:
         move = flight.move
@@ -103,7 +104,7 @@ def _obstacle(turn: Turn, n: int, snapshot: Snapshot, rule: MinIsrRule) -> MoveO
 
 def record(turn: Turn) -> None:
     state = turn.state
-    outstanding = tuple(each.override for each in state.overrides.values() if each.outstanding)
+    outstanding = tuple([each.override for each in state.overrides.values() if each.outstanding])
     lowered = {override.resource.name for override in outstanding if override.key == MIN_ISR}
     moves = {f.move.id: f.move for f in turn.flights.values() if state.direction.in_journal(f)}
     entries = {pid: Flying(*pid, m.target, m.origin, m.log_dirs) for pid, m in {**moves, **state.bystanders}.items()}
@@ -130,9 +131,10 @@ def elect(turn: Turn, snapshot: Snapshot) -> None:
     def awaits(flight: Flight, partition: Partition) -> bool:
         if flight.arrived:
             return not partition.moving and needs_election(flight.move, partition, turn.down)
-        return flight.leg is not None and detours.awaits_its_source(flight, partition, turn.down)
+        return detours.awaits_its_source(flight, partition, turn.down)
 
-    due = tuple(f.move.id for f in turn.flights.values() if awaits(f, snapshot.partition[f.move.id]))
+    candidates = [flight for flight in turn.flights.values() if flight.leg or flight.phase is Phase.ARRIVED]
+    due = tuple(flight.move.id for flight in candidates if awaits(flight, snapshot.partition[flight.move.id]))
     if due and turn.may_start and turn.now - turn.state.elected_at >= 1:
         turn.actions.append(Elect(due[:ELECTIONS_A_SECOND]))
         turn.state.elected_at, turn.state.changed, turn.hurry = turn.now, True, True

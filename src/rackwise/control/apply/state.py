@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from rackwise.control import throttles
 from rackwise.control.apply import window
 from rackwise.control.apply.direction import Direction
-from rackwise.control.apply.flight import Flight, needed_rate
+from rackwise.control.apply.flight import Flight, Phase, needed_rate
 from rackwise.control.operation import Halt
 from rackwise.control.overrides import OverrideState, Slot, Wanted
 from rackwise.model.action import Action, Look, Notice
@@ -21,7 +21,7 @@ from rackwise.model.moves import Ledger, Limits, Move, Progress, Status
 from rackwise.model.observation import Observation
 from rackwise.model.plan import Change
 from rackwise.model.snapshot import PartitionId, Snapshot
-from rackwise.safety.room import Place
+from rackwise.safety.room import Place, has_several_dirs
 
 POLL_SECONDS, HURRY_SECONDS = 1.0, 0.2
 SURVEY_SECONDS = 15.0  # between looks at the whole cluster, for a throttle range
@@ -67,6 +67,7 @@ class State(Struct, kw_only=True):
     counting_logs: bool = False  # a move waits for a look that shows which log dir Kafka would choose
     at_risk: Mapping[Place, float] = {}  # when such a look last showed that it could choose each crowded one
     total_bytes: int
+    done: int = 0  # as `status` has them, which is too long to count at every step
     copied: int = 0  # by the moves that are done
     changed: bool = False  # some move or config was sent
     begun: bool = False  # we have been free to act
@@ -125,6 +126,7 @@ class Turn:
         if status >= Status.DONE:
             state.queue = window.finished(state.queue, [state.lanes.moves[n]])
             copied = flight.banked + flight.move.bytes if status == Status.DONE and flight.started else 0
+            state.done += status == Status.DONE
             state.copied += copied
             state.total_bytes += copied - state.lanes.moves[n].bytes
             state.progress_at = self.now
@@ -151,8 +153,7 @@ def _narrowed(snapshot: Snapshot, ours: Iterable[PartitionId]) -> Snapshot:
     who is down, since a look lists every broker that they name. It stays as it is if ours are not in order.
     """
     rows = snapshot.partitions
-    several_dirs = any(len(broker.log_dirs) > 1 for broker in snapshot.brokers)
-    kept = {row.id: row for row in rows if row.future} if several_dirs else {}
+    kept = {row.id: row for row in rows if row.future} if has_several_dirs(snapshot) else {}
     for pid in ours:
         n = bisect_left(rows, pid.topic, key=_TOPIC) + pid.partition
         if n >= len(rows) or (rows[n].topic, rows[n].partition) != pid:
@@ -162,13 +163,16 @@ def _narrowed(snapshot: Snapshot, ours: Iterable[PartitionId]) -> Snapshot:
 
 
 def progress(state: State, now: float) -> Progress:
-    flights = state.flights.values()
-    in_flight = sum([flight.banked + max(flight.copied - flight.move.head_start, 0) for flight in flights])
+    in_flight = sent = 0
+    for flight in state.flights.values():
+        gained = flight.copied - flight.move.head_start
+        in_flight += flight.banked + gained if gained > 0 else flight.banked
+        sent += flight.phase is not Phase.WAITING
     return Progress(
-        done=state.status.count(Status.DONE),
+        done=state.done,
         total=len(state.status),
-        moving=sum(flight.sent for flight in flights),
-        held=state.status.count(Status.HELD),
+        moving=sent,
+        held=state.status.count(Status.HELD) if Status.HELD in state.status else 0,
         copied=min(state.copied + in_flight, state.total_bytes),
         bytes=state.total_bytes,
         elapsed=now - state.began,

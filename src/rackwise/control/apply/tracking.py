@@ -125,7 +125,7 @@ def _copies_on(turn: Turn, flight: Flight, partition: Partition) -> bool:
         return False
     if flight.leg or move.log_dirs or partition.future or move.id in state.detours or move.id in state.bystanders:
         return False
-    return partition.moving and not move.between_dirs and partition.target == move.target
+    return partition.moving and not move.between_dirs and partition.replicas == move.target + partition.removing
 
 
 def _measure(turn: Turn, n: int, flight: Flight, partition: Partition) -> Flight:
