@@ -23,6 +23,7 @@ Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
 NONE = -1  # an empty slot, or an unknown number
+_FEW = 1000  # partitions, for which no column is built just to learn who holds them
 
 
 def padded(lists: Sequence[Sequence[int]]) -> Ints:
@@ -47,7 +48,11 @@ class Table:
         # The snapshot keeps its table. If this kept that very snapshot, both would outlive their use until the
         # garbage collector came by, which it does far more seldom than a roll looks at the cluster.
         self._snapshot = replace(snapshot)
-        ids = sorted({broker.id for broker in snapshot.brokers}.union(*self._field("replicas")))
+        listed = {broker.id for broker in snapshot.brokers}
+        if len(snapshot.partitions) < _FEW:
+            ids = sorted(listed.union(*self._field("replicas")))
+        else:
+            ids = sorted(listed.union(self._ids[~np.isin(self._ids, [*listed, NONE])].tolist()))
         self.brokers: Ints = np.array(ids, np.int32)
         self.broker_index: dict[int, int] = {b: n for n, b in enumerate(ids)}
 
