@@ -10,6 +10,7 @@ configs that it overrode are put back first, but for those of moves that stay in
 written yet is waited for, as long as a move would be.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -33,6 +34,7 @@ from rackwise.model.snapshot import Snapshot
 from rackwise.safety.min_isr import MinIsrRule
 
 LONGEST_POLL_SECONDS = 5.0
+LOOKS_TO_START = 3  # to check a move and throttle it, to send it, and one to spare
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ def _end(turn: Turn) -> Next[Moves] | Ended[Moves]:
     if len(seen.signals) > 1 or (state.closing_at is not None and _closed(turn, state.closing_at)):
         return Ended(Moves(state), turn.actions, _halt(Moves(state), seen))
     hurry = turn.hurry or state.closing_at is not None
-    return Next(Moves(state), turn.actions, HURRY_SECONDS if hurry and not seen.error else _pause(turn))
+    return Next(Moves(state), turn.actions, _short_pause(turn) if hurry and not seen.error else _pause(turn))
 
 
 def _halt(moves: Moves, seen: Observation) -> Halt | None:
@@ -160,6 +162,30 @@ def _halt(moves: Moves, seen: Observation) -> Halt | None:
     else:
         return None
     return INTERRUPTED if seen.signals else halt
+
+
+def _short_pause(turn: Turn) -> float:
+    """A move takes a few looks to start. There is no hurry while its brokers have enough else to spend their quotas on.
+
+    That holds only for ordinary moves between brokers: whatever else is under way is seen to at once.
+    """
+    state, rate = turn.state, turn.rate()
+    if not rate or turn.min_isr or state.stopping or state.closing_at is not None:
+        return HURRY_SECONDS
+    backlog: dict[int, int] = defaultdict(int)
+    starting: list[int] = []
+    for flight in turn.flights.values():
+        move = flight.move
+        takers = [b for b in move.target if b not in move.origin]
+        if flight.leg or move.hops or move.log_dirs or not takers:
+            return HURRY_SECONDS
+        if flight.phase is Phase.MOVING:
+            for b in takers:
+                backlog[b] += move.size - flight.copied // len(takers)
+        elif flight.phase is not Phase.ARRIVED:
+            starting += takers
+    busy_for = min((backlog[b] for b in starting), default=0) / rate
+    return min(max(busy_for / LOOKS_TO_START, HURRY_SECONDS), POLL_SECONDS)
 
 
 def _pause(turn: Turn) -> float:
