@@ -1,8 +1,8 @@
-"""python -m benchmarks [speed] [rivals] [window] [in-rack] [in-rack-plans] [batching] [draining] [--largest N]"""
+"""python -m benchmarks [PART ...] [--largest N] [--only TEXT]"""
 
 import argparse
 
-from benchmarks import batching, draining, in_rack, in_rack_plans, rivals, speed, window
+from benchmarks import batching, draining, in_rack, in_rack_plans, rehearsals, rivals, slow_clients, speed, window
 
 PARTS = {
     "speed": speed,
@@ -11,11 +11,13 @@ PARTS = {
     "in-rack": in_rack,
     "in-rack-plans": in_rack_plans,
     "batching": batching,
+    "rehearsals": rehearsals,
+    "slow-clients": slow_clients,
     "draining": draining,
 }
 
 parser = argparse.ArgumentParser(usage=__doc__)
-parser.add_argument("parts", nargs="*", help="all by default")
+parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)}; all by default")
 parser.add_argument("--largest", type=int, default=1_000_000, help="partitions, for speed")
 parser.add_argument("--only", default="", help="the cases of speed whose names hold this")
 options = parser.parse_args()

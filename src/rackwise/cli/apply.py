@@ -53,9 +53,8 @@ def command(
     source.policy()  # a mistake in it is found before anything is connected to
     with opened_for_moves(source, "apply", dry_run, verbose) as session:
         prepared = apply.prepare(session, plan, given, rollback)
-        if plan is None and not prepared.order.plan.partitions:
-            results.say("No plan is unfinished.")
-        results.say(*report.preview(prepared, verbose))
+        nothing = plan is None and not prepared.order.plan.partitions
+        results.say(*(["No plan is unfinished."] if nothing else report.preview(prepared, verbose)))
         warn_beside(session, source, prepared.findings, prepared.changes, verbose)
         try:
             prepared.require_possible()

@@ -11,10 +11,15 @@ from rackwise.formats.values import parse_new_brokers, parse_replacements
 from rackwise.model.request import Balance, Request, in_usual_order
 from rackwise.model.snapshot import MOST_REPLICAS
 
+_GOALS_IN_WORDS = "count (the default), storage, traffic, log-dirs, or several with commas; or topic, leaders or none."
+
 
 class _Goals(click.Choice[str]):
     def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
         return in_usual_order(str(choice))
+
+    def get_invalid_choice_message(self, value: Any, ctx: click.Context | None) -> str:
+        return f"{value!r} is not one of the goals. Give {_GOALS_IN_WORDS}"
 
 
 GOALS = _Goals(get_args(Balance))
@@ -24,7 +29,7 @@ _FLAGS = [
         "--balance",
         type=GOALS,
         metavar="GOAL",
-        help="count (the default), storage, traffic, log-dirs, or several with commas; or topic, leaders or none.",
+        help=_GOALS_IN_WORDS,
     ),
     tolerance_flag,
     option("--brokers", type=IDS, help="Use only these brokers, as 1-4,7 or rack=a."),

@@ -88,7 +88,7 @@ def _left_behind(looked: Status) -> Iterator[Problem]:
     if not any(run.claim.exclusive for run in found.running):
         last_moves = next((run.command for run in looked.history.runs if LEDGER in run.claim.documents), None)
         plan_waits = looked.resumable and last_moves != "cancel"
-        unfinished = {"plan": plan_waits, "roll": looked.roll or looked.homes, "rebuild": found.rebuilding}
+        unfinished = {"plan": plan_waits, "roll": looked.roll or found.displaced, "rebuild": found.rebuilding}
         yield from (
             Problem(f"unfinished_{what}", 1, f"unfinished {what}") for what, is_so in unfinished.items() if is_so
         )
@@ -125,6 +125,8 @@ def _notes(looked: Status) -> Iterator[str]:
         yield f"{count:,} awaiting a preferred leader election"
     if outside := sum(b.outside_band for b in found.brokers):
         yield f"{words.count(outside, 'broker')} outside the band"
+    if looked.traffic and looked.traffic.hot:
+        yield f"{words.named('broker', [each.broker for each in looked.traffic.hot])} hot"
     unread = {
         "disks": any(b.alive and b.disk_percent is None for b in found.brokers),
         "quorum": found.quorum is None and found.zookeeper_controller is None,

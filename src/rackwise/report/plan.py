@@ -15,10 +15,10 @@ from rackwise.report.terminal import WIDTH, columns, wrap
 
 _MOST_DIRS = 12  # rows of the table of log dirs, without --verbose
 _WHY_HELD = {
-    "moving": "they are already moving. Wait for them, or stop them with `rackwise cancel`",
-    "no_source": "they have no live in-sync replica to copy from, as {brokers} {verb} down. Bring {them} back",
+    "moving": "already moving. Wait for that, or stop it with `rackwise cancel`",
+    "no_source": "there is no live in-sync replica to copy from, as {brokers} {verb} down. Bring {them} back",
     "cordoned": "Kafka refuses any target that names cordoned {brokers}. Lift the cordon, or pass --remove {ids}",
-    "down": "they have a replica on {brokers}, which {verb} down. Bring {them} back, or pass --remove {ids}",
+    "down": "a replica is on {brokers}, which {verb} down. Bring {them} back, or pass --remove {ids}",
 }
 
 
@@ -34,7 +34,8 @@ def headline(proposal: Proposal) -> str:
     if (least := proposal.bytes_lower_bound) == 0:
         return sentence + (" The lower bound is 0 B, so a plan may exist that copies less." if proposal.bytes else "")
     if least:
-        gap = f"this one copies {(proposal.bytes or 0) / least - 1:.1%} more"
+        over = (proposal.bytes or 0) / least - 1
+        gap = "this one copies under 0.1% more" if 0 < over < 0.0005 else f"this one copies {over:.1%} more"
         return f"{sentence} No plan that does as well copies less than {words.size(least)}; {gap}."
     if not moves:
         return sentence
@@ -138,7 +139,7 @@ def _held(held: Held, verbose: bool) -> str:
     brokers, ids = words.named("broker", held.brokers), words.ids(held.brokers)
     why = _WHY_HELD[held.reason].format(brokers=brokers, ids=ids, verb=verb, them=them)
     if held.reason == "no_source" and not held.brokers:
-        why = "they have no live in-sync replica to copy from. Bring back the log dirs that held them"
+        why = "there is no live in-sync replica to copy from. Bring back the log dirs that held them"
     names = words.some(held.partitions, len(held.partitions) if verbose else 3, held.count)
     return f"Held, {words.count(held.count, 'partition')} ({names}): {why}."
 
