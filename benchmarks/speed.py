@@ -14,6 +14,7 @@ from rackwise.formats.snapshot import encode_snapshot
 
 BROKERS = {1000: 6, 10_000: 30, 100_000: 90, 1_000_000: 300}
 PLAN = "plan", "--out", "plan.json"
+JSON_LOAD = "-c", "import json; json.load(open('s.json'))", ""
 BY_DIR = *PLAN, "--balance", "log-dirs"
 NEW_DISK = partial(clusters.with_log_dirs, new_disk=True)
 CASES = {  # by how the replicas are placed, whether empty brokers have joined, and what else is known
@@ -33,6 +34,8 @@ CASES = {  # by how the replicas are placed, whether empty brokers have joined, 
     },
     (clusters.striped, False, None): {
         "retirement": (*PLAN, "--remove", "1-3"),
+        "factor lowered": (*PLAN, "--replication-factor", "2", "--topics", "*"),
+        "factor raised": (*PLAN, "--replication-factor", "4", "--topics", "*"),
         "roll --dry-run": ("roll", "--dry-run"),
         "what-if --each-rack": ("what-if", "--each-rack"),
         "what-if --each-broker": ("what-if", "--each-broker"),
@@ -72,10 +75,10 @@ print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss
 """
 
 
-def measure(folder: str, *arguments: str) -> tuple[float, float, int]:
-    """The better of two runs: seconds, CPU seconds, and peak megabytes."""
+def measure(folder: str, *arguments: str, times: int = 2) -> tuple[float, float, int]:
+    """The best of so many runs: seconds, CPU seconds, and peak megabytes."""
     runs = []
-    for _ in range(2):
+    for _ in range(times):
         seconds, cpu, peak, status = subprocess.check_output(
             [sys.executable, "-c", TIMER, sys.executable, *arguments], cwd=folder
         ).split()
@@ -107,7 +110,7 @@ def rows(options):
                 made = clusters.cluster(partitions, brokers, place, empty=empty)
                 Path(folder, "s.json").write_bytes(encode_snapshot(detail(made) if detail else made))
                 Path(folder, "policy.json").write_text(json.dumps({"version": 1, "rules": RULES}))
-                base, base_cpu, _ = measure(folder, "-c", "import json; json.load(open('s.json'))", "")
+                base, base_cpu, _ = measure(folder, *JSON_LOAD)
                 for name, command in cases.items():
                     seconds, cpu, peak = measure(folder, "-m", "rackwise", *command, "--snapshot", "s.json")
                     result = gap_to_bound(folder) if command[0] == "plan" else ""

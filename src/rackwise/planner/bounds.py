@@ -25,10 +25,12 @@ from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker, replicas_in
 from rackwise.planner.search.legal_sets import cheapest_sets
 from rackwise.planner.search.priced.block import blocks
+from rackwise.planner.search.priced.offers import has_panels, levelled
 from rackwise.planner.search.priced.task import Task
 from rackwise.planner.solution import Solution
 
 _TIGHT = 1.003  # times the bound by counting: for a plan that copies no more, prices could add next to nothing
+_LOOSE = 1.02  # times the bound from prices: for a plan that copies more, other prices are worth a try
 
 
 def record_bounds(solution: Solution) -> None:
@@ -87,6 +89,8 @@ def _least_bytes(solution: Solution) -> int:
         ]
         task = replace(task, loads=[*loads, *task.loads[len(loads) :]])
         least = max(least, bytes_from_prices(task, prices, solution.sets))
+        if has_panels(task) and copied > least * _LOOSE:
+            least = max(least, bytes_from_prices(task, levelled(prices), solution.sets))
     return least
 
 
@@ -104,7 +108,8 @@ def bytes_from_prices(task: Task, prices: Floats, sets: Ints) -> int:
     priced_edges = (
         prices * (np.where(prices > 0, high, low) - task.load_of(task.start[fixed], fixed)) / task.unit[:, None]
     )
-    cheapest = [block.least_costs(prices, cost).sum() for _, block in blocks(task, np.flatnonzero(task.free))]
+    free = blocks(task, np.flatnonzero(task.free), every_broker=True)
+    cheapest = [block.least_costs(prices, cost).sum() for _, block in free]
     rounding = 1e-11 * (np.abs(priced_edges).sum() + np.abs(cheapest).sum())
     return ceil(float(sum(cheapest) - priced_edges.sum() - rounding) * task.cost_unit)
 

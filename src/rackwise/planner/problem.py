@@ -128,6 +128,12 @@ class Problem:
         return any_in_row(np.append(brokers, False)[self.table.target])
 
     @cached_property
+    def crossing(self) -> Bools:
+        """For each row: it may move, and its quotas cross, as when a policy's labels cut across racks."""
+        crosses = np.array([*(not shape.nested for shape in self.shapes), False])
+        return np.asarray(crosses[self.shape] & self.movable)
+
+    @cached_property
     def layout(self) -> Layout:
         return Layout(self.snapshot, frozenset(self.removed_dirs), self.request.max_disk)
 

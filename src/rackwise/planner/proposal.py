@@ -18,7 +18,7 @@ from rackwise.planner.explain.notes import notes
 from rackwise.planner.explain.unmended import NAMED, unmended
 from rackwise.planner.log_dirs.naming import written_dirs
 from rackwise.planner.problem import Problem
-from rackwise.planner.replica_sets import not_in, per_broker
+from rackwise.planner.replica_sets import not_in, per_broker, replicas_in
 from rackwise.planner.solution import Solution
 from rackwise.planner.solve import solve
 
@@ -39,7 +39,9 @@ def proposal_from(solution: Solution, limits: Limits | None = None) -> Proposal:
     copied = _bytes(problem, rows, moves + between_dirs)
     topics = map(table.topics.__getitem__, table.topic[rows].tolist())
     dirs = () if solution.dirs is None else written_dirs(problem, rows, solution.sets, solution.dirs)
-    changes = tuple(map(Change, topics, table.number[rows].tolist(), table.tuples(sets), table.tuples(origin), *dirs))
+    # A change of factor leaves columns empty in one of the two, and rows that are not full are slow to convert.
+    lists = (table.tuples(each[:, : replicas_in(each).max(initial=1)]) for each in (sets, origin))
+    changes = tuple(map(Change, topics, table.number[rows].tolist(), *lists, *dirs))
     claims = Claims(
         format=FORMAT,
         cluster_id=problem.snapshot.cluster_id,

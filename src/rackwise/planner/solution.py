@@ -43,6 +43,7 @@ class Solution:
         self.priced: tuple[Task, Floats] | None = None
         self.lower_bound = 0
         self.bytes_lower_bound: int | None = None
+        self.changed_for_disks = False  # the search's own plan would have passed --max-disk
 
         # What the plan leaves undone.
         self.uneven_topics = 0

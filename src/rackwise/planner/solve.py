@@ -32,16 +32,16 @@ def solve(problem: Problem) -> Solution:
         solution.bands[REPLICAS] = bands_around(solution.replica_shares, problem.index, problem.request.tolerance)
     found = _search(solution)
     assignment = keep_to_max_disk(solution, found)
-    changed_for_disks = assignment is not found
-    solution.sets = spare_fragile_partitions(solution, assignment, changed_for_disks)
+    solution.changed_for_disks = assignment is not found
+    solution.sets = spare_fragile_partitions(solution, assignment)
     if problem.evens_bytes and problem.is_about_log_dirs:
         loads.shed_from_fullest_disks(solution)
     _arrange(solution)
     if (served := served_in_rack(solution)) is None:
-        return _finish(solution, changed_for_disks)
+        return _finish(solution)
     preferred = solution.with_sets(served)
     _arrange(preferred)
-    return _better_finished(solution, preferred, changed_for_disks)
+    return _better_finished(solution, preferred)
 
 
 def _arrange(solution: Solution) -> None:
@@ -51,30 +51,30 @@ def _arrange(solution: Solution) -> None:
     trade_new_replicas(solution)
 
 
-def _better_finished(plain: Solution, preferred: Solution, changed_for_disks: bool) -> Solution:
+def _better_finished(plain: Solution, preferred: Solution) -> Solution:
     """Leaders and log dirs are chosen after brokers. If they fare worse in the `preferred` plan, it is given up."""
     try:
-        _finish(preferred, changed_for_disks)
+        _finish(preferred)
     except Refused:
-        return _finish(plain, changed_for_disks)
+        return _finish(plain)
     # What a budget lets through is a greedy part of either plan, and is short of its bands anyway.
     if preferred.remainder or not (any(preferred.shortfalls) or plain.problem.is_about_log_dirs):
         return preferred
     try:
-        _finish(plain, changed_for_disks)
+        _finish(plain)
     except Refused:
         return preferred
     pairs = zip((*preferred.shortfalls, *preferred.costs), (*plain.shortfalls, *plain.costs), strict=True)
     return preferred if all(ours <= theirs for ours, theirs in pairs) else plain
 
 
-def _finish(solution: Solution, changed_for_disks: bool) -> Solution:
+def _finish(solution: Solution) -> Solution:
     """The steps after brokers are chosen."""
     problem = solution.problem
     keep_to_budget(solution)
     changed_for_dirs = problem.has_log_dirs and choose_log_dirs(solution)
     unordered = solution.sets
-    if changed_for_disks or changed_for_dirs or solution.remainder or solution.uneven_topics:
+    if solution.changed_for_disks or changed_for_dirs or solution.remainder or solution.uneven_topics:
         topic.recount_uneven(solution)
     if Goal.TRAFFIC not in problem.goals:
         order_leaders(solution)

@@ -13,7 +13,7 @@ number of ways to put `factor` replicas into them; past MOST_STEPS the policy is
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from rackwise.model.snapshot import Replicas
 from rackwise.model.table import NONE, Bools, Ints
 
 MOST_STEPS = 500_000
+_ENTRIES = 400_000  # partitions times brokers and steps, that are worked on at once
 
 Tally = tuple[tuple[int, int], ...]  # pairs of a quota's index and the replicas that it has so far
 
@@ -46,7 +47,7 @@ class _Cell(NamedTuple):
 class Choices:
     def __init__(self, shape: Shape) -> None:
         self._quotas = (*shape.quotas, Quota(shape.allowed, shape.factor, shape.factor))
-        self.cells = _cells(shape.allowed, self._quotas)
+        self.factor, self.cells = shape.factor, _cells(shape.allowed, self._quotas)
         self.layers: list[list[_Step]] = []
         self.exist = all(q.least <= min(q.most, len(q.brokers)) for q in self._quotas) and self._build()
 
@@ -83,6 +84,60 @@ class Choices:
         best = self._shortest(lambda layer, step: totals[layer][step.take])
         return tuple(sorted(b for brokers, steps in zip(ranked, best, strict=True) for b in brokers[: steps[0].take]))
 
+    @cached_property
+    def brokers(self) -> list[int]:
+        """The allowed brokers, cell by cell."""
+        return [b for cell in self.cells for b in cell.brokers]
+
+    @cached_property
+    def at_once(self) -> int:
+        """How many partitions to give `cheapest_of_each`, so that its matrices stay small."""
+        return max(1, _ENTRIES // (len(self.brokers) + max((each[0].size for each in self._arrivals), default=1)))
+
+    def cheapest_of_each(self, cost: Ints) -> tuple[Ints, Ints]:
+        """As `cheapest`, for a matrix with a line for each of `brokers` and a column for each partition.
+
+        Return a row of line numbers for each partition, and what that set costs. A number is kept in the low bits of
+        each cost, so that one minimum gives both the least cost and whose it is.
+        """
+        widest = max([len(cost), *(sources.shape[1] for sources, _ in self._arrivals)])
+        if (int(np.abs(cost).max(initial=0)) * self.factor + 1) << widest.bit_length() < 2**31:
+            cost = cost.astype(np.int32)  # which is twice as fast
+        everyone, first = np.arange(cost.shape[1]), 0
+        distance, trail = np.zeros((1, len(everyone)), cost.dtype), []
+        for cell, (sources, takes) in zip(self.cells, self._arrivals, strict=True):
+            lines, totals = _cheapest_lines(cost[first : first + len(cell.brokers)], int(takes.max()))
+            bits = sources.shape[1].bit_length()
+            ways = (distance << bits)[sources]
+            ways += (totals << bits)[takes]
+            ways += np.arange(sources.shape[1], dtype=cost.dtype)[:, None]
+            best = ways.min(axis=1)
+            trail.append((best, (1 << bits) - 1, lines + first))
+            distance, first = best >> bits, first + len(cell.brokers)
+        found = np.empty((len(everyone), self.factor), np.int64)
+        node, filled = np.zeros_like(everyone), np.zeros_like(everyone)
+        for (sources, takes), (best, mask, lines) in zip(self._arrivals[::-1], trail[::-1], strict=True):
+            step = best[node, everyone] & mask
+            node, taken = sources[node, step], takes[node, step]
+            for n, line in enumerate(lines):
+                rows = np.flatnonzero(taken > n)
+                found[rows, filled[rows] + n] = line[rows]
+            filled += taken
+        return found, distance[0].astype(np.int64)
+
+    @cached_property
+    def _arrivals(self) -> list[tuple[Ints, Ints]]:
+        """For each layer, the source and the take of the steps into each node. A short row repeats its last step."""
+        tables = []
+        for layer in self.layers:
+            into: dict[int, list[tuple[int, int]]] = defaultdict(list)
+            for step in layer:
+                into[step.target].append((step.source, step.take))
+            most = max(map(len, into.values()))
+            table = np.array([into[n] + into[n][-1:] * (most - len(into[n])) for n in range(len(into))])
+            tables.append((table[..., 0], table[..., 1]))
+        return tables
+
     def evenest(self, over: Collection[int]) -> list[tuple[int, int]]:
         """For each quota, the least and most replicas that it has in any of the evenest sets.
 
@@ -114,6 +169,17 @@ class Choices:
             path.append([step for node in nodes for step in arrived[node]])
             nodes = {step.source for step in path[-1]}
         return path[::-1]
+
+
+def _cheapest_lines(cost: Ints, most: int) -> tuple[Ints, Ints]:
+    """For each column: its cheapest lines in order, and the cost of taking none of them, one, and so on."""
+    bits = len(cost).bit_length()
+    keys = (cost << bits) + np.arange(len(cost), dtype=cost.dtype)[:, None]
+    keys = keys.min(axis=0, keepdims=True) if most == 1 else np.sort(keys, axis=0)[:most]
+    totals = np.zeros((most + 1, cost.shape[1]), cost.dtype)
+    for n, key in enumerate(keys):
+        totals[n + 1] = totals[n] + (key >> bits)
+    return keys & ((1 << bits) - 1), totals
 
 
 def _cells(allowed: frozenset[int], quotas: Sequence[Quota]) -> list[_Cell]:

@@ -11,6 +11,7 @@ from rackwise.model.proposal import BrokerOutcome, Unmended
 from rackwise.model.request import Goal
 from rackwise.model.snapshot import presumption
 from rackwise.model.table import NONE, any_in_row
+from rackwise.planner.explain.gap import gap_notes
 from rackwise.planner.explain.leaders import leader_notes
 from rackwise.planner.explain.leaving import leaving_notes
 from rackwise.planner.explain.log_dirs import log_dir_notes
@@ -31,6 +32,7 @@ def notes(solution: Solution, brokers: Sequence[BrokerOutcome], unmended: Sequen
     yield from _unmatched_exclusions(problem)
     yield from _unequal_shares(solution)
     yield from missed_bands(solution, brokers)
+    yield from gap_notes(solution)
     yield from _unknown_rates(problem)
     yield from leader_notes(solution, brokers)
     yield from leaving_notes(problem, brokers)

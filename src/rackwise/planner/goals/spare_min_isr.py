@@ -35,8 +35,8 @@ SEARCH_TWICE = 20_000  # partitions, up to which disks are evened a second time
 _MOVE = 2**20  # the cost of a move, where a fragile copy costs 1 more
 
 
-def spare_fragile_partitions(solution: Solution, plan: Assignment, changed_for_disks: bool) -> Ints:
-    """The sets of a plan as good as this one. If it was `changed_for_disks`, its prices no longer describe it."""
+def spare_fragile_partitions(solution: Solution, plan: Assignment) -> Ints:
+    """The sets of a plan as good as this one. If it was changed for --max-disk, its prices no longer describe it."""
     problem, topics = solution.problem, solution.topic_bands
     # A partition that must be repaired needs its min ISR lowered whatever is chosen here.
     fragile = problem.fragile & (solution.forced == 0)
@@ -44,7 +44,7 @@ def spare_fragile_partitions(solution: Solution, plan: Assignment, changed_for_d
     if not copies or Goal.TRAFFIC in problem.goals or fragile[problem.movable].all():
         return plan.sets
     other = None
-    if problem.goals == {Goal.COUNT} and not changed_for_disks:
+    if problem.goals == {Goal.COUNT} and not solution.changed_for_disks:
         other = _another_shortest_plan(solution, plan, fragile)
     elif topics:
         if copies <= topics.least_copies(fragile):

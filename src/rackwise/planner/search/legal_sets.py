@@ -4,16 +4,17 @@ Promise: each set is exactly the cheapest for its partition.
 
 Method: where quotas nest, the legal sets are the bases of a matroid. Start from the cheapest set without discounts,
 then grant them one at a time: each calls for one swap at most, with the most costly broker that can make way. Shapes
-whose quotas cross are solved one distinct partition at a time.
+whose quotas cross are solved as shortest paths, by `policy.sets.Choices`.
 
-Cost: as many passes over the partitions as the square of the largest factor, where quotas nest.
+Cost: as many passes over the partitions as the square of the largest factor, where quotas nest. Where they cross,
+partitions times brokers.
 """
 
 import numpy as np
 
 from rackwise.model.table import NONE, Ints
 from rackwise.planner.problem import Problem
-from rackwise.policy.sets import cheapest
+from rackwise.policy.sets import cheapest, choices
 
 
 def cheapest_sets(problem: Problem, rows: Ints, cost: Ints, home_cost: Ints) -> tuple[Ints, Ints]:
@@ -40,13 +41,14 @@ def cheapest_sets(problem: Problem, rows: Ints, cost: Ints, home_cost: Ints) -> 
         sets[better, slot], costs[better, slot] = home[better], discounted[better]
     totals = costs.sum(axis=1)
 
-    ids, solved = list(index), {}
-    for n in np.flatnonzero(np.array([not each.nested for each in shapes], np.bool_)[shape]).tolist():
-        crossing, key = shapes[shape[n]], (int(shape[n]), origin[n].tobytes(), home_cost[n].tobytes())
-        if key not in solved:
-            homes = zip(origin[n], home_cost[n], strict=True)
-            own_costs = cost_by_id | {ids[b]: int(discounted) for b, discounted in homes if b != NONE}
-            best = cheapest(crossing, own_costs) or ()
-            solved[key] = [index[b] for b in best], sum(own_costs[b] for b in best)
-        sets[n, : crossing.factor], totals[n] = solved[key]
+    for n, each in enumerate(shapes):
+        if not each.nested:
+            graph, crossing = choices(each), np.flatnonzero(shape == n)
+            brokers = np.array([index[b] for b in graph.brokers])
+            for first in range(0, len(crossing), graph.at_once):
+                part = crossing[first : first + graph.at_once]
+                own_costs = np.tile(np.append(cost, 0)[:, None], len(part))  # the last line is for NONE
+                own_costs[origin[part].T, np.arange(len(part))] = home_cost[part].T
+                lines, totals[part] = graph.cheapest_of_each(own_costs[brokers])
+                sets[part, : each.factor] = np.sort(brokers[lines], axis=1)
     return sets, totals

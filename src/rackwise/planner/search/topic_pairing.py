@@ -1,10 +1,10 @@
-"""Bring every topic into its band at once.
+"""Bring topics into their bands: many at once by pairing, or one by one.
 
 Promise: sets stay legal, and each topic ends in its band wherever the flow for counts could bring it there. The moves
 are few, but not always the fewest, and the brokers' totals are only a tie-break.
 
 Method: in each round, the replicas that brokers could give up and the places that others have free are lined up by
-topic, and paired off. The few topics that are still uneven after that are searched one by one.
+topic, and paired off. Searching a topic alone is exact where quotas nest, and too slow for more than a few.
 
 Cost: a round is a few sorts of the replicas of the uneven topics, and the number of rounds is fixed.
 """
@@ -25,20 +25,25 @@ _ROUNDS = 40
 _RACK_ROUNDS = 6  # the first rounds, and every other one after them, pair within a rack, where most swaps are legal
 
 
-def even_topics(bands: TopicBands, start: Ints) -> Ints:
-    """New sets, from these legal ones."""
-    problem, sets = bands.problem, start.copy()
+def paired_off(bands: TopicBands, start: Ints, topics: Bools) -> Ints:
+    """New sets for these topics, from legal ones."""
+    sets = start.copy()
     counts = bands.counts(sets)
     for round_number in range(_ROUNDS):
-        if not len(uneven := np.flatnonzero(bands.uneven(counts))):
+        if not len(uneven := np.flatnonzero(bands.uneven(counts) & topics)):
             break
         _pair_off(bands, uneven, sets, counts, round_number)
+    return sets
+
+
+def even_one_by_one(bands: TopicBands, start: Ints, sets: Ints) -> None:
+    """Each topic that is uneven in `sets` is searched again from its start, and replaced there."""
+    problem, counts = bands.problem, bands.counts(sets)
     first_rows = np.searchsorted(bands.topic, np.arange(len(counts) + 1))
     for topic in np.flatnonzero(bands.uneven(counts)).tolist():
         rows = np.arange(first_rows[topic], first_rows[topic + 1])
         rows = rows[problem.movable[rows]]
         sets[rows] = _even_one_topic(bands, topic, rows, start[rows])
-    return sets
 
 
 def _even_one_topic(bands: TopicBands, topic: int, rows: Ints, start: Ints) -> Ints:

@@ -17,6 +17,7 @@ from rackwise.planner.replica_sets import in_order_of
 from rackwise.planner.topic_bands import TopicBands
 
 MOST_VARIABLES = 60_000
+_MOST_IF_CROSSING = 15_000  # such a program takes far longer, and a large one is seldom whole
 
 
 class Optimum(NamedTuple):
@@ -28,7 +29,8 @@ def solve_topic_program(bands: TopicBands, avoided: Bools | None = None) -> Opti
     """Among the plans with the fewest moves, this has the fewest in the rows that are `avoided`."""
     problem, rules = bands.problem, bands.problem.rules
     rows = np.flatnonzero(problem.movable)
-    if rules.allowed.sum(axis=1)[problem.shape[rows]].sum() > MOST_VARIABLES:
+    variables = rules.allowed.sum(axis=1)[problem.shape]
+    if variables[rows].sum() > MOST_VARIABLES or variables[problem.crossing].sum() > _MOST_IF_CROSSING:
         return None
     import highspy  # here, since few plans need it and it is slow to load
 

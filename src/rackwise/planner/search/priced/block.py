@@ -3,13 +3,13 @@
 A choice is a legal set and its leader. At a temperature, each has a chance in proportion to exp(-cost / temperature).
 That makes the brokers' loads a smooth function of the prices.
 
-Promise: every legal choice is counted, over all brokers, whether the quotas nest or cross.
+Promise: every legal choice is counted, over the brokers that `offers` gives, whether the quotas nest or cross.
 
 Method: the legal sets are the paths of `policy.sets.Choices`, which takes some replicas from each cell in turn. One
 more bit says whether the leader has been taken. A pass forwards adds up the paths' weights, and one backwards shares
 them out.
 
-Cost: partitions times brokers.
+Cost: partitions times the brokers that each is offered.
 """
 
 from collections import defaultdict
@@ -25,6 +25,7 @@ from rackwise.model.shape import Shape
 from rackwise.model.table import NONE, Ints
 from rackwise.planner.replica_sets import replicas_in
 from rackwise.planner.search.priced.cells import Reals, TakeOne, TakeSeveral, least_cost
+from rackwise.planner.search.priced.offers import Panel, offer, panels
 from rackwise.planner.search.priced.task import Task
 from rackwise.planner.search.sampling import scramble
 from rackwise.policy.sets import choices
@@ -80,32 +81,43 @@ def _paths(shape: Shape, with_leader: bool) -> tuple[list[int], list[_Layer]]:
     return [b for cell in graph.cells for b in cell.brokers], layers[::-1]
 
 
-def blocks(task: Task, rows: Ints) -> Iterator[tuple[Ints, "Block"]]:
+def blocks(task: Task, rows: Ints, every_broker: bool = False) -> Iterator[tuple[Ints, "Block"]]:
     """These rows in blocks, each with its positions in `rows`."""
     problem = task.problem
     # A held row has no shape, and is pinned. Any set of its own size will do for a shape.
     kind = np.where(problem.shape[rows] == NONE, -replicas_in(task.start[rows]), problem.shape[rows])
-    order = np.argsort(kind, kind="stable")
-    kinds, starts = np.unique(kind[order], return_index=True)
-    for n, positions in zip(kinds.tolist(), np.split(order, starts)[1:], strict=True):
+    panel_of, panel_count = (np.full(len(rows), NONE), 1) if every_broker else panels(task, rows)
+    group = kind.astype(np.int64) * (panel_count + 1) + panel_of
+    order = np.argsort(group, kind="stable")
+    for positions in np.split(order, np.unique(group[order], return_index=True)[1])[1:]:
+        n, number = int(kind[positions[0]]), int(panel_of[positions[0]])
+        panel = None if number == NONE else Panel(number, panel_count)
         shape = problem.shapes[n] if n >= 0 else Shape(-n, frozenset(problem.index), ())
-        parts = -(-len(positions) // max(_FEWEST_ROWS, _ENTRIES // len(shape.allowed)))
+        offered = len(shape.allowed) // (panel.of if panel else 1) or 1
+        parts = -(-len(positions) // max(_FEWEST_ROWS, _ENTRIES // offered))
         for part in np.array_split(positions, parts):
-            yield part, Block(task, shape, rows[part])
+            yield part, Block(task, shape, rows[part], panel)
 
 
 class Block:
-    def __init__(self, task: Task, shape: Shape, rows: Ints) -> None:
-        ids, self._layers = _paths(shape, task.has_leaders)
+    def __init__(self, task: Task, shape: Shape, rows: Ints, panel: Panel | None = None) -> None:
+        ids, layers = _paths(shape, task.has_leaders)
         self.task, self.rows = task, rows
-        self.brokers: Ints = np.array([task.problem.index[b] for b in ids])
+        allowed = np.array([task.problem.index[b] for b in ids])
+        self.brokers, cells, self._own_lines, self._own_brokers = offer(
+            task, rows, [allowed[layer.lines] for layer in layers], panel
+        )
+        self._layers = [layer._replace(lines=lines) for layer, lines in zip(layers, cells, strict=True)]
         self._line = np.full(task.brokers + 1, NONE)
-        self._line[self.brokers] = np.arange(len(ids))
+        self._line[self.brokers] = np.arange(len(self.brokers))
+        self._line[NONE] = NONE
         self._homes = self._entries(task.problem.origin[rows])
 
     def _entries(self, sets: Ints) -> tuple[Ints, Ints]:
         """Where these brokers of each row are in the block's matrices."""
         lines = self._line[sets]
+        for line, brokers in zip(self._own_lines, self._own_brokers, strict=True):
+            lines[(sets == brokers[:, None]) & (sets != NONE)] = line
         columns, slots = np.nonzero(lines != NONE)
         return lines[columns, slots], columns
 
@@ -115,13 +127,15 @@ class Block:
         follow = np.tile(np.where(task.pinned[rows], copy.dtype.type(_NEVER), copy), (len(self.brokers), 1))
         if closed is not None:
             follow[task.closed[self.brokers]] += closed
+        follow[self._own_lines] = _NEVER  # until the row's own broker is entered there
         if task.pinned[rows].any():
             follow[self._entries(np.where(task.pinned[rows, None], task.start[rows], NONE))] = 0
         follow[self._entries(np.where(task.pinned[rows, None], NONE, task.problem.origin[rows]))] = 0
         if not task.has_leaders:
             return follow, None
         lead = np.empty_like(follow)
-        lead[:] = np.where(task.leads[task.problem.shape[rows[0]], self.brokers], new_leader, _NEVER)[:, None]
+        to_lead = np.where(task.leads[task.problem.shape[rows[0]]], new_leader, _NEVER)
+        lead[:], lead[self._own_lines] = to_lead[self.brokers, None], to_lead[self._own_brokers]
         lead[self._entries(task.barred[rows])] = _NEVER
         lead[self._entries(task.start[rows, :1])] = 0
         return follow, lead
@@ -131,8 +145,25 @@ class Block:
         if not measures.any():
             return own[lines]
         cost: Reals = np.einsum("mb,mn->bn", prices[measures][:, self.brokers[lines]], amounts[measures])
+        for line, brokers in zip(self._own_lines.tolist(), self._own_brokers, strict=True):
+            if lines.start <= line < lines.stop:
+                cost[line - lines.start] = (prices[measures].take(brokers, axis=1) * amounts[measures]).sum(axis=0)
         cost += own[lines]
         return cost
+
+    def by_broker(self, matrix: Reals, weights: Reals) -> Reals:
+        """For each broker of the task: the sum of its entries in this matrix, each times its row's weight."""
+        sums = np.zeros(self.task.brokers + 1)  # the first is for NONE
+        sums[self.brokers + 1] = np.einsum("bn,n->b", matrix, weights)
+        if len(self._own_lines):
+            sums += np.bincount(self._own_brokers.ravel() + 1, (matrix[self._own_lines] * weights).ravel(), len(sums))
+        return sums[1:]
+
+    def _brokers_at(self, lines: Ints, columns: Ints) -> Ints:
+        brokers = self.brokers[lines]
+        own = np.flatnonzero(brokers == NONE)
+        brokers[own] = self._own_brokers[np.searchsorted(self._own_lines, lines[own]), columns[own]]
+        return np.asarray(brokers)
 
     def least_costs(self, prices: Reals, copy_cost: Reals) -> Reals:
         """For each row, the cost of its cheapest choice. `copy_cost` is for each row of the problem."""
@@ -202,7 +233,7 @@ class Block:
             yield from ((layer.lines, way, taken[take]) for take, way in ways.items())
 
     def chances(self, prices: Reals) -> tuple[Reals, Reals]:
-        """For each of `brokers` and each row: the chance that it holds a replica, and that it leads."""
+        """For each line and each row: the chance that it holds a replica, and that it leads."""
         holds = np.zeros(self._follow.shape, np.float32)
         leads = np.zeros(holds.shape if self.task.has_leaders else (0, 0), np.float32)
         for lines, way, taken in self._backwards(self._forwards(prices), None):
@@ -232,6 +263,7 @@ class Block:
             for with_leader, chance in enumerate(taken):
                 if len(columns := np.flatnonzero(chance > 0.5)):
                     for line, leads in way.draw(columns, bool(with_leader), draws.__next__):
-                        sets[columns, np.where(leads, 0, filled[columns])] = self.brokers[lines][line]
+                        brokers = self._brokers_at(lines.start + line, columns)
+                        sets[columns, np.where(leads, 0, filled[columns])] = brokers
                         filled[columns] += ~leads
         return sets

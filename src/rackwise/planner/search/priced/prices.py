@@ -7,7 +7,8 @@ worth.
 Method: at a temperature, the dual of the linear program is smooth and convex, and its gradient is the load that each
 broker asks for at its prices, less the load that it gets. L-BFGS brings that to zero, starting each step from the
 curvature of each broker alone. The temperature falls by thirds until the split plan is near the bound. Many partitions
-are stood in for by a sample, in which the heavy ones are certain to be, and which estimates only what changes.
+are stood in for by a sample, in which the heavy ones are certain to be, and which estimates only what changes. Its
+cooling also stops when the prices can no longer keep up, since colder ones would then be worse.
 
 Cost: some hundreds of passes over the sample times the brokers.
 """
@@ -26,6 +27,7 @@ from rackwise.planner.search.sampling import scramble
 _HOTTEST, _COLDEST = 0.15, 1e-4
 _COLDEST_IF_MISSED = 0.01  # where even the split plan misses a band, its cost matters less
 _NEAR_ENOUGH = 0.005  # of the cost, between the split plan and the bound
+_LOSING = 1.5  # growth of the error from one temperature to the next, at which a sample is cooled no further
 _PASSES = 60  # at one temperature
 _FEWEST_PASSES, _MOST_WORK = 20, 150_000_000  # where each pass is over many entries
 _MEMORY = 20  # steps that L-BFGS remembers
@@ -52,6 +54,7 @@ def find_prices(task: Task, rows: Ints) -> Prices:
     market = Market(task, rows, task.load_of(task.start))
     temperature = _HOTTEST
     warm = cold = market.clear(np.zeros(market.base.shape), temperature)
+    last, last_gap, last_error = None, 0.0, 0.0
     while True:
         temperature /= 3
         earlier, warm = warm, market.clear(cold + (warm - cold) / 3, temperature)
@@ -64,8 +67,12 @@ def find_prices(task: Task, rows: Ints) -> Prices:
         gap = min(gap, cost - task.bound / task.cost_unit)
         coldest = _COLDEST_IF_MISSED if (np.abs(warm) > task.worth).any() else _COLDEST
         copies_nothing = cost < 1e-3 * market.typical_copy
+        found = Prices(warm, temperature, (cold, warm)[best], cost, copies_nothing)
         if gap < _NEAR_ENOUGH * cost or copies_nothing or temperature < 3 * coldest:
-            return Prices(warm, temperature, (cold, warm)[best], cost, copies_nothing)
+            return found
+        if last and len(rows) > sample_size(task) and market.error > _LOSING * last_error and gap > last_gap / 2:
+            return last
+        last, last_gap, last_error = found, gap, max(market.error, market.tolerance)
 
 
 class Market:
@@ -88,7 +95,7 @@ class Market:
         self._rest = np.clip(self._start, self._low + margin, self._high - margin)
         # Loads are near enough when they are off by a small part of what must change, or of a partition.
         needed = float(np.abs(self._start - np.clip(self._start, self._low, self._high)).mean())
-        self._tolerance = max(min(0.005 * needed, 0.1 * float((task.weight[rows] * times).mean())), 5e-5)
+        self.tolerance = max(min(0.005 * needed, 0.1 * float((task.weight[rows] * times).mean())), 5e-5)
         self.passes, self._entries = 0, len(rows) * task.brokers
 
     def clear(self, prices: Floats, temperature: float, passes: int = _PASSES) -> Floats:
@@ -97,7 +104,7 @@ class Market:
         self._softness = _SOFT_EDGE * temperature
         for block, _ in self._blocks:
             block.heat(temperature)
-        tolerance = self._tolerance * max(1, 30 * temperature)
+        tolerance = self.tolerance * max(1, 30 * temperature)
         history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
         gradient, last_pass, steps = self._gradient(prices), self.passes + passes, 0
         self.error, best = _size(gradient), prices
@@ -140,7 +147,7 @@ class Market:
         self._load = self.base.copy()
         for (block, _), amounts, chances in zip(self._blocks, self._amounts, self._chances, strict=True):
             for load, amount, leader_only in zip(self._load, amounts, self.task.leader_only.tolist(), strict=True):
-                load[block.brokers] += np.einsum("bn,n->b", chances[leader_only], amount)
+                load += block.by_broker(chances[leader_only], amount)
         return self._asked(prices)[0] - self._load
 
     def _asked(self, prices: Floats) -> tuple[Floats, Floats]:
@@ -164,9 +171,7 @@ class Market:
             for m in range(measures):
                 for other in range(m + 1):
                     kind = int(task.leader_only[m]) + int(task.leader_only[other])
-                    curvature[block.brokers, m, other] += np.einsum(
-                        "bn,n->b", covariance[kind], amounts[m] * cold[other]
-                    )
+                    curvature[:, m, other] += block.by_broker(covariance[kind], amounts[m] * cold[other])
         curvature += np.tril(curvature, -1).transpose(0, 2, 1)
         return np.abs(curvature) * np.eye(measures) * 1e-3 + curvature  # two measures may be all but the same
 

@@ -118,6 +118,11 @@ class Task:
         """For each row: the largest of its amounts."""
         return np.asarray(self.amounts.max(axis=0))
 
+    @cached_property
+    def fullness(self) -> Floats:
+        """For each broker: how far its loads start above the low edges of their bands, added up."""
+        return np.asarray((self.load_of(self.start) / self.unit[:, None] - self.edges[0]).sum(axis=0))
+
     def load_of(self, sets: Ints, rows: Ints | Bools | slice = slice(None)) -> Ints:
         """For each measure and broker, in the measure's own terms. `sets` has a list for each of these rows."""
         return np.array([load.on_brokers(sets, rows) for load in self.loads])
