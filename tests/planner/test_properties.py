@@ -92,6 +92,7 @@ def test_brute_force_finds_nothing_shorter_evener_or_lighter(seed):
 
     lightest = rackwise.plan(cluster, replace(request, balance="count", smallest_first=True))
     assert (lightest.moves, lightest.bytes) == min(map(weight, within))
+    assert lightest.bytes_lower_bound == lightest.bytes
 
 
 @pytest.mark.parametrize("seed", seeds(80))

@@ -7,7 +7,8 @@ Method: for any prices at all, such a plan makes at least this many moves: the s
 set, where a new broker costs 1 and each broker's price is a discount, plus the sum over brokers of the price times the
 load that it must take at the near edge of its band. Good prices only make the bound tight. The same holds for bytes,
 with a price for each broker and measure, where a new broker costs the partition's size. Where there are no prices, what
-the brokers must gain or shed is counted, and the same goes for their disks.
+the brokers must gain or shed is counted, and the same goes for their disks. Under --smallest-first, the bound on bytes
+is for plans that make no more moves.
 
 Cost: a few passes over the partitions; for bytes, over the partitions times the brokers.
 """
@@ -23,6 +24,7 @@ from rackwise.planner.disk_space import UNLIMITED
 from rackwise.planner.measures import DISK, Bands, load_of, priced_measures
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker, replicas_in
+from rackwise.planner.search.cycle_cancelling import BytePrices
 from rackwise.planner.search.legal_sets import cheapest_sets
 from rackwise.planner.search.priced.block import blocks
 from rackwise.planner.search.priced.offers import has_panels, levelled
@@ -47,6 +49,8 @@ def record_bounds(solution: Solution) -> None:
     solution.lower_bound = max(bounds)
     if problem.evens_bytes:
         solution.bytes_lower_bound = _least_bytes(solution) if all_legal else int(solution.forced @ problem.size)
+    elif solution.byte_prices and not (solution.remainder or solution.changed_for_disks):
+        solution.bytes_lower_bound = _least_bytes_in_as_few_moves(solution, solution.byte_prices)
     if problem.is_about_log_dirs and solution.dirs is not None:
         solution.bytes_lower_bound = max(solution.bytes_lower_bound or 0, _least_for_disks(solution, solution.dirs))
 
@@ -92,6 +96,20 @@ def _least_bytes(solution: Solution) -> int:
         if has_panels(task) and copied > least * _LOOSE:
             least = max(least, bytes_from_prices(task, levelled(prices), solution.sets))
     return least
+
+
+def _least_bytes_in_as_few_moves(solution: Solution, prices: BytePrices) -> int:
+    """A new broker costs the partition's size and the worth of a move. The worth of this plan's moves is taken off."""
+    problem, (discount, copy_cost, shift) = solution.problem, prices
+    assert solution.replica_bands, "the goal is count"
+    reached = solution.replica_bands.widened_to(per_broker(solution.sets, len(discount)))
+    near_edge = np.where(discount > 0, reached.low, reached.high) - problem.fixed_replicas
+    rows = np.flatnonzero(problem.movable)
+    sets, costs = cheapest_sets(problem, rows, -discount, -discount[problem.origin[rows]] - copy_cost[rows, None])
+    least = sum((costs + replicas_in(sets) * copy_cost[rows]).tolist())
+    least += sum(price * load for price, load in zip(discount.tolist(), near_edge.tolist(), strict=True))
+    worth_of_move = int((copy_cost - (problem.size >> shift)).max(initial=0))
+    return max(int(least - worth_of_move * solution.costs[0]) << shift, int(solution.forced @ problem.size))
 
 
 def bytes_from_prices(task: Task, prices: Floats, sets: Ints) -> int:

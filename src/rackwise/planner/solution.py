@@ -15,6 +15,7 @@ from rackwise.planner.measures import REPLICAS, Bands, Measure, load_of
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker
 from rackwise.planner.search.assignment import Assignment
+from rackwise.planner.search.cycle_cancelling import BytePrices
 from rackwise.planner.search.priced.task import Task
 from rackwise.planner.topic_bands import TopicBands
 
@@ -41,6 +42,7 @@ class Solution:
         # The proof. The search for replica counts gives `prices`, and the priced search gives its own with its task.
         self.prices: Ints = np.zeros(len(problem.index), np.int64)
         self.priced: tuple[Task, Floats] | None = None
+        self.byte_prices: BytePrices | None = None  # from --smallest-first
         self.lower_bound = 0
         self.bytes_lower_bound: int | None = None
         self.changed_for_disks = False  # the search's own plan would have passed --max-disk

@@ -26,6 +26,8 @@ def _reason(solution: Solution) -> str:
     misses = (b.miss(load_of(problem, m, solution.sets)).any() for m, b in solution.bands.items() if m is not LEADERS)
     if solution.uneven_topics or any(misses):
         return "It does not reach its goal, and for such a plan the bound is weak: the best plan may be well above it."
+    if solution.byte_prices:
+        return "--smallest-first stops after a fixed effort, so a lighter plan may exist, or the bound may be too low."
     if solution.bytes_lower_bound is not None:
         return (
             "The bound lets a partition be split between brokers, and the search for whole partitions is not exact. "

@@ -19,5 +19,5 @@ def balance(solution: Solution) -> Assignment:
     assignment = solution.assignment(start)
     solution.prices = move_into_bands(SwapNetwork(assignment, TopicMix.of(problem, assignment)), bands, strict=True)
     if problem.request.smallest_first:
-        copy_fewest_bytes(assignment, bands.widened_to(assignment.count))
+        solution.byte_prices = copy_fewest_bytes(assignment, bands.widened_to(assignment.count))
     return assignment
