@@ -2,10 +2,15 @@
 
 import pytest
 
+from rackwise.cluster.simulated import Physics, SimulatedCluster
 from rackwise.control.throttles import FOLLOWER_RATE
 from rackwise.model.admin import Resource
+from rackwise.model.moves import Limits
+from rackwise.model.record import RECORD_TOPIC
+from rackwise.model.request import Request
 from rackwise.model.snapshot import Broker
-from tests.support.clusters import ring
+from rackwise.operations.broker import retire, workflow
+from tests.support.clusters import ring, snapshot
 from tests.support.live_kafka import wait_until
 from tests.support.operating import running
 from tests.support.runs import Killed, Operator, plan_of
@@ -87,3 +92,14 @@ def test_the_flag_asks_nothing_and_needs_no_remediate(tmp_path):
     with running("watch", *source, "--dry-run", "--rebalance", "--listen", 0, log=tmp_path / "log") as process:
         wait_until(lambda: "Would" in (tmp_path / "log").read_text() or process.poll())
     assert "Would not repair now: the grace period of 5m has not passed." in (tmp_path / "log").read_text()
+
+
+def test_it_obeys_the_record_with_credentials_that_may_only_read_it(tmp_path):
+    cluster = SimulatedCluster(snapshot("abcabca", {"poc_a": [(4, 2, 3)]}), Physics(version="3.9"))
+    watched, operator = Watched(tmp_path, {}, cluster), Operator(cluster, shared=True)
+    with operator.session() as session:
+        workflow.prepare(session, retire.retire([1], Request(), Limits(), False)).run(operator.tell)
+    watched.file.write_text('version: 1\nrules: [{name: r, topics: ["poc_*"], never: [4]}]')
+    cluster.denied.add(("Write", RECORD_TOPIC))
+    watched.run(70, **DRY, grace=0)
+    assert [line for _, line in watched.log if "->" in line] == ["  poc_a-0: [4, 2, 3] -> [7, 2, 3]"]

@@ -287,3 +287,19 @@ def test_the_marks_of_a_copy_that_had_no_record_are_cleared(watched):
     watched.cluster.admin.alter_configs(left)
     watched.run(100, remediate=True)
     assert overrides(watched.cluster) == {Resource("topic", "other"): {LEADER_LIST: "7:1"}}
+
+
+def test_a_broker_that_dies_while_its_configs_are_awaited_holds_the_repair(tmp_path):
+    watched = Watched(tmp_path, {"poc_a": [(4, 2, 3)] * 3, "other": [(4, 5, 6)]})
+    cluster, configs = watched.cluster, watched.cluster.configs
+
+    def slow_configs(resources, keys=None):
+        if cluster.lease().state == "held" and cluster.nodes.phase(6) == "up":
+            cluster.nodes.kill(6)
+            cluster.clock.sleep(10)
+        return configs(resources, keys)
+
+    cluster.configs = slow_configs
+    watched.run(200, remediate=True, grace=30)
+    assert cluster.truth().down == {6}
+    assert {p.replicas for p in cluster.truth().partitions if p.topic == "poc_a"} == {(4, 2, 3)}

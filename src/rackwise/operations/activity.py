@@ -1,8 +1,8 @@
 """Following runs and throttles from one look of `watch` to the next.
 
-The runs come from the record, which each look reads anyway. The configs of every topic are too many for each look, and
-a topic's throttle does nothing without a rate on a broker. So each look reads the brokers, the topics in the ledger and
-those last seen throttled, and only now and then the other topics.
+The runs come from the record, which each look reads anyway. The configs of every topic are too many for each look.
+So each look reads the brokers, the topics in the ledger and those last seen throttled, and only now and then the other
+topics. A marked list that no ledger has can take that long to be found.
 """
 
 import math

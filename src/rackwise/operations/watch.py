@@ -122,6 +122,9 @@ class _Watcher:
         seen = self.session.observe(WHOLE_CLUSTER)
         if snapshot := seen.snapshot:
             activity, configs = self._read_activity(snapshot, every_topic=about_to_act)
+            if about_to_act:  # the configs may have taken long, waiting for a broker that has just died
+                seen = self.session.observe(WHOLE_CLUSTER)
+        if snapshot := seen.snapshot:
             if self._meter:
                 if not about_to_act:
                     self._measure(self._meter, snapshot)
@@ -149,7 +152,10 @@ class _Watcher:
 
     def _decide(self, about_to_act: bool = False) -> tuple[Repair | str | None, Observation, Looked]:
         journal = self.session.journal
-        self.session.read_journal()
+        if self.state.options.dry_run:  # it writes nothing, so the right to read the record is enough
+            journal.read_afresh()
+        else:
+            self.session.read_journal()
         seen, looked = self._publish(about_to_act)
         if (warning := marks_warning(journal)) and journal.denied and warning != self._marks_warning:
             self.tell(Notice(warning))

@@ -169,6 +169,10 @@ class ConfigStore:
         self._answers.clear()
         self._inherited_min_isr = self._highest_min_isr()
 
+    def forget(self, broker: int) -> None:
+        """Another machine has taken this id."""
+        self._answers.pop(Resource("broker", str(broker)), None)
+
     def reload_logging(self, node: int) -> None:
         self._loaded_levels[node] = self.root_levels.get(node, "INFO")
         self._answers.pop(Resource("broker_logger", str(node)), None)

@@ -36,6 +36,7 @@ class Machines:
 
     def add(self, broker: Broker) -> None:
         self._state.add_broker(broker, broker.alive is not False)
+        self._configs.forget(broker.id)
         self._settle()
 
     def stop(self, node: int) -> None:

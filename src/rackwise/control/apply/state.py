@@ -67,7 +67,7 @@ class State(Struct, kw_only=True):
     counting_logs: bool = False  # a move waits for a look that shows which log dir Kafka would choose
     at_risk: Mapping[Place, float] = {}  # when such a look last showed that it could choose each crowded one
     total_bytes: int
-    done: int = 0  # as `status` has them, which is too long to count at every step
+    done: int = 0  # how many are DONE; `status` is too long to count at each step
     copied: int = 0  # by the moves that are done
     changed: bool = False  # some move or config was sent
     begun: bool = False  # we have been free to act
@@ -150,7 +150,7 @@ def _narrowed(snapshot: Snapshot, ours: Iterable[PartitionId]) -> Snapshot:
     """A look with only these partitions, and those that take up room by a copy between log dirs.
 
     Kafka tells of whole topics, and to index them would cost more than the rest of a step. The others add nothing to
-    who is down, since a look lists every broker that they name. It stays as it is if ours are not in order.
+    who is down, since a look lists every broker that they name. It stays whole if it is unsorted, or lacks one of ours.
     """
     rows = snapshot.partitions
     kept = {row.id: row for row in rows if row.future} if has_several_dirs(snapshot) else {}

@@ -10,7 +10,7 @@ configs that it overrode are put back first, but for those of moves that stay in
 written yet is waited for, as long as a move would be.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -167,12 +167,15 @@ def _halt(moves: Moves, seen: Observation) -> Halt | None:
 def _short_pause(turn: Turn) -> float:
     """A move takes a few looks to start. There is no hurry while its brokers have enough else to spend their quotas on.
 
-    That holds only for ordinary moves between brokers: whatever else is under way is seen to at once.
+    A broker whose senders are shared with others cannot spend its quota, however much it has left to copy. Detours,
+    log dirs and reorders are always seen to at once.
     """
     state, rate = turn.state, turn.rate()
     if not rate or turn.min_isr or state.stopping or state.closing_at is not None:
         return HURRY_SECONDS
     backlog: dict[int, int] = defaultdict(int)
+    spent: dict[int, float] = defaultdict(float)  # the part of its quota that its senders can fill
+    sending = Counter(f.move.source for f in turn.flights.values() if f.phase is Phase.MOVING for _ in f.move.adding)
     starting: list[int] = []
     for flight in turn.flights.values():
         move = flight.move
@@ -182,9 +185,10 @@ def _short_pause(turn: Turn) -> float:
         if flight.phase is Phase.MOVING:
             for b in takers:
                 backlog[b] += move.size - flight.copied // len(takers)
+                spent[b] += 0 if flight.stalled else 1 / sending[move.source]
         elif flight.phase is not Phase.ARRIVED:
             starting += takers
-    busy_for = min((backlog[b] for b in starting), default=0) / rate
+    busy_for = min((backlog[b] if spent[b] > 0.99 else 0 for b in starting), default=0) / rate
     return min(max(busy_for / LOOKS_TO_START, HURRY_SECONDS), POLL_SECONDS)
 
 
