@@ -21,6 +21,7 @@ import numpy as np
 from rackwise.model.table import Floats, Ints
 from rackwise.planner.search.priced.block import blocks
 from rackwise.planner.search.priced.cells import Reals
+from rackwise.planner.search.priced.offers import has_panels
 from rackwise.planner.search.priced.task import Task
 from rackwise.planner.search.sampling import scramble
 
@@ -32,6 +33,7 @@ _PASSES = 60  # at one temperature
 _FEWEST_PASSES, _MOST_WORK = 20, 150_000_000  # where each pass is over many entries
 _MEMORY = 20  # steps that L-BFGS remembers
 _ENTRIES_SAMPLED, _SAMPLED_PER_BROKER = 400_000, 30  # partitions times brokers, or more if each needs that
+_SAMPLED_PER_BROKER_IN_PANELS = 18
 _SOFT_EDGE = 0.3  # in temperatures: the price at which a broker asks for most of the way to an edge of its band
 
 
@@ -46,6 +48,8 @@ class Prices(NamedTuple):
 
 
 def sample_size(task: Task) -> int:
+    if has_panels(task):
+        return _SAMPLED_PER_BROKER_IN_PANELS * task.brokers
     return max(_ENTRIES_SAMPLED // task.brokers, _SAMPLED_PER_BROKER * task.brokers)
 
 
