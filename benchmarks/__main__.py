@@ -2,10 +2,22 @@
 
 import argparse
 
-from benchmarks import batching, draining, in_rack, in_rack_plans, rehearsals, rivals, slow_clients, speed, window
+from benchmarks import (
+    batching,
+    draining,
+    in_rack,
+    in_rack_plans,
+    rehearsals,
+    rivals,
+    shapes,
+    slow_clients,
+    speed,
+    window,
+)
 
 PARTS = {
     "speed": speed,
+    "shapes": shapes,
     "rivals": rivals,
     "window": window,
     "in-rack": in_rack,

@@ -52,26 +52,6 @@ def cluster(
     return Snapshot(cluster_id="benchmark", brokers=listed, topics=tuple(topics), partitions=tuple(rows))
 
 
-def plain(partitions: int, seed: int = 1) -> Snapshot:
-    """Topics of 50 partitions, placed at random over three racks of ten brokers, which six empty ones have joined."""
-    rng, rows, used = Random(seed), [], dict.fromkeys(range(1, 37), 0)
-    racks = [[b for b in range(1, 31) if b % 3 == rack] for rack in range(3)]
-    for n in range(partitions):
-        topic, number = divmod(n, 50)
-        if number == 0:
-            factor, typical = rng.choice([3]), rng.lognormvariate(18, 1)
-        replicas = tuple(rng.choice(rack) for rack in rng.sample(racks, factor))
-        rows.append(
-            Partition(f"t{topic}", number, replicas, replicas, replicas[0], int(typical * rng.lognormvariate(0, 0.3)))
-        )
-        for b in replicas:
-            used[b] += rows[-1].size
-    disk = 2 * max(used.values())
-    brokers = tuple(Broker(b, f"r{b % 3}", True, disk, disk - n) for b, n in used.items())
-    topics = tuple(Topic(name, 2) for name in dict.fromkeys(row.topic for row in rows))
-    return Snapshot(cluster_id="hard", brokers=brokers, topics=topics, partitions=tuple(rows))
-
-
 def with_log_dirs(snapshot: Snapshot, new_disk: bool = False, seed: int = 1) -> Snapshot:
     """Four disks a broker. Earlier ones are favoured, or else the last is empty and the others are filled alike."""
     rng, paths, used, rows = Random(seed), [f"/data/{n}" for n in range(4)], Counter(), []

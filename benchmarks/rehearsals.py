@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import rackwise
-from benchmarks import clusters
+from benchmarks import shapes
 from benchmarks.speed import measure
 from rackwise.formats.snapshot import encode_snapshot
 
@@ -17,7 +17,8 @@ COMMANDS = {"plan": ("--out", "plan.json"), "apply": ("plan.json", "--yes"), "ro
 def measured(partitions: int) -> dict[str, tuple[float, int]]:
     """For each command, CPU seconds and peak megabytes."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "s.json").write_bytes(encode_snapshot(clusters.plain(partitions)))
+        plain = shapes.cluster(shapes.SHAPES["plain"], partitions, traffic=False)
+        Path(folder, "s.json").write_bytes(encode_snapshot(plain))
         return {
             name: measure(folder, "-m", "rackwise", name, *flags, "--snapshot", "s.json")[1:]
             for name, flags in COMMANDS.items()

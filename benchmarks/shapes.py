@@ -42,7 +42,7 @@ SHAPES = {
 GOALS = "none", "leaders", "count", "topic", "storage", "traffic", "count,storage,traffic"
 
 
-def cluster(shape: Shape, partitions: int, seed: int = 1) -> Snapshot:
+def cluster(shape: Shape, partitions: int, seed: int = 1, traffic: bool = True) -> Snapshot:
     rng, rows, topics, used = Random(seed), [], [], Counter()
     racks = [range(first, shape.old_brokers + 1, shape.racks) for first in range(1, shape.racks + 1)]
     while len(rows) < partitions:
@@ -58,7 +58,7 @@ def cluster(shape: Shape, partitions: int, seed: int = 1) -> Snapshot:
         disk = int(fullest * (shape.old_disk if b <= shape.old_brokers else shape.new_disk))
         brokers.append(Broker(b, f"rack{b % shape.racks}", True, disk, disk - used[b]))
     made = Snapshot(cluster_id="benchmark", brokers=tuple(brokers), topics=tuple(topics), partitions=tuple(rows))
-    return clusters.with_traffic(made, seed)
+    return clusters.with_traffic(made, seed) if traffic else made
 
 
 def _across_racks(rng: Random, racks: list[range], factor: int) -> tuple[int, ...]:
