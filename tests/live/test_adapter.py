@@ -27,7 +27,7 @@ def test_a_call_that_a_cluster_lacks_leaves_a_known_unknown(kafka, rackwise, mon
     monkeypatch.setattr(disks, "DescribeLogDirsRequest", lacking)
     monkeypatch.setattr(observe, "ListPartitionReassignmentsRequest", lacking)
     monkeypatch.setattr(observe, "DescribeClusterRequest", lacking)
-    monkeypatch.setattr(quorum, "_ROLES", "unreadable")
+    monkeypatch.setattr(quorum, "ROLES", "unreadable")
     found = rackwise("snapshot", "-b", kafka.bootstrap).json
     assert [sentence.partition(":")[0] for sentence in found["unknown"]] == [
         "Moves in flight are unknown",

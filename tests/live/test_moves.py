@@ -108,7 +108,7 @@ def test_a_killed_apply_resumes_and_rolls_back(kafka, rackwise, at, slow_move):
     assert settled(kafka, topic, [(1, 2, 3)]) and unthrottled(kafka, topic)
 
 
-def test_cancel_restores_the_order_and_clears_a_broker_that_was_down(kafka, rackwise, at, slow_move, tmp_path):
+def test_cancel_restores_the_order_and_clears_a_stopped_broker(kafka, rackwise, at, slow_move, tmp_path):
     topic, _, process = slow_move
     process.send_signal(signal.SIGINT)
     kafka.wait_until(lambda: "Interrupt again" in " ".join((tmp_path / "log").read_text().split()))
@@ -117,12 +117,10 @@ def test_cancel_restores_the_order_and_clears_a_broker_that_was_down(kafka, rack
     assert f"Still in flight: {topic}-0" in (tmp_path / "log").read_text()
     kafka.stop(4)
     kafka.wait_gone(4)
-    assert "still set on broker 4" in rackwise("cancel", *at, "--yes", expect=3).prose
+    assert "still set" not in rackwise("cancel", *at, "--yes").prose
     assert settled(kafka, topic, [(1, 2, 3)])
     kafka.start(4)
-    assert "still set on broker 4" in rackwise("status", *at).prose
-    rackwise("cancel", *at, "--yes")
-    assert unthrottled(kafka, topic)
+    assert throttles(kafka, topic) == {}
 
 
 def test_a_target_and_the_bootstrap_broker_die_mid_move(kafka, rackwise, tmp_path):

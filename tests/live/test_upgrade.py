@@ -7,7 +7,7 @@ import pytest
 from rackwise.model.admin import MIN_ISR, Resource
 from rackwise.sandbox import Layout
 from tests.live.test_restarts import pids, restarted, restarter
-from tests.support.operating import history, min_isr, moving, producing, reassignment, running, throttles
+from tests.support.operating import history, min_isr, producing, running
 from tests.support.stage import connect
 
 FETCH_TIMEOUT, LOGGER = "controller.quorum.fetch.timeout.ms", "kafka.server.KafkaConfig"
@@ -73,17 +73,3 @@ def test_a_dedicated_controllers_restart_is_proved_by_its_marker(kafka, rackwise
         kafka.restart(node)
         assert process.wait(120) == 0, log.read_text()
         assert level() == "INFO"
-
-
-@pytest.mark.live
-def test_cancel_clears_the_throttle_of_a_stopped_broker_through_the_controller(kafka, rackwise, tmp_path):
-    topic = kafka.create_topic([(1, 2, 3)])
-    kafka.fill(topic, 20_000_000)
-    plan = reassignment(tmp_path / "plan.json", topic, (4, 2, 3))
-    with running("apply", plan, "-b", kafka.bootstrap, "--throttle", "100kB", "--yes"):
-        kafka.wait_until(lambda: moving(kafka), "the move to start")
-    kafka.stop(4)
-    kafka.wait_gone(4)
-    assert "still set" not in rackwise("cancel", "-b", kafka.bootstrap, "--yes").prose
-    kafka.start(4)
-    assert throttles(kafka, topic) == {}
