@@ -17,6 +17,11 @@ def test_a_run_that_took_a_stand_in_for_the_home_does_not_lose_the_way_back():
     assert merged(Homes((mistaken,)), Homes((FIRST,))) == expected
 
 
+def test_the_earlier_home_holds_where_each_version_has_the_other_s_as_a_stand_in():
+    (away,) = merged(Homes((Away("t", 0, (4,), ((1,),), (4,)),)), Homes((FIRST,))).partitions
+    assert away.home == (1,)
+
+
 def test_what_only_the_loser_has_moved_is_kept_unless_the_winner_has_put_it_back():
     assert merged(None, Homes((FIRST,))) == Homes((FIRST,))
     assert merged(None, Homes((FIRST,)), base=Homes((FIRST,))) is None

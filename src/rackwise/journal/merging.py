@@ -153,21 +153,21 @@ def _orders(fork: Fork[Orders]) -> Orders:
 
 
 def _homes(fork: Fork[Homes]) -> Homes | None:
-    """A run that did not know of the other may have taken one of its lists for the partition's home."""
+    """The winner is the later. If it did not know of the loser, it may have taken one of its lists for the home."""
     winner, loser, base = (
         {away.id: away for away in (each or Homes()).partitions} for each in (fork.winner, fork.loser, fork.base)
     )
 
     def joined(ours: Away, theirs: Away) -> Away:
-        mistaken = ours.home in theirs.lists and theirs.home not in ours.lists
+        mistaken = ours.home in theirs.lists and ours.home != theirs.home
         if ours.topic_id != theirs.topic_id or not (mistaken or theirs.home in (ours.home, *ours.lists)):
             return ours
         first = theirs if mistaken else ours
         lists = tuple(dict.fromkeys((*theirs.lists, *ours.lists)))
         return replace(first, lists=lists, nodes=tuple(sorted({*ours.nodes, *theirs.nodes})))
 
-    kept = {pid: away for pid, away in loser.items() if away != base.get(pid)} | winner
-    return Homes(tuple(joined(away, loser.get(pid, away)) for pid, away in kept.items())) or None
+    unknown = {pid: away for pid, away in loser.items() if away != base.get(pid)}
+    return Homes(tuple(joined(away, unknown.get(pid, away)) for pid, away in (unknown | winner).items())) or None
 
 
 MERGES: dict[type[Struct], Callable[[Fork[Any]], Any]] = {
