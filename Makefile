@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test quick lint benchmarks clean
+.PHONY: demo test test-live test-simulated quick lint benchmarks clean
 
 demo: .venv/installed ## Relieve a hot broker, and grow from 3 brokers to 6, under a producer
 	$(BIN)/rackwise demo
 
 test: lint ## Lint, types and every test
-	$(BIN)/pytest
+	$(MAKE) --jobs 2 --keep-going test-live test-simulated
+
+# Live tests mostly wait for Kafka, so the others run beside them. Without Java there are none, which is pytest's status 5.
+test-live: .venv/installed-dev
+	$(BIN)/pytest -m live || [ $$? = 5 ]
+
+test-simulated: .venv/installed-dev
+	nice $(BIN)/pytest -m "not live"
 
 quick: .venv/installed-dev ## The tests that need no cluster and little time
 	$(BIN)/ruff check .
