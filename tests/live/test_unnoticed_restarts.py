@@ -70,7 +70,7 @@ def test_a_roll_that_is_killed_in_each_stage_is_resumed_elsewhere(kafka, rackwis
     kafka.fill(scene.single, 24 * MB, partitions=[0])
     pid = "import sys; from rackwise.sandbox import Sandbox; print(Sandbox(sys.argv[1]).pid(1) or '')"
     identity = "--identity", shlex.join([sys.executable, "-c", pid, str(kafka.folder)])
-    roll = *scene.roll, *identity, "--nodes", 1, "--throttle", "1MB", "--per-second", 1, "--warm-up", "5s"
+    roll = *scene.roll, *identity, "--nodes", 1, "--throttle", "1MB", "--per-second", 1, "--warm-up", "8s"
     log = tmp_path / "log"
 
     def led_by_it():
