@@ -50,8 +50,10 @@ def record_bounds(solution: Solution) -> None:
     if problem.evens_bytes:
         solution.bytes_lower_bound = _least_bytes(solution) if all_legal else int(solution.forced @ problem.size)
     elif solution.byte_prices and not (solution.remainder or solution.changed_for_disks):
-        # A bound of nothing proves nothing, and would take the place of the one on moves in what `plan` says.
-        solution.bytes_lower_bound = _least_bytes_in_as_few_moves(solution, solution.byte_prices) or None
+        least = _least_bytes_in_as_few_moves(solution, solution.byte_prices)
+        # Of a plan that copies something, a bound of 0 B says nothing, and would be shown in place of the one on moves.
+        if least or not problem.size[not_in(solution.sets, problem.origin).any(axis=1)].any():
+            solution.bytes_lower_bound = least
     if problem.is_about_log_dirs and solution.dirs is not None:
         solution.bytes_lower_bound = max(solution.bytes_lower_bound or 0, _least_for_disks(solution, solution.dirs))
 
