@@ -11,20 +11,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from rackwise.formats.files import FilePath, write_whole
 from rackwise.formats.properties import read_properties
 from rackwise.model import words
-from rackwise.model.errors import BadInput, Refused, Unfinished
+from rackwise.model.errors import BadInput, Unfinished
 from rackwise.sandbox import network
 from rackwise.sandbox.distribution import Distribution, find_distribution
 from rackwise.sandbox.jvm import Jvm
-from rackwise.sandbox.layout import CLIENT, CONTROLLER, HOST, LAST_PORT, ZOOKEEPER, Layout, check_version
+from rackwise.sandbox.layout import CLIENT, CONTROLLER, HOST, ZOOKEEPER, Layout, check_version
+from rackwise.sandbox.ports import with_ports
 from rackwise.sandbox.process import Process
-from rackwise.sandbox.settings import Ports, as_properties, fill, settings_of
+from rackwise.sandbox.record import RECORD, Record, check_unused, create_folder, read_record, write_record
+from rackwise.sandbox.settings import as_properties, fill, settings_of
 from rackwise.sandbox.storage import format_node, new_id
 from rackwise.sandbox.tether import Tether
 from rackwise.sandbox.tools import main_class_of
@@ -32,16 +32,6 @@ from rackwise.sandbox.tools import main_class_of
 START_SECONDS = 300
 STOP_SECONDS = 60  # then a node is killed: with no quorum to answer it, a controlled shutdown waits for minutes
 RELEASE_SECONDS = 5  # a node that has just ended may hold its ports a moment longer
-_RECORD = "sandbox.json"
-
-
-class _Record(Struct, frozen=True):
-    layout: Layout
-    distribution: Distribution
-    cluster_id: str
-    ports: Ports
-    installed: Mapping[int, Distribution] = {}  # for a node's next start, in place of `distribution`
-    started_on: Mapping[int, str] = {}  # each node's version at its last start, where it is not `distribution`'s
 
 
 class Sandbox:
@@ -50,7 +40,7 @@ class Sandbox:
     def __init__(self, folder: FilePath) -> None:
         self.folder = Path(folder).absolute()
         self._tether: Tether | None = None
-        self._record = self._read_record()
+        self._record = read_record(self.folder)
         self._jvm = Jvm(self._record.distribution)
 
     @classmethod
@@ -65,11 +55,11 @@ class Sandbox:
         """Start a cluster in a new or empty folder. It ends with this process, unless it is to `outlive` it."""
         layout.check()
         folder = Path(folder).absolute()
-        _check_unused(folder)
-        _with_ports(layout, {})  # a port in use is told before anything is fetched, which may take minutes
+        check_unused(folder)
+        with_ports(layout, {})  # a port in use is told before anything is fetched, which may take minutes
         distribution = find_distribution(layout.version, layout.zookeeper, progress)
         Jvm(distribution).build_archive(progress)
-        _create_folder(folder, _Record(layout, distribution, new_id(), _with_ports(layout, {})))
+        create_folder(folder, Record(layout, distribution, new_id(), with_ports(layout, {})))
         sandbox = cls(folder)
         try:
             sandbox._tether = Tether(folder)
@@ -102,12 +92,12 @@ class Sandbox:
     def version_of(self, node: int) -> str:
         """The version of Kafka that the node runs, or ran when it was last started."""
         self._chosen([node])
-        return self._read_record().started_on.get(node, self.version)
+        return read_record(self.folder).started_on.get(node, self.version)
 
     def installed_on(self, node: int) -> str:
         """The version of Kafka that the node will run from its next start."""
         self._chosen([node])
-        record = self._read_record()
+        record = read_record(self.folder)
         return record.installed.get(node, record.distribution).version
 
     @property
@@ -222,7 +212,7 @@ class Sandbox:
             self._record = replace(
                 self._record,
                 layout=layout,
-                ports=_with_ports(layout, self._record.ports),
+                ports=with_ports(layout, self._record.ports),
                 installed={**self._record.installed, **dict.fromkeys(added, newest)},
             )
             for node in added:
@@ -246,18 +236,9 @@ class Sandbox:
         command = self.tool_command(tool, *(os.fspath(each) for each in arguments))
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
-    def _read_record(self) -> _Record:
-        file = self.folder / _RECORD
-        try:
-            return msgspec.json.decode(file.read_bytes(), type=_Record)
-        except (FileNotFoundError, NotADirectoryError):
-            raise BadInput(f"There is no sandbox in {self.folder}. Start one with `rackwise sandbox up`.") from None
-        except (OSError, ValueError) as error:
-            raise BadInput(f"{file} does not read as a sandbox's record. Check --dir.") from error
-
-    def _save(self, record: _Record) -> None:
+    def _save(self, record: Record) -> None:
         self._record = record
-        write_whole(self.folder / _RECORD, msgspec.json.encode(record))
+        write_record(self.folder, record)
 
     def _distribution_of(self, node: int) -> Distribution:
         return self._record.installed.get(node, self._record.distribution)
@@ -265,11 +246,11 @@ class Sandbox:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         """Lock out other processes that start, add or remove nodes, and read the record again for their changes."""
-        self._read_record()
+        read_record(self.folder)
         folder = os.open(self.folder, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
-            self._record = self._read_record()
+            self._record = read_record(self.folder)
             yield
         finally:
             os.close(folder)
@@ -358,12 +339,12 @@ class Sandbox:
         return _wait(lambda: not any(map(self.pid, nodes)), STOP_SECONDS)
 
     def _remove(self) -> None:
-        if (self.folder / _RECORD).exists():
+        if (self.folder / RECORD).exists():
             with self._locked():
                 self.kill()
                 for node in self.layout.processes:
                     shutil.rmtree(self._process(node).folder, ignore_errors=True)
-                (self.folder / _RECORD).unlink()
+                (self.folder / RECORD).unlink()
             with suppress(OSError):  # what somebody else has put there stays
                 self.folder.rmdir()
         self._untether()
@@ -372,46 +353,6 @@ class Sandbox:
         if self._tether:
             self._tether.cut()
             self._tether = None
-
-
-def _check_unused(folder: Path) -> None:
-    if (folder / _RECORD).exists():
-        raise Refused(
-            f"There is a sandbox in {folder} already. Use `rackwise sandbox start` or `down`, or another --dir."
-        )
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise BadInput(f"{folder} is in use. Give a new or empty folder as --dir.")
-    if "," in str(folder):
-        raise BadInput(f"Kafka cannot keep logs in {folder}, because of the comma. Choose another --dir.")
-
-
-def _create_folder(folder: Path, record: _Record) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / _RECORD).open("xb") as file:
-            file.write(msgspec.json.encode(record))
-    except OSError as error:
-        raise BadInput(f"Cannot make a sandbox in {folder}: {error.strerror}. Choose another --dir.") from error
-
-
-def _with_ports(layout: Layout, known: Ports) -> Ports:
-    """A port for every listener of every node, keeping those already given out."""
-    ports = {node: dict(known.get(node, {})) for node in layout.processes}
-    advice = "No broker was added." if known else "Choose another --port."
-    for node, own in ports.items():
-        for listener in layout.listeners_of(node):
-            if listener in own:
-                continue
-            taken = [port for others in ports.values() for port in others.values()]
-            if (port := layout.port_of(node, listener)) is None:
-                port = network.free_port(taken)
-            elif port > LAST_PORT:
-                raise BadInput(f"Port {port}, which {layout.name_of(node)} would take, is past {LAST_PORT}. {advice}")
-            elif port in taken or not network.is_free(port):
-                way_out = "Free it, and add the broker again." if known else advice
-                raise BadInput(f"Port {port}, which {layout.name_of(node)} would take, is in use. {way_out}")
-            own[listener] = port
-    return ports
 
 
 def _wait(done: Callable[[], bool], seconds: float) -> bool:
