@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 from typing import TypedDict
 
 from rackwise.api.labels import ids_on
 from rackwise.api.moves import left_behind, read_limits
 from rackwise.api.prepared import Ending, Prepared, wrapped
+from rackwise.api.restarts import Duration
 from rackwise.api.sessions import Sessions
 from rackwise.formats import arguments
 from rackwise.model.errors import BadInput
@@ -32,7 +32,7 @@ class DrainOptions(TypedDict, total=False):
     by_topic: bool | None
     copy_in_rack: bool | None
     max_disk: float | str | None
-    timeout: float | str | timedelta | None
+    timeout: Duration | None
     ignore_racks: bool
     allow_fewer_racks: bool
 

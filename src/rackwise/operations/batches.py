@@ -14,7 +14,7 @@ from rackwise.control.roll import ROLL, Roll, RollOptions, RollRecord, itinerary
 from rackwise.control.roll.homes import HOMES, Homes
 from rackwise.model import words
 from rackwise.model.errors import Denied, RackwiseError, Refused
-from rackwise.model.moves import LEDGER, PACE, Ledger, Pace
+from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.obstacle import Blocked, PartitionObstacle
 from rackwise.model.snapshot import Snapshot, require_whole
 from rackwise.operations.measuring import recent_writes
@@ -112,12 +112,6 @@ def homes_to_begin_with(session: Session, shown: Schedule) -> Homes:
     if homes.relocated and not shown.relocations:
         raise Refused("Another run has relocated partitions since this one was shown. Run the command again.")
     return homes
-
-
-def forget_pace(session: Session) -> None:
-    """What `rackwise throttle` gave an earlier roll does not outrank this one's flag."""
-    if (pace := session.journal.glance(PACE, Pace)) and pace.subject == ROLL_SUBJECT:
-        session.journal.write(PACE, None)
 
 
 def handover(earlier: RollRecord | None) -> float:

@@ -11,7 +11,7 @@ from rackwise.control.apply.routes import Clients, least_share
 from rackwise.control.apply.state import State
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
-from rackwise.model.moves import LEDGER, Ledger, Limits
+from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Pace
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId, Snapshot
 from rackwise.operations.measuring import USUAL, measure, recent_writes
@@ -83,3 +83,9 @@ def left_set(session: Session, outcome: Outcome | None = None) -> Ledger:
     # What a failed write would have dropped has been put back all the same, and what it would have added is never set.
     still = {override.slot for override in unwritten.overrides} if isinstance(unwritten, Ledger) else set()
     return replace(known, overrides=tuple(override for override in known.overrides if override.slot in still))
+
+
+def forget_pace(session: Session, subject: str | None) -> None:
+    """What `rackwise throttle` gave an earlier run does not outrank this one's flag."""
+    if (pace := session.journal.glance(PACE, Pace)) and pace.subject == subject:
+        session.journal.write(PACE, None)

@@ -31,7 +31,7 @@ from rackwise.operations import batches
 from rackwise.operations.batches import Schedule, counting_hooks, handover, restart_error, schedule
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.loop import NO_LOWERING
-from rackwise.operations.moves import read_ledger
+from rackwise.operations.moves import forget_pace, read_ledger
 from rackwise.operations.restarts import Files, Restarts
 from rackwise.operations.runnable import AGAIN, Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -159,7 +159,7 @@ class PreparedReconfigure:
             begin=begin,
             documents={RECONFIGURE: Earlier, BASELINE: Baseline, **of_the_roll, POSITION: Position},
             subject=self.schedule.subject if self.schedule else None,
-            on_start=partial(batches.forget_pace, session),
+            on_start=partial(forget_pace, session, batches.ROLL_SUBJECT),
             handover=handover(self.roll),
             driver=driver,
             on_end=end,

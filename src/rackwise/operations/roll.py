@@ -21,7 +21,7 @@ from rackwise.model.snapshot import Snapshot
 from rackwise.operations import batches, upgrade
 from rackwise.operations.batches import ABANDONED, Schedule, counting_hooks, handover, restart_error, schedule
 from rackwise.operations.findings import Findings, findings
-from rackwise.operations.moves import read_ledger
+from rackwise.operations.moves import forget_pace, read_ledger
 from rackwise.operations.restarts import Restarts
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -117,7 +117,7 @@ class PreparedRoll:
             begin=begin,
             documents=self.schedule.documents,
             subject=self.schedule.subject,
-            on_start=partial(batches.forget_pace, session),
+            on_start=partial(forget_pace, session, batches.ROLL_SUBJECT),
             handover=handover(self.record),
             driver=driver,
             on_end=lambda ran: counting_hooks(ran, ran.operation, self.restarts),

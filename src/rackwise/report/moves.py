@@ -12,7 +12,7 @@ from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.state import State
 from rackwise.model import words
 from rackwise.model.action import Event, Notice
-from rackwise.model.moves import BURST_SECONDS, Limits, Move, Progress, Status, rate, throttle_flag_for
+from rackwise.model.moves import Limits, Move, Progress, Status, rate, throttle_flag_for
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId
 from rackwise.operations.apply import Applied, Order, PreparedApply, Retirement
@@ -24,6 +24,7 @@ from rackwise.report import draining, leftovers, runs
 from rackwise.report.crossing import crossing_sentences
 from rackwise.report.silence import ERASE, REDRAW_SECONDS, narrated
 from rackwise.report.terminal import WIDTH, bar, draw, note_progress, wrap
+from rackwise.report.time_taken import time_taken
 
 LOG_SECONDS = 30  # between lines of progress, where there is no terminal
 SHORT_REHEARSAL_SECONDS = 3.0  # of real time, in which it shows no progress
@@ -131,16 +132,12 @@ def time_needed(estimate: Estimate, limits: Limits) -> Iterator[str]:
             f"If that goes on, some moves {outcome}, such as that of {expected.busiest}. They need a --throttle of "
             f"about {throttle_flag_for(expected.needed)}."
         )
-    about = "at least" if limits.throttle.least < limits.throttle.most else "about"
-
-    def time(seconds: float) -> str:
-        return f"{about} {words.duration(seconds)}" if seconds >= BURST_SECONDS else "seconds"
-
     if expected.seconds is not None and estimate.crossing.total.bytes is not None:
-        yield f"Copying takes {time(expected.seconds)}."
+        taken = time_taken(expected.seconds, limits.throttle)
+        yield f"Copying takes {taken}."
         other, way = (estimate.ordinary, "Without") if estimate.copy_in_rack else (estimate.in_rack, "With")
-        if other.seconds is not None and time(other.seconds) != time(expected.seconds):
-            yield f"{way} --copy-in-rack it would take {time(other.seconds)}."
+        if other.seconds is not None and (otherwise := time_taken(other.seconds, limits.throttle)) != taken:
+            yield f"{way} --copy-in-rack it would take {otherwise}."
 
 
 def cancel_preview(prepared: PreparedCancel, verbose: bool) -> Iterator[str]:

@@ -16,7 +16,7 @@ from rackwise.model import words
 from rackwise.model.crossing import Copied, Crossing, crossing
 from rackwise.model.errors import BadInput, Refused
 from rackwise.model.move_obstacle import MoveObstacle, ReplicaObstacle
-from rackwise.model.moves import BURST_SECONDS, Ledger, Limits, Throttle, throttle_flag_for
+from rackwise.model.moves import Ledger, Limits, Throttle, throttle_flag_for
 from rackwise.model.plan import Claims, Plan
 from rackwise.model.policy import Policy
 from rackwise.model.request import Request
@@ -26,6 +26,7 @@ from rackwise.planner.problem import Problem
 from rackwise.policy.checking import added_by
 from rackwise.policy.planned import arrivals, current_dir
 from rackwise.report.crossing import crossing_sentences
+from rackwise.report.time_taken import time_taken
 
 UNKNOWN = "Unknown"
 
@@ -148,9 +149,7 @@ def _time(expected: Forecast | None, throttle: Throttle | None, size: int | None
         caption += f" Producers spend the throttle too, so some moves need about `--throttle {needed}`."
     if expected.seconds is None:
         return Figure("Time", "May never finish", caption, bad=True)
-    about = "At least" if throttle.least < throttle.most else "About"
-    time = f"{about} {words.duration(expected.seconds)}" if expected.seconds >= BURST_SECONDS else "Seconds"
-    return Figure("Time", time, caption, bad=starved)
+    return Figure("Time", time_taken(expected.seconds, throttle).capitalize(), caption, bad=starved)
 
 
 def _across_racks(across: Crossing) -> Figure:

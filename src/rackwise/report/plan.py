@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import pstdev
 
 from rackwise.model import words
-from rackwise.model.moves import BURST_SECONDS, throttle_flag_for
+from rackwise.model.moves import throttle_flag_for
 from rackwise.model.plan import Change, named_dirs
 from rackwise.model.proposal import BrokerOutcome, Figure, Forecast, Held, LogDirOutcome, Proposal
 from rackwise.model.request import Goal, goals_in
@@ -12,6 +12,7 @@ from rackwise.model.shape import RACK_RULE
 from rackwise.model.violation import RESTART_RULE
 from rackwise.report.crossing import crossing_sentences
 from rackwise.report.terminal import WIDTH, columns, wrap
+from rackwise.report.time_taken import time_taken
 
 _MOST_DIRS = 12  # rows of the table of log dirs, without --verbose
 _WHY_HELD = {
@@ -103,10 +104,8 @@ def _copying(proposal: Proposal) -> Iterator[str]:
 def _time_needed(expected: Forecast) -> Iterator[str]:
     throttle = expected.throttle
     if expected.seconds is not None:
-        about = "at least" if throttle.least < throttle.most else "about"
-        time = f"{about} {words.duration(expected.seconds)}" if expected.seconds >= BURST_SECONDS else "seconds"
         writes = ", not counting writes" if expected.bytes_in is None else ""
-        yield f"Copying takes {time} at a throttle of {throttle}{writes}."
+        yield f"Copying takes {time_taken(expected.seconds, throttle)} at a throttle of {throttle}{writes}."
     if expected.needed_throttle > throttle.most:
         outcome = "may never finish" if expected.seconds is None else "will barely gain on the writes"
         yield (

@@ -33,7 +33,7 @@ from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Move, Pace, Throt
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId, Snapshot
 from rackwise.operations.findings import Findings, findings
-from rackwise.operations.moves import Traffic, left_set, read_ledger, traffic_of
+from rackwise.operations.moves import Traffic, forget_pace, left_set, read_ledger, traffic_of
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -199,8 +199,7 @@ class PreparedWorkflow:
             return Sequence.of(POSITION, workflow.command, stages, None, session.cluster.clock.now())
 
         def on_start() -> None:
-            if (pace := session.journal.glance(PACE, Pace)) and pace.subject == workflow.subject:
-                session.journal.write(PACE, None)
+            forget_pace(session, workflow.subject)
             agenda.on_start()
 
         def on_end(ran: Ran[Sequence]) -> Ran[Sequence]:
