@@ -27,7 +27,7 @@ from rackwise.operations import draining
 from rackwise.operations.draining import Cordons, Drained
 from rackwise.operations.findings import Findings, findings
 from rackwise.operations.loop import NO_LOWERING
-from rackwise.operations.moves import Moved, Traffic, left_set, read_ledger, require_min_isr, traffic_of
+from rackwise.operations.moves import Moved, Traffic, left_set, read_ledger, require_min_isr, settled_ledger, traffic_of
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -235,7 +235,7 @@ def _last_plan(session: Session, last: Applying | None, rollback: bool) -> Plan:
 
 
 def _check(session: Session, order: Order) -> Checked:
-    ledger, snapshot = read_ledger(session), session.snapshot(Scope(quorum=False))
+    ledger, snapshot = settled_ledger(session), session.snapshot(Scope(quorum=False))
     started = session.journal.read(order.name, Plan)
     if order.rollback:
         cordons = draining.cordons_to_lift(order.plan, snapshot, ledger)

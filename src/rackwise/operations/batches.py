@@ -18,6 +18,7 @@ from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.obstacle import Blocked, PartitionObstacle
 from rackwise.model.snapshot import Snapshot, require_whole
 from rackwise.operations.measuring import recent_writes
+from rackwise.operations.moves import settled_ledger
 from rackwise.operations.ok_to_stop import require_known
 from rackwise.operations.restarts import Restarts
 from rackwise.operations.runnable import AGAIN, Op, Ran
@@ -111,6 +112,8 @@ def homes_to_begin_with(session: Session, shown: Schedule) -> Homes:
     homes = read_homes(session)
     if homes.relocated and not shown.relocations:
         raise Refused("Another run has relocated partitions since this one was shown. Run the command again.")
+    if homes.relocated:
+        settled_ledger(session)  # the roll's first errand is to finish those moves
     return homes
 
 

@@ -23,7 +23,7 @@ from rackwise.model.run import Outcome, Run
 from rackwise.model.snapshot import Partition, Snapshot
 from rackwise.operations.draining import Drained, drained, drained_by
 from rackwise.operations.findings import Findings, findings
-from rackwise.operations.moves import Moved, left_set, read_ledger
+from rackwise.operations.moves import Moved, left_set, settled_ledger
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
 from rackwise.policy.globs import matches, require_matched, select
@@ -73,7 +73,7 @@ class PreparedCancel:
             nonlocal work
             if self.displaced:
                 session.sleep(LANDING_SECONDS)
-            ledger, snapshot = read_ledger(session), session.cluster.snapshot(Scope(quorum=False))
+            ledger, snapshot = settled_ledger(session), session.cluster.snapshot(Scope(quorum=False))
             agreed = {*self.work.held, *(move.id for move in self.work.moves), *(c.id for c in ledger.flying)}
             chosen = [partition for partition in _chosen(snapshot, ledger, self.topics) if partition.id in agreed]
             work = preflight.prepare_cancel(snapshot, chosen, ledger, LIMITS)
@@ -97,7 +97,7 @@ class PreparedCancel:
 def prepare(session: Session, topics: tuple[str, ...] = (), throttles: bool = False) -> PreparedCancel:
     """With `throttles`, it also clears those that no record explains."""
     session.read_journal()
-    ledger, snapshot = read_ledger(session), session.cluster.snapshot(Scope(quorum=False))
+    ledger, snapshot = settled_ledger(session), session.cluster.snapshot(Scope(quorum=False))
     require_matched(select(snapshot.table.topics, topics).unmatched, snapshot.table.topics)
     work = preflight.prepare_cancel(snapshot, _chosen(snapshot, ledger, topics), ledger, LIMITS)
     preflight.require_rights(work, LIMITS, session.cluster.rights(()))

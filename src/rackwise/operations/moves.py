@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from rackwise.control.apply import Moves
+from rackwise.control.apply.flight import LAG_SECONDS
 from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.routes import Clients, least_share
-from rackwise.control.apply.state import State
+from rackwise.control.apply.state import POLL_SECONDS, State
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput
 from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Pace
@@ -43,6 +44,27 @@ class Moved:
 
 def read_ledger(session: Session) -> Ledger:
     return session.journal.read(LEDGER, Ledger) or Ledger()
+
+
+def settled_ledger(session: Session) -> Ledger:
+    """The ledger, once reads show what it tells of, or have had the time to. Call it before a look that is acted on.
+
+    Reads lag writes, and an earlier run may have been killed a moment ago. On a look that lacks its last requests, a
+    move would pass for undone and a throttle for restored, and the ledger would drop both.
+    """
+    ledger, clock = read_ledger(session), session.cluster.clock
+    scope = Scope(frozenset(change.topic for change in ledger.flying), sizes=False, quorum=False)
+
+    def shown() -> bool:
+        if any(override.doubtful for override in ledger.overrides):  # any other is written back, whatever is read
+            return False
+        seen = session.cluster.snapshot(scope).partition if ledger.flying else {}
+        return all(seen[change.id].target == change.replicas for change in ledger.flying if change.id in seen)
+
+    deadline = clock.now() + LAG_SECONDS
+    while clock.now() < deadline and len(session.signals) < 2 and not shown():
+        session.sleep(POLL_SECONDS, signals_seen=1)  # after one signal a run still puts things back
+    return ledger
 
 
 def traffic_of(session: Session, snapshot: Snapshot, work: Work, limits: Limits) -> Traffic:

@@ -33,7 +33,7 @@ from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Move, Pace, Throt
 from rackwise.model.run import Outcome
 from rackwise.model.snapshot import PartitionId, Snapshot
 from rackwise.operations.findings import Findings, findings
-from rackwise.operations.moves import Traffic, forget_pace, left_set, read_ledger, traffic_of
+from rackwise.operations.moves import Traffic, forget_pace, left_set, settled_ledger, traffic_of
 from rackwise.operations.run_log import recorded_runs
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
@@ -269,8 +269,8 @@ def _earlier_throttle(session: Session, workflow: Workflow) -> Throttle | None:
 def _known(session: Session, workflow: Workflow) -> Known:
     journal = session.journal
     marks, orders = journal.read(MARKS, Marks) or Marks(), journal.read(ORDERS, Orders) or Orders()
-    snapshot, limits = session.snapshot(Scope(quorum=False)), workflow.limits or Limits()
-    return Known(snapshot, read_ledger(session), marks, orders, limits, journal.unshared(MARKS))
+    ledger, snapshot = settled_ledger(session), session.snapshot(Scope(quorum=False))
+    return Known(snapshot, ledger, marks, orders, workflow.limits or Limits(), journal.unshared(MARKS))
 
 
 def _held(held: Mapping[PartitionId, str]) -> str:

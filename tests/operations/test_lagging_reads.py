@@ -1,0 +1,83 @@
+"""A run that follows a killed one at once, while reads do not yet show what that one has sent."""
+
+import pytest
+
+from rackwise.cluster.simulated import Faults, SimulatedCluster
+from rackwise.control.throttles import LEADER_RATE
+from rackwise.model.admin import Resource
+from rackwise.model.errors import Refused
+from rackwise.model.moves import LEDGER, Ledger, Override, Throttle
+from tests.support.clusters import snapshot
+from tests.support.runs import Killed, Operator, plan_of
+from tests.support.simulating import overrides
+
+HOME, AWAY = (1, 2, 3), (4, 2, 3)
+PLAN = plan_of({"t-0": (HOME, AWAY)})
+THROTTLE = Throttle(5 * 10**7, 5 * 10**7)
+LAG = Faults(seed=2, lag=5)  # the first change shows after 4.8 s
+
+
+def operator_of_a_cluster():
+    return Operator(SimulatedCluster(snapshot("abcabc", {"t": [HOME, HOME]}, size=10**9)), shared=True)
+
+
+def killed_just_after_sending(throttle=THROTTLE):
+    operator = operator_of_a_cluster()
+    cluster, real = operator.cluster, operator.cluster.reassign
+
+    def reassign(targets):
+        cluster.faults, cluster.reassign = LAG, real
+        real(targets)
+        cluster.faults, operator.dead = Faults(), True
+        raise Killed
+
+    cluster.reassign = reassign
+    with pytest.raises(Killed):
+        operator.apply(PLAN, throttle=throttle)
+    assert cluster.truth().in_flight and not cluster.snapshot().in_flight
+    return operator
+
+
+def replicas_in_the_end(operator):
+    operator.cluster.clock.sleep(600)
+    assert (overrides(operator.cluster), operator.ledger) == ({}, Ledger())
+    return operator.cluster.partition(PLAN.partitions[0].id).replicas
+
+
+def test_a_rollback_does_not_take_the_move_for_undone():
+    operator = killed_just_after_sending()
+    assert operator.apply(PLAN, rollback=True).work.done == ()
+    assert replicas_in_the_end(operator) == HOME
+
+
+@pytest.mark.parametrize("throttle", [THROTTLE, None])
+def test_cancel_stops_the_move(throttle):
+    operator = killed_just_after_sending(throttle)
+    operator.cancel()
+    assert replicas_in_the_end(operator) == HOME
+
+
+def test_another_plan_does_not_take_its_throttles_away():
+    operator = killed_just_after_sending()
+    with pytest.raises(Refused, match="An earlier run is still moving t-0"):
+        operator.apply(plan_of({"t-1": (HOME, AWAY)}))
+    assert operator.ledger.overrides
+
+
+def test_a_throttle_that_may_have_been_restored_is_not_forgotten_on_a_stale_read():
+    operator, broker = operator_of_a_cluster(), Resource("broker", "1")
+    operator.journal.write(LEDGER, Ledger((Override(broker, LEADER_RATE, None, ("5",), doubtful=True),)))
+    operator.cluster.faults = LAG
+    operator.cluster.alter_configs({broker: {LEADER_RATE: "5"}})
+    operator.cluster.faults = Faults()
+    operator.apply(plan_of({"t-0": HOME}))
+    assert replicas_in_the_end(operator) == HOME
+
+
+def test_nobody_waits_once_the_move_shows():
+    operator = killed_just_after_sending()
+    operator.cluster.clock.sleep(5)
+    began = operator.cluster.clock.now()
+    with pytest.raises(Refused):
+        operator.apply(plan_of({"t-1": (HOME, AWAY)}))
+    assert operator.cluster.clock.now() == began
