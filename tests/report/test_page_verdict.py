@@ -151,7 +151,7 @@ def test_copies_in_the_rack_are_suggested_only_from_a_replica_that_may_lead(repo
 def test_a_plan_is_headlined_by_the_bound_on_what_it_saves(report):
     assert report(EXAMPLE, planned=()).verdict.endswith("has fewer than 36 moves; this one has 36.")
     for_bytes = report(EXAMPLE, planned=("--balance", "storage")).verdict
-    assert re.search(r"copies less than [\d.]+ GiB; this one copies [\d.]+% more\.$", for_bytes)
+    assert re.search(r"copies less than [\d.]+ GiB; this one copies under 0\.1% more\.$", for_bytes)
     assert "moves" not in for_bytes
 
 

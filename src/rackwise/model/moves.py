@@ -57,7 +57,7 @@ class Move(Struct, frozen=True, gc=False):
 
     @property
     def adding(self) -> Replicas:
-        return tuple(b for b in self.target if b not in self.origin)
+        return tuple([b for b in self.target if b not in self.origin])
 
     @property
     def followers(self) -> int:
@@ -78,7 +78,7 @@ class Move(Struct, frozen=True, gc=False):
     @property
     def bytes(self) -> int:
         """What this run has to copy."""
-        return max(sum(copy.bytes for copy in self.copies) - self.head_start, 0)
+        return max(self.size * (len(self.adding) + len(self.between_dirs)) - self.head_start, 0)
 
 
 class Status(IntEnum):

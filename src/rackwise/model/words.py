@@ -1,8 +1,11 @@
 """How numbers, lists and amounts are written in a sentence, wherever one is made."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import groupby
+from typing import TypeVar
+
+Thing = TypeVar("Thing", bound=tuple[object, ...])
 
 
 def count(n: int, noun: str, plural: str = "") -> str:
@@ -28,6 +31,19 @@ def some(things: Sequence[object], most: int = 3, total: int | None = None) -> s
     if rest := (len(things) if total is None else total) - len(shown):
         shown.append(f"{rest:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def by_reason(reasons: Mapping[Thing, object]) -> dict[str, list[Thing]]:
+    """The things that each reason is given for, in order. Reasons come in the order of their first thing."""
+    found: dict[str, list[Thing]] = {}
+    for thing in sorted(reasons):
+        found.setdefault(str(reasons[thing]), []).append(thing)
+    return found
+
+
+def address(host: str, port: int) -> str:
+    """`kafka1:9092`, or `[::1]:9092`."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def size(n: float) -> str:

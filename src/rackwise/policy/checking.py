@@ -60,6 +60,7 @@ def check(
     policy: Policy | None = None,
     *,
     plan: Plan | None = None,
+    then: Snapshot | None = None,
     empty: Collection[int | NamedLogDir] = (),
     ignore_racks: bool = False,
     listed: int | None = None,
@@ -67,13 +68,14 @@ def check(
     """With a plan, as it would be afterwards. `empty` has the brokers and log dirs that must hold nothing.
 
     A broker that is gone is empty. A note says so, since its id may be a slip of the hand.
+    `then` is the cluster `after` the plan, from a caller that has worked it out already.
     `listed` limits the violations that are spelt out in each group; all are counted.
     """
     asked = {each for each in empty if not isinstance(each, NamedLogDir)}
     gone = _gone(asked, snapshot, plan)
     brokers = sorted(asked - gone)
     log_dirs = [each for each in empty if isinstance(each, NamedLogDir)]
-    now, snapshot = snapshot, after(plan, snapshot) if plan else snapshot
+    now, snapshot = snapshot, (then or after(plan, snapshot)) if plan else snapshot
     if empty:
         require_whole(snapshot, f"that a {'broker' if asked else 'log dir'} is empty")
     audit = Audit(snapshot, policy, ignore_racks)

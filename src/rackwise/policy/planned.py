@@ -1,15 +1,16 @@
 """The cluster as a plan would leave it, and the log dirs that the plan names in vain."""
 
 import posixpath
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import UnsetType, structs
 
 from rackwise.model import words
 from rackwise.model.errors import BadInput
 from rackwise.model.plan import Change, Plan
-from rackwise.model.snapshot import ANY_DIR, LogDir, Partition, PartitionId, Snapshot
+from rackwise.model.snapshot import ANY_DIR, Broker, LogDir, Partition, PartitionId, Replicas, Snapshot
 from rackwise.model.violation import TARGET_RULE, Group, Violation
 
 
@@ -23,22 +24,27 @@ class Arrival(NamedTuple):
 
 
 def after(plan: Plan, snapshot: Snapshot) -> Snapshot:
-    """The cluster once the plan is done.
+    """The cluster once the plan is done: where the replicas are, which are in sync, and how full each broker is.
 
     A new replica on a broker that cannot take it is left as still being added. A replica on a failed log dir stays
     there, and so does one whose copy to another dir Kafka would refuse. Where Kafka has a choice of dirs for a new
-    replica, its dir is unknown.
+    replica, its dir is unknown. A follower that is behind, and that the plan keeps, is still behind.
     """
     changes = {change.id: change for change in plan.partitions}
-    if missing := [pid for pid in changes if snapshot.table.find(pid) is None]:
+    touched, unusable = {pid.topic for pid in changes}, snapshot.down | snapshot.diskless
+    partitions, pairs = list(snapshot.partitions), []
+    for n, old in enumerate(snapshot.partitions):
+        if old.topic in touched and (change := changes.get(old.id)):
+            partitions[n] = _moved(old, change, snapshot, unusable)
+            pairs.append((old, change.replicas))
+    if len(pairs) != len(changes):
+        require_partitions(plan, snapshot)
+    return structs.replace(snapshot, partitions=tuple(partitions), brokers=_filled(snapshot.brokers, pairs))
+
+
+def require_partitions(plan: Plan, snapshot: Snapshot) -> None:
+    if missing := [change.id for change in plan.partitions if change.id not in snapshot.partition]:
         raise BadInput(f"The plan names {words.some(missing)}, which the cluster does not have. Plan again.")
-    touched = {pid.topic for pid in changes}
-    unusable = snapshot.down | snapshot.diskless
-    partitions = tuple(
-        _moved(p, change, snapshot, unusable) if p.topic in touched and (change := changes.get(p.id)) else p
-        for p in snapshot.partitions
-    )
-    return structs.replace(snapshot, partitions=partitions)
 
 
 def arrivals(plan: Plan, snapshot: Snapshot) -> Iterator[Arrival]:
@@ -76,7 +82,7 @@ def of_named_dirs(plan: Plan, snapshot: Snapshot, listed: int | None) -> Iterato
 def _moved(partition: Partition, change: Change, snapshot: Snapshot, unusable: frozenset[int]) -> Partition:
     to = change.replicas
     offline = tuple(b for b in partition.offline if b in to)
-    isr = tuple(b for b in to if b not in unusable and b not in offline)
+    isr, leader = _in_sync(partition, change, unusable)
     stuck = tuple(b for b in to if b in unusable and b not in partition.origin)
     log_dirs, future = None, partition.future
     if change.log_dirs or partition.log_dirs or future or any(len(_dirs(snapshot, b)) > 1 for b in to):
@@ -88,7 +94,7 @@ def _moved(partition: Partition, change: Change, snapshot: Snapshot, unusable: f
         partition,
         replicas=to,
         isr=isr,
-        leader=isr[0] if isr else None,
+        leader=leader,
         adding=stuck,
         removing=(),
         offline=offline,
@@ -96,6 +102,38 @@ def _moved(partition: Partition, change: Change, snapshot: Snapshot, unusable: f
         sizes=None,
         future=future,
     )
+
+
+def _in_sync(
+    old: Partition, change: Change, unusable: frozenset[int]
+) -> tuple[Replicas | None, int | UnsetType | None]:
+    """The ISR and the leader. What was unknown still is."""
+    live = [b for b in change.replicas if b not in unusable and b not in old.offline]
+    if old.isr is None:
+        return None, next(iter(live), None) if isinstance(old.leader, int) else old.leader
+    isr = tuple([b for b in live if b in old.isr or b not in old.origin])
+    keeps_leader = change.log_dirs and change.origin == change.replicas == old.replicas
+    return isr, old.leader if keeps_leader else next(iter(isr), None)
+
+
+def _filled(brokers: Iterable[Broker], targets: Iterable[tuple[Partition, Replicas]]) -> tuple[Broker, ...]:
+    """With the free bytes that each has once these partitions are on their targets."""
+    gained, unknown = Counter[int](), set[int]()
+    for old, target in targets:
+        sizes = dict(zip(old.replicas, old.sizes, strict=False)) if old.sizes else {}
+        for b in set(old.origin).symmetric_difference(target).difference(old.offline):
+            if old.size is None:
+                unknown.add(b)
+            else:
+                gained[b] += old.size - (sizes.get(b) or 0) if b in target else -(sizes.get(b) or old.size)
+
+    def filled(broker: Broker) -> Broker:
+        if broker.free_bytes is None or broker.id in unknown:
+            return structs.replace(broker, free_bytes=None)
+        free = broker.free_bytes - gained[broker.id]
+        return structs.replace(broker, free_bytes=min(free, broker.total_bytes or free))
+
+    return tuple(map(filled, brokers))
 
 
 def _taken(partition: Partition, change: Change, snapshot: Snapshot) -> dict[int, str]:

@@ -50,15 +50,16 @@ def catch_up_sentences(found: Survey, verbose: bool) -> Iterator[str]:
 
 
 def leader_sentences(found: Survey, verbose: bool) -> Iterator[str]:
+    if (away := found.not_on_preferred_leader).count:
+        whose = "its" if away.count == 1 else "their"
+        yield f"Not on {whose} preferred leader: {named(away, verbose)}. {election_remedy(found)}"
+
+
+def election_remedy(found: Survey) -> str:
     away, ready = found.not_on_preferred_leader.count, found.electable.count
-    if not away:
-        return
     obstacle = "down, demoted or not known to be in sync, or the partition is moving"
     if ready == away:
-        remedy = f"`rackwise elect` hands {'it' if away == 1 else 'them'} back."
-    elif ready:
-        remedy = f"`rackwise elect` can hand back {ready:,} now; for the rest, that leader is {obstacle}."
-    else:
-        remedy = f"None can be handed back now, as that leader is {obstacle}."
-    whose = "its" if away == 1 else "their"
-    yield f"Not on {whose} preferred leader: {named(found.not_on_preferred_leader, verbose)}. {remedy}"
+        return f"`rackwise elect` hands {'it' if away == 1 else 'them'} back."
+    if ready:
+        return f"`rackwise elect` can hand back {ready:,} now; for the rest, that leader is {obstacle}."
+    return f"None can be handed back now, as that leader is {obstacle}."

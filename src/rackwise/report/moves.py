@@ -163,9 +163,7 @@ def cancel_preview(prepared: PreparedCancel, verbose: bool) -> Iterator[str]:
 
 
 def grouped(label: str, reasons: Mapping[PartitionId, object], verbose: bool) -> Iterator[str]:
-    by_reason: dict[str, list[PartitionId]] = {}
-    for pid, why in sorted(reasons.items()):
-        by_reason.setdefault(str(why), []).append(pid)
+    by_reason = words.by_reason(reasons)
     for why, pids in list(by_reason.items())[: None if verbose else 10]:
         yield f"{label}: {words.some(pids, len(pids) if verbose else 3)}: {why}."
     if len(by_reason) > 10 and not verbose:

@@ -13,7 +13,7 @@ from rackwise.hotspots import BrokerTraffic, Throughput
 from rackwise.model import words
 from rackwise.model.moves import Limits
 from rackwise.model.plan import Plan
-from rackwise.policy.planned import after
+from rackwise.policy.planned import require_partitions
 from rackwise.report import charts, page_log_dirs, page_states, status, violations
 from rackwise.report import traffic as traffic_words
 from rackwise.report.charts import Chart
@@ -32,10 +32,10 @@ def page(found: Outlook, plan: Plan | None = None, limits: Limits | None = None,
     snapshot, now = found.snapshot, page_states.present(found)
     then, costs = now, None
     if plan:
-        moved = after(plan, snapshot)
+        require_partitions(plan, snapshot)
         costs = cost(plan, snapshot, found.policy, limits or Limits())
         if not costs.idle:
-            then = page_states.planned(found, plan, moved, costs.held)
+            then = page_states.planned(found, plan, costs.held)
     racks = {b.id: b.rack for b in then.survey.brokers}
     roll = None if snapshot.missing else batches(then.snapshot)
     named_dirs = {change.log_dirs for change in plan.partitions} if plan else ()
@@ -53,7 +53,7 @@ def page(found: Outlook, plan: Plan | None = None, limits: Limits | None = None,
         hot=now.traffic
         and [
             traffic_words.verdict(now.traffic),
-            *(traffic_words.explanation(spot)[0] for spot in now.traffic.hot[:MOST_HOT_SPOTS]),
+            *map(traffic_words.diagnosis, now.traffic.hot[:MOST_HOT_SPOTS]),
         ],
         measuring=now.traffic and list(traffic_words.account(now.traffic)),
         log_dirs=page_log_dirs.section(now.survey.log_dirs, then.survey.log_dirs, now.survey.max_disk),

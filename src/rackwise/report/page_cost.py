@@ -25,7 +25,8 @@ from rackwise.planner.copy_sources import copy_sources
 from rackwise.planner.problem import Problem
 from rackwise.policy.checking import added_by
 from rackwise.policy.planned import arrivals, current_dir
-from rackwise.report.crossing import crossing_sentences
+from rackwise.report.crossing import crossing_parts
+from rackwise.report.plan import bytes_bound
 from rackwise.report.time_taken import time_taken
 
 UNKNOWN = "Unknown"
@@ -127,12 +128,7 @@ def _bound(claims: Claims | None, moves: int, size: int | None) -> str:
     if (least := claims.bytes_lower_bound) is None:
         fewest = f"No plan that does as well has fewer than {words.count(claims.lower_bound, 'move')}"
         return f"{fewest}; this one has {moves:,}." if claims.lower_bound else ""
-    if not least or not claims.bytes:
-        return "The lower bound is 0 B, so a plan may exist that copies less."
-    bound, gap = words.size(least), f"{claims.bytes / least - 1:.1%} more"
-    if size == claims.bytes:
-        return f"No plan that does as well copies less than {bound}; this one copies {gap}."
-    return f"When it was made, no plan that did as well copied less than {bound}; this one copied {gap}."
+    return bytes_bound(claims.bytes or 0, least if claims.bytes else 0, outdated=size != claims.bytes)
 
 
 def _time(expected: Forecast | None, throttle: Throttle | None, size: int | None) -> Figure:
@@ -156,9 +152,9 @@ def _across_racks(across: Crossing) -> Figure:
     label = "Across racks"
     if not across.total.copies:
         return Figure(label, "None", "Every copy stays on its broker.")
-    for sentence in crossing_sentences(across, flag="`apply --copy-in-rack`"):
-        amount, _, rest = sentence.removeprefix(f"{label}: ").partition(" of ")
-        return Figure(label, amount[0].upper() + amount[1:], f"Out of {rest}")
+    if parts := crossing_parts(across, flag="`apply --copy-in-rack`"):
+        amount, out_of = parts
+        return Figure(label, amount[0].upper() + amount[1:], f"Out of {out_of}")
     return Figure(label, UNKNOWN, "It takes each partition's leader and each broker's rack to tell.")
 
 

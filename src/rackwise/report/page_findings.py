@@ -177,8 +177,7 @@ def _hot_brokers(state: State) -> Iterator[Finding]:
     if state.traffic and (hot := state.traffic.hot):
         extent = sum(spot.load.rate - spot.load.fair.band[1] for spot in hot if spot.load.fair)
         title = f"{_these_are('broker', sorted({spot.broker for spot in hot}))} hot"
-        load, _, cause = traffic.explanation(hot[0])[0].partition(". ")
-        yield Finding("hot", Grade.UNEVEN, extent, title, f"{load}.", cause)
+        yield Finding("hot", Grade.UNEVEN, extent, title, traffic.overload(hot[0]), traffic.cause(hot[0]))
 
 
 def _evenness(state: State) -> Iterator[Finding]:
@@ -231,7 +230,7 @@ def _leftovers(state: State) -> Iterator[Finding]:
     found = state.survey
     if (away := found.not_on_preferred_leader).count:
         title = f"{_are(away.count, 'partition')} not on {'its' if away.count == 1 else 'their'} preferred leader"
-        remedy = next(broker_states.leader_sentences(found, False)).rpartition("). ")[2]
+        remedy = broker_states.election_remedy(found)
         yield Finding("away", Grade.NOTICE, away.count, title, f"{words.some(away.partitions, 3, away.count)}.", remedy)
     for b, count in found.retired_holding.items():
         title = f"Broker {b} is retired, but holds {words.count(count, 'replica')}"

@@ -1,6 +1,5 @@
 """The two states that the page compares: the cluster as it is, and as a plan would leave it."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,10 +9,11 @@ from rackwise.control.outlook import LISTED, Outlook
 from rackwise.hotspots import TrafficSurvey, traffic_survey
 from rackwise.model.plan import Change, Plan
 from rackwise.model.request import Request
-from rackwise.model.snapshot import Broker, Partition, PartitionId, Snapshot
+from rackwise.model.snapshot import PartitionId, Snapshot
 from rackwise.model.violation import Verdict
 from rackwise.planner.measures import DISK, LEADERS, Measure
 from rackwise.policy.checking import check
+from rackwise.policy.planned import after
 from rackwise.report.page_log_dirs import fills_after
 from rackwise.survey import FullDisk, Survey, fair_shares, survey
 
@@ -42,11 +42,8 @@ def present(found: Outlook) -> State:
     return State(found.snapshot, found.survey, found.traffic, found.verdict, found.survey.full_log_dirs, *bands)
 
 
-def planned(found: Outlook, plan: Plan, moved: Snapshot, held: Collection[PartitionId]) -> State:
-    """`moved` has every replica where the plan puts it.
-
-    The plan gets no credit for what `apply` would hold, nor for a partition that has nothing to copy from.
-    """
+def planned(found: Outlook, plan: Plan, held: Collection[PartitionId]) -> State:
+    """The plan gets no credit for what `apply` would hold, nor for a partition that has nothing to copy from."""
     now = found.snapshot
 
     def goes(change: Change) -> bool:
@@ -54,14 +51,14 @@ def planned(found: Outlook, plan: Plan, moved: Snapshot, held: Collection[Partit
         return change.id not in held and (partition.isr is None or bool(now.live_isr(partition)))
 
     plan = replace(plan, partitions=tuple(filter(goes, plan.partitions)))
-    snapshot = _after(plan, now, moved)
+    snapshot = after(plan, now)
     removed = tuple(sorted(now.broker.keys() & (plan.claims.remove if plan.claims else ())))
     surveyed = survey(snapshot, found.policy, found.tolerance, remove=removed)
     return State(
         snapshot,
         surveyed,
         traffic_survey(snapshot, found.policy, found.tolerance, remove=removed),
-        check(now, found.policy, plan=plan, listed=LISTED),
+        check(now, found.policy, plan=plan, then=snapshot, listed=LISTED),
         _full(found.survey, surveyed),
         *_bands(found, snapshot, removed),
     )
@@ -74,39 +71,6 @@ def _bands(found: Outlook, snapshot: Snapshot, removed: tuple[int, ...]) -> tupl
         return {b: fair.band for b, fair in fair_shares(snapshot, found.policy, request, measure)[0].items()}
 
     return {} if found.traffic else bands(LEADERS), bands(DISK)
-
-
-def _after(plan: Plan, now: Snapshot, moved: Snapshot) -> Snapshot:
-    """Beyond where the replicas are, which is all that a policy asks: who is in sync, and how full the disks are."""
-    changes = {change.id: change for change in plan.partitions}
-    gained, unknown, partitions = Counter[int](), set[int](), list(now.partitions)
-    for n, (old, new) in enumerate(zip(now.partitions, moved.partitions, strict=True)):
-        if new is old or old.id not in changes:
-            continue
-        partitions[n] = _no_healthier(old, new, changes[old.id])
-        sizes = dict(zip(old.replicas, old.sizes or (), strict=False))
-        for b in set(old.origin).symmetric_difference(new.replicas).difference(old.offline):
-            if old.size is None:
-                unknown.add(b)
-            else:
-                gained[b] += old.size - (sizes.get(b) or 0) if b in new.replicas else -(sizes.get(b) or old.size)
-
-    def filled(broker: Broker) -> Broker:
-        if broker.free_bytes is None or broker.id in unknown:
-            return replace(broker, free_bytes=None)
-        free = broker.free_bytes - gained[broker.id]
-        return replace(broker, free_bytes=min(free, broker.total_bytes or free))
-
-    return replace(moved, partitions=tuple(partitions), brokers=tuple(map(filled, moved.brokers)))
-
-
-def _no_healthier(old: Partition, new: Partition, change: Change) -> Partition:
-    """A follower that is behind, and that the plan keeps, is still behind. What was unknown still is."""
-    if old.isr is None:
-        return replace(new, isr=None, leader=new.leader if isinstance(old.leader, int) else old.leader)
-    isr = tuple(b for b in new.isr or () if b in old.isr or b not in old.origin)
-    keeps_leader = change.log_dirs and change.origin == change.replicas == old.replicas
-    return replace(new, isr=isr, leader=old.leader if keeps_leader else next(iter(isr), None))
 
 
 def _full(now: Survey, then: Survey) -> list[FullDisk]:

@@ -32,18 +32,25 @@ def headline(proposal: Proposal) -> str:
     sentence += f", and {elections}." if proposal.elections else "."
     if not moves and not proposal.dir_copies:
         return sentence + (" No byte is copied." if Goal.TRAFFIC in goals_in(proposal.goal) else "")
-    if (least := proposal.bytes_lower_bound) == 0:
-        return sentence + (" The lower bound is 0 B, so a plan may exist that copies less." if proposal.bytes else "")
-    if least:
-        over = (proposal.bytes or 0) / least - 1
-        gap = "this one copies under 0.1% more" if 0 < over < 0.0005 else f"this one copies {over:.1%} more"
-        return f"{sentence} No plan that does as well copies less than {words.size(least)}; {gap}."
+    if (least := proposal.bytes_lower_bound) is not None:
+        return f"{sentence} {bytes_bound(proposal.bytes or 0, least)}" if least or proposal.bytes else sentence
     if not moves:
         return sentence
     if moves == proposal.lower_bound:
         return f"{sentence} No plan is shorter: the lower bound is {moves:,}."
     gap = f"{moves - proposal.lower_bound:,}"
     return f"{sentence} The lower bound is {proposal.lower_bound:,}, so a plan may exist with up to {gap} fewer."
+
+
+def bytes_bound(copied: int, least: int, outdated: bool = False) -> str:
+    """How far a plan is from its lower bound. It is `outdated` once the partitions have other sizes."""
+    if not least:
+        return "The lower bound is 0 B, so a plan may exist that copies less."
+    over, bound = copied / least - 1, words.size(least)
+    gap = "under 0.1% more" if 0 < over < 0.0005 else f"{over:.1%} more"
+    if outdated:
+        return f"When it was made, no plan that did as well copied less than {bound}; this one copied {gap}."
+    return f"No plan that does as well copies less than {bound}; this one copies {gap}."
 
 
 def _what_changes(proposal: Proposal) -> str:

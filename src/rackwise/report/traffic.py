@@ -84,11 +84,19 @@ def summary(found: TrafficSurvey) -> Iterator[str]:
     yield from _left_out(found)
 
 
-def explanation(spot: HotSpot) -> list[str]:
+def overload(spot: HotSpot) -> str:
     share = _rate(round(spot.load.fair.share)) if spot.load.fair else "?"
+    does = "sends" if spot.way == "out" else "takes in"
+    return f"Broker {spot.broker} {does} {_rate(spot.load.rate)}, and its share is {share}."
+
+
+def diagnosis(spot: HotSpot) -> str:
+    return f"{overload(spot)} {cause(spot)}"
+
+
+def _explanation(spot: HotSpot) -> list[str]:
     return [
-        f"Broker {spot.broker} {'sends' if spot.way == 'out' else 'takes in'} {_rate(spot.load.rate)}, and its share "
-        f"is {share}. {_cause(spot)}",
+        diagnosis(spot),
         f"  Topics: {_parts(spot.topics, spot.load.rate)}.",
         f"  Partitions: {_parts(spot.partitions, spot.load.rate)}.",
     ]
@@ -120,10 +128,10 @@ def _paragraphs(found: TrafficSurvey, verbose: bool) -> Iterator[list[str]]:
     shown = found.hot[: None if verbose else EXPLAINED]
     more = " --verbose explains the rest." if len(shown) < len(found.hot) else ""
     yield [verdict(found) + more]
-    yield from map(explanation, shown)
+    yield from map(_explanation, shown)
 
 
-def _cause(spot: HotSpot) -> str:
+def cause(spot: HotSpot) -> str:
     first = spot.partitions[0]
     name = _name(first)
     beyond = f"{name} alone is {_rate(first.rate)}, more than any broker's band, so no move can mend this."

@@ -48,7 +48,9 @@ def bad_target(snapshot: Snapshot, origin: Replicas, target: Replicas) -> Target
 
 def bad_log_dir(snapshot: Snapshot, move: Move) -> TargetObstacle | None:
     """A replica may stay in a log dir that would take no new one."""
-    found = (unusable_log_dir(snapshot, copy.broker, copy.log_dir) for copy in move.copies if move.log_dirs)
+    if not move.log_dirs:
+        return None
+    found = (unusable_log_dir(snapshot, copy.broker, copy.log_dir) for copy in move.copies)
     return next(filter(None, found), None)
 
 

@@ -155,6 +155,12 @@ def no_order(moves: Sequence[Move], flying: Collection[PartitionId], snapshot: S
     for place, size in _of_other_copies(snapshot, {move.id for move in moves}).items():
         if place in left:
             left[place] -= size
+    gained: Counter[int] = Counter()
+    for move in moves:
+        for b in move.adding + move.between_dirs:
+            gained[b] += move.size
+    if all(left[place] >= gained[place.broker] for place in left if place.broker in gained):
+        return None  # any order will do
     waiting: dict[Place, list[Move]] = defaultdict(list)
     ready = sorted((move for move in moves if move.size), key=lambda move: move.id in flying)
     while ready:

@@ -192,7 +192,4 @@ def _amount(moves: Collection[Move]) -> str:
 
 
 def _by_reason(reasons: Mapping[PartitionId, str]) -> list[tuple[str, str]]:
-    return [
-        (words.some(sorted(pid for pid in reasons if reasons[pid] == why)), why)
-        for why in sorted(set(reasons.values()))
-    ]
+    return [(words.some(pids), why) for why, pids in sorted(words.by_reason(reasons).items())]
