@@ -125,11 +125,12 @@ class _Unusable(Source):
 
 def _sources(given: Sequence[str], many: bool, flags: dict[str, Any]) -> list[Source]:
     """A glob stands for several clusters even if it matches one, so that a new context changes no script's output."""
-    from rackwise.formats.contexts import contexts_matching, is_glob
+    from rackwise.formats.contexts import Contexts
 
     if len(given) > 1 and not many:
         raise BadInput("This command takes one --context.")
-    matches = {glob: contexts_matching(glob) for glob in given if is_glob(glob)}
+    contexts = Contexts(given[0])
+    matches = {glob: contexts.matching(glob) for glob in given if contexts.is_glob(glob)}
     if matches and not many:
         raise BadInput(
             f"This command takes one cluster, so --context cannot be a glob. Name one: {given[0]!r} matches "
@@ -138,7 +139,7 @@ def _sources(given: Sequence[str], many: bool, flags: dict[str, Any]) -> list[So
 
     def source(name: str) -> Source:
         try:
-            return source_named(name, len(given) > 1 or bool(matches), **flags)
+            return source_named(name, len(given) > 1 or bool(matches), contexts, **flags)
         except BadInput as error:
             if name in given:
                 raise

@@ -43,37 +43,35 @@ def config_file() -> Path:
     return Path(os.environ.get("RACKWISE_CONFIG") or Path(folder) / "rackwise" / "config.yaml")
 
 
-def read_context(name: str) -> Context:
-    contexts = _read_contexts(name)
-    if name not in contexts:
-        advice = suggestion(name, contexts) or _listed(contexts)
-        raise BadInput(f"{config_file()} has no context {name!r}.{advice}")
-    return contexts[name]
+class Contexts:
+    """The config file, read once."""
 
+    def __init__(self, wanted: str) -> None:
+        """`wanted` is the name or the glob to speak of if there is no file."""
+        self._path = path = config_file()
+        if not path.exists():
+            raise BadInput(f"There is no context {wanted!r}, because {path} does not exist. Create it, or use -b.")
+        top = read_tree(path).fields(["contexts"], ["version"])
+        self._all = {key: _context(key, node, path.parent) for key, node in top["contexts"].mapping().items()}
 
-def is_glob(name: str) -> bool:
-    """A context's own name is never one, whatever characters it has."""
-    return any(character in name for character in "*?[") and name not in _read_contexts(name)
+    def named(self, name: str) -> Context:
+        if name not in self._all:
+            raise BadInput(f"{self._path} has no context {name!r}.{suggestion(name, self._all) or self._listed}")
+        return self._all[name]
 
+    def is_glob(self, name: str) -> bool:
+        """A context's own name is never one, whatever characters it has."""
+        return any(character in name for character in "*?[") and name not in self._all
 
-def contexts_matching(glob: str) -> list[str]:
-    """Their names, in the order of the file. There is at least one."""
-    contexts = _read_contexts(glob)
-    if not (names := [name for name in contexts if fnmatchcase(name, glob)]):
-        raise BadInput(f"No context in {config_file()} matches {glob!r}.{_listed(contexts)}")
-    return names
+    def matching(self, glob: str) -> list[str]:
+        """Their names, in the order of the file. There is at least one."""
+        if not (names := [name for name in self._all if fnmatchcase(name, glob)]):
+            raise BadInput(f"No context in {self._path} matches {glob!r}.{self._listed}")
+        return names
 
-
-def _read_contexts(wanted: str) -> dict[str, Context]:
-    path = config_file()
-    if not path.exists():
-        raise BadInput(f"There is no context {wanted!r}, because {path} does not exist. Create it, or use -b.")
-    top = read_tree(path).fields(["contexts"], ["version"])
-    return {key: _context(key, node, path.parent) for key, node in top["contexts"].mapping().items()}
-
-
-def _listed(contexts: Mapping[str, Context]) -> str:
-    return f" It has {some(list(contexts), 8) or 'none'}."
+    @property
+    def _listed(self) -> str:
+        return f" It has {some(list(self._all), 8) or 'none'}."
 
 
 def _context(name: str, node: YamlNode, folder: Path) -> Context:

@@ -13,6 +13,7 @@ from rackwise.control.apply.direction import Back, Forward
 from rackwise.control.apply.estimate import Estimate, estimate
 from rackwise.control.apply.plans import APPLYING, LAST_PLAN, PLANS, Applying
 from rackwise.control.apply.preflight import Work
+from rackwise.control.apply.routes import Routes
 from rackwise.control.cordon import Cordon, with_cordons
 from rackwise.control.sequence import Position, Sequence, Stage
 from rackwise.model import words
@@ -64,12 +65,12 @@ class Checked:
     wanted: Plan  # the plan, or its reverse
     work: Work
     cordons: Cordons
+    detours: Routes | None = None  # if they are asked for
 
     def routed(self, policy: Policy | None, limits: Limits, traffic: Traffic) -> "Checked":
         work = preflight.with_inflow(self.work, traffic.written)
-        if limits.copy_in_rack:
-            work = routes.find(work, self.snapshot, policy, limits, traffic.clients).taken(work)
-        return dataclasses.replace(self, work=work)
+        found = routes.find(work, self.snapshot, policy, limits, traffic.clients) if limits.copy_in_rack else None
+        return dataclasses.replace(self, work=found.taken(work) if found else work, detours=found)
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,9 @@ class PreparedApply:
 
     @cached_property
     def estimate(self) -> Estimate:
-        work, snapshot = self.checked.work, self.checked.snapshot
-        return estimate(work, snapshot, self.session.policy(), self.order.limits, self.traffic.clients)
+        work, snapshot, limits = self.checked.work, self.checked.snapshot, self.order.limits
+        found = self.checked.detours or routes.find(work, snapshot, self.session.policy(), limits, self.traffic.clients)
+        return estimate(work, snapshot, limits, found)
 
     @property
     def retirements(self) -> tuple[Retirement, ...]:

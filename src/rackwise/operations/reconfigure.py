@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec.structs import replace
+
 from rackwise.batching.batches import rollable
 from rackwise.control import settings
 from rackwise.control.operation import Operation
@@ -55,8 +57,8 @@ class Comparison:
     def key(self) -> str:
         return digest([self.wanted is None, [(edit.node, edit.key, edit.wanted) for edit in self.edits]])
 
-    def prepare(self) -> "PreparedReconfigure":
-        """Raises Refused if the edits must not be made now."""
+    def prepare(self, shown: RollOptions | None = None) -> "PreparedReconfigure":
+        """Raises Refused if the edits must not be made now. Writes that were measured for `shown` are kept."""
         session, snapshot, journal = self.session, self.snapshot, self.session.journal
         settings.require_unhidden(self.edits)
         min_isr, waves, expected = _new_min_isr(self), settings.waves(self.edits), _expected(self.edits)
@@ -64,7 +66,10 @@ class Comparison:
         stored, homes = journal.read(ROLL, RollRecord), batches.read_homes(session)
         roll = _roll(stored, expected, homes, session.cluster.clock.now())
         options = self.restarts.options(snapshot, True, expected, session.policy)
-        options = batches.with_writes(session, snapshot, options) if roll else options
+        if shown:
+            options = replace(options, writes=shown.writes)
+        elif roll:
+            options = batches.with_writes(session, snapshot, options)
         then = min_isr.applied(snapshot) if min_isr else snapshot
         undone = bool(waves) or (roll is not None and position is not None and position.stage == "conclude")
         resumable = position is not None and position.key == self.key and not undone
@@ -136,7 +141,7 @@ class PreparedReconfigure:
 
         def begin() -> Sequence:
             nonlocal fresh
-            fresh = compare(session, shown.wanted, restarts).prepare()
+            fresh = compare(session, shown.wanted, restarts).prepare(self.options)
             if not fresh._touched <= self._touched:
                 raise Refused("The brokers' settings have changed since they were shown. Run the command again.")
             if self.schedule:

@@ -19,6 +19,7 @@ from rackwise.model.errors import BadInput
 from rackwise.model.snapshot import Snapshot
 
 if TYPE_CHECKING:  # a command that only reads a file should not wait for these
+    from rackwise.formats.contexts import Contexts
     from rackwise.journal import Journal
     from rackwise.model.policy import Policy
     from rackwise.operations.session import Session
@@ -162,6 +163,7 @@ def _rehearsal_journal(cluster: Cluster) -> Journal:
 def source_named(
     name: str | None,
     one_of_several: bool = False,
+    contexts: Contexts | None = None,
     *,
     bootstrap_server: str | None = None,
     command_config: str | None = None,
@@ -174,7 +176,7 @@ def source_named(
     no_policy: bool = False,
     cluster: str | None = None,
 ) -> Source:
-    """`name` is a context's, and each keyword is the flag of that name."""
+    """`name` is a context's, among `contexts` if those have been read, and each keyword is the flag of that name."""
     if snapshot and bootstrap_server:
         raise BadInput("Name one source: -b or --snapshot, not both.")
     if one_of_several and (snapshot or bootstrap_server or cluster):
@@ -185,9 +187,9 @@ def source_named(
         raise BadInput("Give --policy or --no-policy, not both.")
     connection = None
     if name or not snapshot:
-        from rackwise.formats.contexts import Context, read_context
+        from rackwise.formats.contexts import Context, Contexts
 
-        context = read_context(name) if name else Context()
+        context = (contexts or Contexts(name)).named(name) if name else Context()
         policy = None if no_policy else policy or context.policy
         if not snapshot:
             connection = Context(

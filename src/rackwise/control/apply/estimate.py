@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from rackwise.control.apply import routes
 from rackwise.control.apply.forecast import Forecast, forecast
 from rackwise.control.apply.preflight import Work
-from rackwise.control.apply.routes import Clients, Routes
+from rackwise.control.apply.routes import Routes
 from rackwise.model.crossing import Copied, Crossing, crossing
 from rackwise.model.moves import Limits
-from rackwise.model.policy import Policy
 from rackwise.model.snapshot import Snapshot
 
 
@@ -27,8 +26,7 @@ class Estimate:
         return self.in_rack if self.copy_in_rack else self.ordinary
 
 
-def estimate(work: Work, snapshot: Snapshot, policy: Policy | None, limits: Limits, clients: Clients) -> Estimate:
-    found = routes.find(work, snapshot, policy, limits, clients)
+def estimate(work: Work, snapshot: Snapshot, limits: Limits, found: Routes) -> Estimate:
     across = crossing(snapshot, work.moves, found.is_source)
     routed = found.taken(work).moves
     relayed = [move.size for move in routed for hop in move.hops if hop.source in move.adding for _ in hop.adding]

@@ -13,7 +13,7 @@ from itertools import takewhile
 from msgspec import Struct, structs
 
 from rackwise.cluster.acls import lacking
-from rackwise.control.apply import preflight
+from rackwise.control.apply import preflight, routes
 from rackwise.control.apply.estimate import Estimate, estimate
 from rackwise.control.apply.preflight import Work
 from rackwise.control.apply.routes import Clients
@@ -180,7 +180,11 @@ class PreparedWorkflow:
     @cached_property
     def estimate(self) -> Estimate | None:
         work, limits, snapshot = self.agenda.work, self.workflow.limits, self.agenda.known.snapshot
-        return estimate(work, snapshot, self.session.policy(), limits, self.clients) if work and limits else None
+        if not (work and limits):
+            return None
+        return estimate(
+            work, snapshot, limits, routes.find(work, snapshot, self.session.policy(), limits, self.clients)
+        )
 
     def require_possible(self) -> None:
         if self.agenda.held and not self.agenda.steps:
