@@ -189,10 +189,17 @@ def test_hidden_controllers_that_kafka_does_not_check_are_an_obstacle(rackwise, 
     assert "The release of node 101 is unknown" in rackwise(*FINALIZE, "--yes", expect=1).prose
 
 
-def test_an_unfinished_roll_is_an_obstacle(rackwise, simulate):
-    cluster = simulate(upgraded())
-    put(cluster, ROLL, RollRecord((1, 2, 3), 0.0, done=(1,)))
-    assert "A roll of nodes 1-3 is not finished." in rackwise(*FINALIZE, "--yes", expect=1).prose
+@pytest.mark.parametrize(
+    ("roll", "said"),
+    [
+        (RollRecord((1, 2, 3), 0.0, done=(1,)), "A roll of nodes 1-3 is not finished."),
+        (RollRecord((), 0.0), "has not yet put everything back. Finish that with `rackwise roll --abandon`."),
+        (RollRecord((), 0.0, reconfiguring=True), "A roll is not finished. Finish it with the same `rackwise reconf"),
+    ],
+)
+def test_an_unfinished_roll_is_an_obstacle(rackwise, simulate, roll, said):
+    put(simulate(upgraded()), ROLL, roll)
+    assert said in rackwise(*FINALIZE, "--yes", expect=1).prose
 
 
 def test_a_release_that_is_newer_than_ours_is_not_finalized(rackwise, simulate):

@@ -4,7 +4,7 @@ import signal
 import socket
 import ssl
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from http.client import HTTPConnection
 
 import pytest
@@ -122,6 +122,25 @@ def test_a_request_that_never_ends_is_cut_off(port, tls, sent, monkeypatch):
         connection.sendall(sent)
         heard = connection.recv(100)
     assert heard == b""
+
+
+def test_past_the_limit_the_oldest_connections_make_way(scheme, tls, pem_files, monkeypatch):
+    """Under TLS, these have not even begun their handshake."""
+    monkeypatch.setattr("rackwise.serve.server.MOST_CONNECTIONS", 3)
+    with serving([], "127.0.0.1", 0, tls and pem_files) as port, ExitStack() as stack:
+        oldest = [stack.enter_context(connect(port)) for _ in range(5)]
+        newest = [stack.enter_context(connect(port, tls)) for _ in range(2)]
+        assert http(f"{scheme}://127.0.0.1:{port}/healthz", None, tls)[0] == 200
+        assert [connection.recv(1) for connection in oldest] == [b""] * 5
+        for connection in newest:
+            connection.sendall(head(line="GET /healthz"))
+            assert answer(connection)[0] == 200
+
+
+def test_an_ipv6_address_is_shown_in_brackets(rackwise, monkeypatch):
+    monkeypatch.setattr("rackwise.serve.server.serving", lambda *_: nullcontext(9750))
+    monkeypatch.setattr("rackwise.cli.watch.watch", lambda *given: given[-1].append(signal.SIGTERM))
+    assert "Serving on http://[::1]:9750" in rackwise("watch", *EXAMPLE, "--listen", "[::1]:9750", expect=143).err
 
 
 def test_one_connection_serves_head_and_wrong_methods_in_turn():

@@ -14,6 +14,7 @@ from rackwise.cli.planning import GOALS
 from rackwise.cli.source import Source, with_source
 from rackwise.cluster.interface import Cluster
 from rackwise.control.watch.deciding import WatchOptions
+from rackwise.model import words
 from rackwise.model.errors import BadInput, Interrupted
 from rackwise.model.moves import Limits, Throttle
 from rackwise.model.request import Goal, goals_in
@@ -109,7 +110,7 @@ def command(
             note(REHEARSAL)
         port = stack.enter_context(serving(boards, *listen, (tls_cert, tls_key) if tls_cert and tls_key else None))
         stack.enter_context(catching_signals(signals))
-        _log(f"Serving on {'https' if tls_cert else 'http'}://{listen[0]}:{port}")
+        _log(f"Serving on {'https' if tls_cert else 'http'}://{words.address(listen[0], port)}")
         if options.dry_run:
             _log("This is a dry run, so nothing will be changed.")
         _watch_all(list(zip(sources, clusters, boards, strict=True)), options, signals)

@@ -12,6 +12,7 @@ from rackwise.model.admin import EVERY_BROKER, MIN_ISR, Cause, Rejection, Resour
 from rackwise.model.errors import BadInput, Denied, Refused, Unfinished
 from rackwise.model.release import METADATA_VERSION
 from rackwise.model.versions import Versions
+from rackwise.operations.batches import ABANDONED
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
 
@@ -72,8 +73,11 @@ def _require_known(found: Versions, from_files: bool) -> None:
 def _unfinished_roll(session: Session) -> tuple[str, ...]:
     if (roll := session.journal.read(ROLL, RollRecord)) is None:
         return ()
+    if not (roll.nodes or roll.reconfiguring):
+        return (ABANDONED,)
+    which = f"A roll of {words.named('node', roll.nodes)}" if roll.nodes else "A roll"
     way = "the same `rackwise reconfigure`" if roll.reconfiguring else "`rackwise roll --resume`"
-    return (f"A roll of {words.named('node', roll.nodes)} is not finished. Finish it with {way}.",)
+    return (f"{which} is not finished. Finish it with {way}.",)
 
 
 def _validated(session: Session, decided: Finalization) -> tuple[str, ...]:

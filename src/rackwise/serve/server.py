@@ -10,18 +10,43 @@ import ssl
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from rackwise.model import words
 from rackwise.model.errors import BadInput, Unfinished
 from rackwise.serve.application import Application
 from rackwise.serve.board import Board
 from rackwise.serve.routes import routes
 
 REQUEST_SECONDS = 60.0  # to send a request and take its answer
+MOST_CONNECTIONS = 800  # of the 1,024 files that a process may usually have open
 KEEP_ALIVE_SECONDS = 10
 SHUTDOWN_SECONDS = 1  # for the requests that are under way
+
+
+class _Listener(socket.socket):
+    """Past the limit the oldest connection is cut off. To turn the newest away would let idle clients shut out probes.
+
+    They are counted here because uvicorn does not hear of one until its TLS handshake has ended.
+    """
+
+    def __init__(self, listening: socket.socket) -> None:
+        super().__init__(fileno=listening.detach())
+        self._accepted: list[socket.socket] = []
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        if len(self._accepted) > MOST_CONNECTIONS:
+            self._accepted = [each for each in self._accepted if each.fileno() >= 0]
+        if len(self._accepted) > MOST_CONNECTIONS:
+            with suppress(OSError):
+                self._accepted.pop(0).shutdown(socket.SHUT_RDWR)
+            raise BlockingIOError  # so that the event loop closes it before it takes another
+        connection, address = super().accept()
+        self._accepted.append(connection)
+        return connection, address
 
 
 class _Connection(H11Protocol):
@@ -114,5 +139,5 @@ def _listener(host: str, port: int) -> socket.socket:
             with suppress(OSError, ValueError):
                 listener = socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
                 listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # each connection inherits it
-                return listener
-    raise Unfinished(f"Cannot listen on {host}:{port}. Choose another --listen.")
+                return _Listener(listener)
+    raise Unfinished(f"Cannot listen on {words.address(host, port)}. Choose another --listen.")
