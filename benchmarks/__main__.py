@@ -7,6 +7,7 @@ from benchmarks import (
     draining,
     in_rack,
     in_rack_plans,
+    looks,
     rehearsals,
     rivals,
     shapes,
@@ -24,6 +25,7 @@ PARTS = {
     "in-rack-plans": in_rack_plans,
     "batching": batching,
     "rehearsals": rehearsals,
+    "looks": looks,
     "slow-clients": slow_clients,
     "draining": draining,
 }

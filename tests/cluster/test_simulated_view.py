@@ -2,11 +2,14 @@
 
 from random import Random
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from rackwise.cluster.simulated import Physics, SimulatedCluster
 from rackwise.model.admin import EVERY_BROKER, MIN_ISR, Resource, Scope
 from rackwise.model.snapshot import Broker, LogDir, Partition, PartitionId, Snapshot, Topic
+from rackwise.model.table import Columns, columns_of
 
 BROKERS, DIRS, RATE = (1, 2, 3, 4), ("/a", "/b"), "follower.replication.throttled.rate"
 RESOURCES = [Resource("topic", "t"), EVERY_BROKER, *(Resource(k, "2") for k in ("broker", "broker_logger"))]
@@ -39,7 +42,7 @@ def look(cluster):
     return cluster.truth(), cluster.truth(Scope(sizes=False)), cluster.truth(), configs
 
 
-def after(events, seed, looking):
+def after(events, seed, looking, look=look):
     dirs = tuple(LogDir(path, 10**6, 10**5) for path in DIRS)
     rows = tuple(Partition("t", n, (n + 1, n + 2), size=1000, log_dirs=DIRS) for n in range(3))
     brokers = tuple(Broker(b, log_dirs=dirs) for b in BROKERS)
@@ -56,3 +59,15 @@ def after(events, seed, looking):
 def test_earlier_looks_change_nothing_about_the_next(seed):
     for events in (5, 20, 60):
         assert after(events, seed, looking=True) == after(events, seed, looking=False)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_columns_that_it_keeps_are_those_of_its_partitions(seed, monkeypatch):
+    def checking(cluster):
+        for seen in (cluster.truth(), cluster.truth(Scope(sizes=False))):
+            kept, built = columns_of(seen.partitions), replace(seen, partitions=(*seen.partitions,)).table
+            for name in Columns._fields:
+                assert np.array_equal(getattr(kept, name), getattr(built, name)), name
+
+    monkeypatch.setattr("rackwise.cluster.simulated.view.MANY", 0)
+    after(80, seed, looking=True, look=checking)

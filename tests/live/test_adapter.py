@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from kafka.protocol.admin import DescribeQuorumRequest, IncrementalAlterConfigsRequest
 
-from rackwise.cluster.kafka import disks, eligible, observe, quorum
+from rackwise.cluster.kafka import dir_listing, eligible, observe, quorum
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.wire import Wire
 from rackwise.model.admin import Resource
@@ -24,7 +24,7 @@ def test_a_call_that_a_cluster_lacks_leaves_a_known_unknown(kafka, rackwise, mon
         return DescribeQuorumRequest(topics=[])  # these brokers really do not offer it
 
     kafka.create_topic([(1, 2, 3)])
-    monkeypatch.setattr(disks, "DescribeLogDirsRequest", lacking)
+    monkeypatch.setattr(dir_listing, "DescribeLogDirsRequest", lacking)
     monkeypatch.setattr(observe, "ListPartitionReassignmentsRequest", lacking)
     monkeypatch.setattr(observe, "DescribeClusterRequest", lacking)
     monkeypatch.setattr(quorum, "ROLES", "unreadable")

@@ -97,6 +97,7 @@ class Scope(Struct, frozen=True):
     quorum: bool = True
     metadata_logs: bool = False  # where each broker keeps its own; this costs one more request to each
     versions: bool = False  # releases and feature levels, at the same cost; with `quorum`, of the controllers too
+    topic_configs: bool = True  # without them a snapshot has no `topics`, so no min ISR, and nothing in it may stop
 
 
 def same_value(setting: Setting | None, wanted: str | None) -> bool:

@@ -31,7 +31,7 @@ class ReplicaBytes:
         """For each slot of the table's `replicas`: its own size, or NONE."""
         table = self._table
         found = np.full(table.replicas.shape, NONE, np.int64)
-        if any(partition.sizes for partition in table.unusual.values()):
+        if table.has_replica_sizes:
             lists = [partition.sizes or () for partition in table.rows(np.arange(len(table)))]
             lengths = np.fromiter(map(len, lists), np.int64, len(lists))
             sizes = [NONE if size is None else size for each in lists for size in each]

@@ -1,16 +1,17 @@
 """A snapshot as numpy columns, for work over every partition at once.
 
 Rows are sorted by topic name and partition, and brokers by id, so nothing computed from a table depends on the order
-of the input. Brokers appear as indexes into `brokers`. A column is built when it is first used.
+of the input. Brokers appear as indexes into `brokers`. A column is built when it is first used, which takes a pass over
+every partition. A cluster that is looked at again and again spares that, by handing over its partitions `tabulated`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -43,16 +44,60 @@ def any_in_row(matrix: Bools) -> Bools:
     return np.asarray(reduce(np.logical_or, matrix.T))
 
 
+def among(slots: Ints, members: Ints) -> Bools:
+    """For each slot that is not empty: whether its value is in the same row of `members`."""
+    return np.asarray(reduce(np.logical_or, (slots == column[:, None] for column in members.T)) & (slots != NONE))
+
+
+class Columns(NamedTuple):
+    """Those of a table that follow from its partitions alone, under the same names."""
+
+    topics: list[str]
+    topic: Ints
+    number: Ints
+    replica_ids: Ints
+    leader_id: Ints
+    leaderless: Bools
+    isr_known: Bools
+    in_isr: Bools
+    adding: Bools
+    removing: Bools
+    offline: Bools
+    copying: Bools
+    size: Ints
+
+
+class _Tabulated(tuple[Partition, ...]):
+    """The columns go with the tuple, so they outlast a change to the rest of a snapshot, and none to a partition."""
+
+    columns: Columns
+
+
+def tabulated(partitions: Iterable[Partition], columns: Columns | None) -> tuple[Partition, ...]:
+    """Partitions in the order of a table's rows, which bring these columns to every table that is made of them."""
+    if columns is None:
+        return tuple(partitions)
+    found = _Tabulated(partitions)
+    found.columns = columns
+    return found
+
+
+def columns_of(partitions: tuple[Partition, ...]) -> Columns | None:
+    return partitions.columns if isinstance(partitions, _Tabulated) else None
+
+
 class Table:
     def __init__(self, snapshot: Snapshot) -> None:
         # The snapshot keeps its table. If this kept that very snapshot, both would outlive their use until the
         # garbage collector came by, which it does far more seldom than a roll looks at the cluster.
         self._snapshot = replace(snapshot)
+        if columns := columns_of(snapshot.partitions):
+            vars(self).update(columns._asdict(), _order=np.arange(len(self)))
         listed = {broker.id for broker in snapshot.brokers}
-        if len(snapshot.partitions) < _FEW:
+        if len(self) < _FEW:
             ids = sorted(listed.union(*self._field("replicas")))
         else:
-            ids = sorted(listed.union(self._ids[~np.isin(self._ids, [*listed, NONE])].tolist()))
+            ids = sorted(listed.union(self.replica_ids[~np.isin(self.replica_ids, [*listed, NONE])].tolist()))
         self.brokers: Ints = np.array(ids, np.int32)
         self.broker_index: dict[int, int] = {b: n for n, b in enumerate(ids)}
 
@@ -73,8 +118,12 @@ class Table:
         return self._keys[self._order] & 0xFFFFFFFF
 
     @cached_property
+    def replica_ids(self) -> Ints:
+        return padded(self._field("replicas"))[self._order]
+
+    @cached_property
     def replicas(self) -> Ints:
-        return self.indexes(self._ids)
+        return self.indexes(self.replica_ids)
 
     @cached_property
     def present(self) -> Bools:
@@ -88,6 +137,13 @@ class Table:
 
     def rows(self, rows: Ints) -> Iterator[Partition]:
         return map(self._snapshot.partitions.__getitem__, self._order[rows].tolist())
+
+    def partition_ids(self, rows: Ints) -> Iterator[PartitionId]:
+        names = map(self.topics.__getitem__, self.topic[rows].tolist())
+        return map(PartitionId._make, zip(names, self.number[rows].tolist(), strict=True))
+
+    def get(self, partition: PartitionId) -> Partition | None:
+        return None if (n := self.find(partition)) is None else self.row(n)
 
     def find(self, partition: PartitionId) -> int | None:
         """The row of a partition."""
@@ -121,6 +177,10 @@ class Table:
         return self._numbers("size")
 
     @cached_property
+    def has_replica_sizes(self) -> bool:
+        return any(self._field("sizes"))
+
+    @cached_property
     def bytes_in(self) -> Ints:
         return self._numbers("bytes_in")
 
@@ -131,9 +191,12 @@ class Table:
     @cached_property
     def leader(self) -> Ints:
         """The index of the broker that leads now; NONE if there is none, or if that is unknown."""
-        leaders = self.replicas[:, 0].copy()
-        given = [p.leader if type(p.leader) is int else NONE for p in self.unusual.values()]
-        leaders[self._unusual_rows] = self.indexes(np.array(given, np.int64))
+        return self.indexes(self.leader_id)
+
+    @cached_property
+    def leader_id(self) -> Ints:
+        leaders = self.replica_ids[:, 0].astype(np.int64)
+        leaders[self._unusual_rows] = [p.leader if type(p.leader) is int else NONE for p in self.unusual.values()]
         return leaders
 
     @cached_property
@@ -194,7 +257,11 @@ class Table:
     @cached_property
     def in_led_isr(self) -> Bools:
         """For each slot of `replicas`: in the ISR of a partition that has a leader, live or not."""
-        return self._slots("isr", usually=True) & ~self.leaderless[:, None]
+        return self.in_isr & ~self.leaderless[:, None]
+
+    @cached_property
+    def in_isr(self) -> Bools:
+        return self._slots("isr", usually=True)
 
     @cached_property
     def adding(self) -> Bools:
@@ -244,10 +311,6 @@ class Table:
     def _order(self) -> Ints:
         return np.argsort(self._keys, kind="stable")
 
-    @cached_property
-    def _ids(self) -> Ints:
-        return padded(self._field("replicas"))[self._order]
-
     def _field(self, name: str) -> list[Any]:
         return list(map(attrgetter(name), self._snapshot.partitions))
 
@@ -281,11 +344,11 @@ class Table:
 
     def _slots(self, name: str, usually: bool = False) -> Bools:
         """Which slots of `replicas` hold a broker that this field lists. `usually` is the answer in the usual case."""
-        found = np.full(self._ids.shape, usually)
+        found = np.full(self.replica_ids.shape, usually)
         lists = list(map(attrgetter(name), self.unusual.values()))
         if usually or any(lists):
             rows, members = self._unusual_rows, padded([each or () for each in lists])
-            found[rows] = np.logical_or.reduce([self._ids[rows] == column[:, None] for column in members.T])
+            found[rows] = among(self.replica_ids[rows], members)
         return np.asarray(found & self.present)
 
     @cached_property

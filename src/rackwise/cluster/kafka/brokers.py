@@ -1,12 +1,13 @@
 """Which broker a request goes to, and what to do when that broker has gone."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from kafka.protocol.metadata import MetadataRequest
 
 from rackwise.cluster.kafka.codes import PASSING, describe
+from rackwise.cluster.kafka.replies import Decode, Decoded
 from rackwise.cluster.kafka.wire import TimedOut, Wire, address
 from rackwise.model.connection import Connection
 from rackwise.model.errors import RackwiseError, Unreachable
@@ -24,14 +25,17 @@ class Brokers:
         self._bootstrap = connection.bootstrap
         self._last: list[str] = []
 
-    def metadata(self, topics: Collection[str] | None, rights: bool = False) -> Any:
+    def metadata(self, topics: Collection[str] | None, rights: bool = False, decode: Decode | None = None) -> Any:
         """Also refreshes `addresses`. Asking for a topic never creates it."""
         named = None if topics is None else [MetadataRequest.MetadataRequestTopic(name=name) for name in sorted(topics)]
-        response = self.ask_any(
-            lambda: MetadataRequest(
+
+        def request() -> Any:
+            plain = MetadataRequest(
                 topics=named, allow_auto_topic_creation=False, include_topic_authorized_operations=rights
             )
-        )
+            return Decoded(plain, decode) if decode else plain
+
+        response = self.ask_any(request)
         if not response.brokers:
             raise Unreachable(f"{self._last[0]} lists no live broker.")
         self.addresses = {broker.node_id: address(broker.host, broker.port) for broker in response.brokers}
@@ -54,6 +58,18 @@ class Brokers:
                 if len(failed) > 2 or isinstance(error, TimedOut):
                     self._last = []
                     raise Unreachable(f"Cannot reach the cluster: {error}.") from None
+
+    def ask_spread(self, requests: Sequence[Callable[[], Any]], helpers: Sequence[int]) -> list[Any]:
+        """Reads that any broker can answer, side by side. What a helper fails at is put to the usual broker."""
+        answers: list[Any] = []
+        while len(answers) < len(requests):
+            turn = dict(zip(helpers, requests[len(answers) :], strict=False))
+            given = self.ask_each({b: request() for b, request in turn.items()})
+            for b, request in turn.items():
+                if isinstance(given[b], TimedOut):  # as in `ask_any`: whatever was read before this is stale by now
+                    raise Unreachable(f"Cannot reach the cluster: {given[b]}.")
+                answers.append(self.ask_any(request) if isinstance(given[b], RackwiseError) else given[b])
+        return answers
 
     def ask_controller(self, request: Callable[[], Any], *, again: bool) -> Any:
         """With `again`, the request does no harm if it arrives twice, and is repeated through an election."""

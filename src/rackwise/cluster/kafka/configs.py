@@ -1,6 +1,6 @@
 """Reading and changing the configs of topics, brokers and loggers."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -47,15 +47,26 @@ def read_configs(
     keys: Collection[str] | None,
     synonyms: bool = True,
     optional: Collection[str] = (),
+    helpers: Sequence[int] = (),
 ) -> dict[Resource, dict[str, Setting]]:
-    """An `optional` topic whose configs are denied is given with none."""
+    """An `optional` topic whose configs are denied is given with none.
+
+    Topics that are too many for one request are shared out among the `helpers`. One of those may not yet know of a new
+    topic, so only the usual broker is believed when it says that there is none.
+    """
 
     def request(batch: list[Resource]) -> Any:
         wanted = [(_KINDS[r.kind], r.name, None if keys is None else sorted(keys)) for r in batch]
         return DescribeConfigsRequest(resources=wanted, include_synonyms=synonyms, include_documentation=False)
 
     shared, own = _by_destination(resources)
-    answered = [(batch, brokers.ask_any(partial(request, batch))) for batch in _batches(shared)]
+    answered: list[tuple[list[Resource], Any]] = []
+    if helpers and len(shared) > _AT_ONCE:
+        batches = list(_batches(shared))
+        answered += zip(batches, brokers.ask_spread([partial(request, each) for each in batches], helpers), strict=True)
+        results = (result for _, response in answered for result in response.results)
+        shared = [Resource("topic", r.resource_name) for r in results if r.error_code == codes.UNKNOWN_TOPIC]
+    answered += [(batch, brokers.ask_any(partial(request, batch))) for batch in _batches(shared)]
     for b, response in brokers.ask_each({b: request(batch) for b, batch in own.items()}).items():
         if not isinstance(response, RackwiseError):
             answered.append((own[b], response))

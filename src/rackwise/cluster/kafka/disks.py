@@ -1,18 +1,21 @@
 """Log dirs: what each replica weighs, and how much room each broker has."""
 
 import posixpath
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
-from kafka.protocol.admin import DescribeLogDirsRequest
+import numpy as np
 from msgspec.structs import replace
 
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.cluster.kafka.by_topic import Keys
 from rackwise.cluster.kafka.configs import read_configs
+from rackwise.cluster.kafka.dir_listing import ListedDir, all_dirs_request, dirs_request
 from rackwise.model.admin import CORDONED, Resource
 from rackwise.model.errors import Denied, RackwiseError, Unreachable, Unsupported
-from rackwise.model.snapshot import FutureReplica, LogDir
+from rackwise.model.snapshot import LogDir
 
 _METADATA_KEYS = ("process.roles", "metadata.log.dir", "log.dirs", "log.dir")
 
@@ -20,21 +23,23 @@ _METADATA_KEYS = ("process.roles", "metadata.log.dir", "log.dirs", "log.dir")
 @dataclass
 class LogDirReport:
     dirs: dict[int, tuple[LogDir, ...]] = field(default_factory=dict)  # of the brokers that answered
-    replicas: dict[tuple[str, int], dict[int, tuple[int, str]]] = field(default_factory=dict)  # broker: size, log dir
-    future: dict[tuple[str, int], list[FutureReplica]] = field(default_factory=dict)
+    listed: list[tuple[int, ListedDir]] = field(default_factory=list)  # each of those, with its broker and replicas
     metadata_logs: dict[int, str] = field(default_factory=dict)
     silent: dict[int, Unreachable] = field(default_factory=dict)  # listed, but did not answer
     unknown: list[str] = field(default_factory=list)
 
+    def topics(self) -> set[str]:
+        return {name.decode() for name in set().union(*(each.entries.topics for _, each in self.listed))}
 
-def read_disks(
-    brokers: Brokers, partitions: Mapping[str, Sequence[int]] | None, silent: Mapping[int, Unreachable]
-) -> LogDirReport:
+    def holders(self, topic: str) -> set[int]:
+        return {b for b, each in self.listed if topic.encode() in each.entries.topics}
+
+
+def read_disks(brokers: Brokers, partitions: Keys | None, silent: Mapping[int, Unreachable]) -> LogDirReport:
     """The `silent` brokers have just failed to answer, and are not waited for again."""
-    # An empty list of topics means all of them to some brokers, and a topic that cannot exist means none to all.
-    topics = None if partitions is None else list(partitions.items()) or [(".", [0])]
+    request = all_dirs_request if partitions is None else partial(dirs_request, partitions, np.arange(len(partitions)))
     disks = LogDirReport()
-    answers = brokers.ask_each({b: DescribeLogDirsRequest(topics=topics) for b in brokers.addresses if b not in silent})
+    answers = brokers.ask_each({b: request() for b in brokers.addresses if b not in silent})
     answers |= {b: error for b, error in silent.items() if b in brokers.addresses}
     for b, response in sorted(answers.items()):
         if isinstance(response, Unsupported):
@@ -47,20 +52,10 @@ def read_disks(
             continue
         if isinstance(response, RackwiseError):
             raise response
-        code = response.error_code if response.results else response.error_code or codes.CLUSTER_DENIED
+        code = response.error_code if response.dirs else response.error_code or codes.CLUSTER_DENIED
         codes.require_success(code, "Describe", "read log dirs")
-        dirs = []
-        for result in sorted(response.results, key=lambda result: str(result.log_dir)):
-            total, free = (n if n is not None and n >= 0 else None for n in (result.total_bytes, result.usable_bytes))
-            dirs.append(LogDir(result.log_dir, total, free, bool(result.error_code), bool(result.is_cordoned)))
-            for topic in result.topics:
-                for partition in topic.partitions:
-                    key, size = (topic.name, partition.partition_index), partition.partition_size
-                    if partition.is_future_key:
-                        disks.future.setdefault(key, []).append(FutureReplica(b, result.log_dir, size))
-                    else:
-                        disks.replicas.setdefault(key, {})[b] = size, result.log_dir
-        disks.dirs[b] = tuple(dirs)
+        disks.dirs[b] = tuple(each.log_dir for each in response.dirs)
+        disks.listed += [(b, each) for each in response.dirs]
     _find_cordons_of_failed_dirs(brokers, disks)
     return disks
 

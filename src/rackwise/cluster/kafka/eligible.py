@@ -4,27 +4,33 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 from kafka.protocol.admin import DescribeTopicPartitionsRequest
 from msgspec.structs import replace
 
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.model.errors import Unsupported
-from rackwise.model.snapshot import Snapshot
+from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.model.table import columns_of, tabulated
 
 _PAGE = 2000  # partitions; brokers send no more than this unless they are configured to
 
 
 def with_eligible_leaders(brokers: Brokers, snapshot: Snapshot) -> Snapshot:
-    """Kafka keeps eligible leaders only for a partition that is under its min ISR, so only such topics are asked."""
-    short = {
-        p.topic
-        for p in snapshot.partitions
-        if p.leader is None or (p.isr != p.replicas and len(p.isr or ()) < (snapshot.need(p) or 0))
-    }
+    """Kafka keeps eligible leaders only for a partition that is under its min ISR, so only such topics are asked.
+
+    The partitions must be in the order of a table.
+    """
+    table = snapshot.table
+    rows = table.leaderless | (table.in_isr.sum(axis=1) < table.need)
+    short = {table.topics[n] for n in np.unique(table.topic[rows]).tolist()}
     try:
         found = {
-            (topic, p.partition_index): (tuple(p.eligible_leader_replicas or ()), tuple(p.last_known_elr or ()))
+            PartitionId(topic, p.partition_index): (
+                tuple(p.eligible_leader_replicas or ()),
+                tuple(p.last_known_elr or ()),
+            )
             for topic, p in _described(brokers, short)
             if p.eligible_leader_replicas or p.last_known_elr
         }
@@ -32,11 +38,11 @@ def with_eligible_leaders(brokers: Brokers, snapshot: Snapshot) -> Snapshot:
         return snapshot
     if not found:
         return snapshot
-    partitions = (
-        replace(p, elr=found[p.id][0], last_known_elr=found[p.id][1]) if p.id in found else p
-        for p in snapshot.partitions
-    )
-    return replace(snapshot, partitions=tuple(partitions))
+    partitions = list(snapshot.partitions)
+    for pid, (elr, last_known) in found.items():
+        if (row := table.find(pid)) is not None:
+            partitions[row] = replace(partitions[row], elr=elr, last_known_elr=last_known)
+    return replace(snapshot, partitions=tabulated(partitions, columns_of(snapshot.partitions)))
 
 
 def _described(brokers: Brokers, topics: Collection[str]) -> Iterator[tuple[str, Any]]:

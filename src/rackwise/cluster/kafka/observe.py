@@ -1,7 +1,6 @@
 """One snapshot from several answers, which differ by version and were not given at the same moment."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
 
 from kafka.protocol.admin import DescribeClusterRequest, ListPartitionReassignmentsRequest
 from msgspec import UNSET
@@ -13,55 +12,54 @@ from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.cluster.kafka.configs import inherited_by_each, read_configs
 from rackwise.cluster.kafka.disks import LogDirReport, read_disks, read_metadata_logs
 from rackwise.cluster.kafka.eligible import with_eligible_leaders
+from rackwise.cluster.kafka.listing import ListedTopic, Listing, decode_listing
+from rackwise.cluster.kafka.partitions import Moves, Rows, assembled
 from rackwise.cluster.kafka.quorum import Control, QuorumReader
 from rackwise.model.admin import MIN_ISR, Origin, Resource, Scope
 from rackwise.model.capacity import capacities
 from rackwise.model.errors import Denied, Unreachable, Unsupported
-from rackwise.model.record import RECORD_PARTITION, RECORD_TOPIC, hidden_record_note
-from rackwise.model.snapshot import ANY_DIR, Broker, Partition, Snapshot, Topic
+from rackwise.model.record import RECORD_TOPIC, hidden_record_note
+from rackwise.model.snapshot import Broker, Snapshot, Topic
 
-Moves = Mapping[tuple[str, int], Any]
 _TIERED, _CLEANUP = "remote.storage.enable", "cleanup.policy"
 _PROBES = 3  # topics to ask each broker about; it may not yet know of one that is new
 
 
 def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope, silent: Mapping[int, Unreachable]) -> Snapshot:
-    # Metadata shows a moving partition as one with more replicas. Listing moves on both sides of it catches a move
-    # that starts or ends in between.
     before, unknown = _moves(brokers)
     if scope.quorum:  # early, so that a wait for a controller leaves nothing else stale
         quorum.survey()
     versions = features.ask_controllers(quorum.controllers) if scope.versions and scope.quorum else {}
-    metadata = brokers.metadata(scope.topics)
+    metadata: Listing = brokers.metadata(scope.topics, decode=decode_listing)
     after, _ = _moves(brokers)
     described = _described(metadata)
-    topics, inheriting = _topics(brokers, described)
-    described = [topic for topic in described if topic.name in topics]
-    disks = LogDirReport()
+    rows, disks = Rows(metadata, described), LogDirReport()
     if scope.sizes:
-        numbers = {topic.name: [p.partition_index for p in topic.partitions] for topic in described}
-        disks = read_disks(brokers, None if scope.topics is None else numbers, silent)
-        if strangers := {name for name, _ in disks.replicas} - topics.keys():
-            _described(brokers.metadata(strangers))  # Metadata leaves out what we may not describe, unless it is named
-        if RECORD_TOPIC not in topics and (holders := disks.replicas.get(RECORD_PARTITION)):
-            unknown += (hidden_record_note(holders),)
-        topics |= _with_highest_min_isr(brokers, inheriting, disks)
-        if disks.silent.keys() - silent.keys():  # what was read before the wait for them is stale by now
-            return observe(brokers, quorum, scope, {**silent, **disks.silent})
-        if scope.metadata_logs:
-            disks.metadata_logs = read_metadata_logs(brokers, disks.dirs)
+        disks = read_disks(brokers, None if scope.topics is None else rows, silent)
+    topics: dict[str, Topic] = {}
+    if scope.topic_configs:
+        topics, inheriting = _topics(brokers, described, helpers=list(disks.dirs))
+        if scope.sizes:
+            topics |= _with_highest_min_isr(brokers, inheriting, disks)
+        if len(topics) < len(described):
+            rows = Rows(metadata, described := {name: described[name] for name in topics})
+    if disks.silent.keys() - silent.keys():  # what was read before the wait for them is stale by now
+        return observe(brokers, quorum, scope, {**silent, **disks.silent})
+    if (
+        strangers := disks.topics() - described.keys()
+    ):  # Metadata leaves out what we may not describe, unless it is named
+        _described(brokers.metadata(strangers, decode=decode_listing))
+        if RECORD_TOPIC in strangers:
+            unknown += (hidden_record_note(disks.holders(RECORD_TOPIC)),)
+    if scope.metadata_logs:
+        disks.metadata_logs = read_metadata_logs(brokers, disks.dirs)
     if scope.versions:
         versions = {**versions, **features.ask_brokers(brokers, disks.silent)}
-    live = {broker.node_id for broker in metadata.brokers}
-    partitions = tuple(
-        _partition(topic.name, partition, before, after, live, disks)
-        for topic in described
-        for partition in sorted(topic.partitions, key=lambda partition: int(partition.partition_index))
-    )
+    partitions = assembled(rows, before, after, {broker.node_id for broker in metadata.brokers}, disks)
     control = quorum.read() if scope.quorum else Control()
     snapshot = Snapshot(
         cluster_id=metadata.cluster_id,
-        brokers=_brokers(brokers, metadata, {b for partition in partitions for b in partition.replicas}, disks),
+        brokers=_brokers(brokers, metadata, Snapshot(partitions=partitions).table.broker_index, disks),
         topics=tuple(topics.values()),
         partitions=partitions,
         quorum=control.quorum,
@@ -82,30 +80,32 @@ def _moves(brokers: Brokers) -> tuple[Moves, tuple[str, ...]]:
     return {(topic.name, p.partition_index): p for topic in response.topics for p in topic.partitions}, ()
 
 
-def _described(metadata: Any) -> list[Any]:
-    """The record's topic is no obstacle: where it cannot be described, it is left out."""
-    required = [topic for topic in metadata.topics if topic.name != RECORD_TOPIC]
-    if hidden := [topic.name for topic in required if topic.error_code == codes.TOPIC_DENIED]:
+def _described(metadata: Listing) -> dict[str, ListedTopic]:
+    """By name, in order. The record's topic is no obstacle: where it cannot be described, it is left out."""
+    failed = [topic for topic in metadata.topics if topic.error_code and topic.name != RECORD_TOPIC]
+    if hidden := [topic.name for topic in failed if topic.error_code == codes.TOPIC_DENIED]:
         raise Denied(f"Cannot see every topic: {lacking('Describe', hidden)}.")
-    for topic in required:
-        if topic.error_code not in (0, codes.UNKNOWN_TOPIC, codes.INVALID_TOPIC):
+    for topic in failed:
+        if topic.error_code not in (codes.UNKNOWN_TOPIC, codes.INVALID_TOPIC):
             raise Unreachable(f"Cannot describe topic {topic.name} just now: {codes.describe(topic.error_code)}.")
-    return sorted((topic for topic in metadata.topics if not topic.error_code), key=lambda topic: str(topic.name))
+    return {topic.name: topic for topic in sorted(metadata.topics) if not topic.error_code}
 
 
-def _topics(brokers: Brokers, described: list[Any]) -> tuple[dict[str, Topic], list[Topic]]:
+def _topics(
+    brokers: Brokers, described: Mapping[str, ListedTopic], helpers: Sequence[int]
+) -> tuple[dict[str, Topic], list[Topic]]:
     """All, and those that inherit their min ISR. One that was deleted since Metadata listed it is left out."""
-    resources = [Resource("topic", topic.name) for topic in described]
-    configs = read_configs(brokers, resources, [MIN_ISR, _TIERED, _CLEANUP], synonyms=False, optional=[RECORD_TOPIC])
+    resources, keys = [Resource("topic", name) for name in described], [MIN_ISR, _TIERED, _CLEANUP]
+    configs = read_configs(brokers, resources, keys, synonyms=False, optional=[RECORD_TOPIC], helpers=helpers)
     topics, inheriting = {}, []
-    for topic in described:
-        if (settings := configs.get(Resource("topic", topic.name))) is not None:
+    for resource, topic in zip(resources, described.values(), strict=True):
+        if (settings := configs.get(resource)) is not None:
             values = {key: setting.value for key, setting in settings.items()}
-            min_isr, topic_id = values.get(MIN_ISR), str(topic.topic_id) if topic.topic_id else None
+            min_isr = values.get(MIN_ISR)
             topics[topic.name] = Topic(
                 topic.name,
                 int(min_isr) if min_isr else None,
-                topic_id,
+                topic.id,
                 tiered=values.get(_TIERED) == "true",
                 compacted="compact" in (values.get(_CLEANUP) or ""),
             )
@@ -128,40 +128,7 @@ def _with_highest_min_isr(brokers: Brokers, inheriting: list[Topic], disks: LogD
     return {topic.name: replace(topic, min_isr=highest) for topic in inheriting if (topic.min_isr or 0) < highest}
 
 
-def _partition(
-    topic: str, given: Any, before: Moves, after: Moves, live: Collection[int], disks: LogDirReport
-) -> Partition:
-    key, replicas = (topic, given.partition_index), tuple(given.replica_nodes)
-    move = after.get(key)
-    if move is None and key in before and tuple(before[key].replicas) == replicas:
-        move = before[key]
-    if move is not None:
-        replicas = tuple(move.replicas)
-    leader = given.leader_id if given.leader_id >= 0 else None
-    copies = {b: copy for b, copy in disks.replicas.get(key, {}).items() if b in replicas}
-    lagging = len(given.isr_nodes) < len(replicas) and any(
-        b in disks.dirs and b not in given.isr_nodes and b not in (given.offline_replicas or ()) for b in replicas
-    )
-    several = any(len(disks.dirs.get(b, ())) > 1 for b in replicas)
-    return Partition(
-        topic,
-        given.partition_index,
-        replicas,
-        tuple(b for b in given.isr_nodes if b in replicas),
-        leader,
-        copies[leader][0] if leader in copies else max((size for size, _ in copies.values()), default=None),
-        tuple(move.adding_replicas) if move else (),
-        tuple(move.removing_replicas) if move else (),
-        tuple(b for b in given.offline_replicas or () if b in live),  # Kafka lists stopped brokers here too
-        tuple(copies[b][1] if b in copies else ANY_DIR for b in replicas) if several else None,
-        tuple(copies[b][0] if b in copies else 0 if b in disks.dirs else None for b in replicas)
-        if (move or lagging) and copies
-        else None,
-        future=tuple(each for each in disks.future.get(key, ()) if each.broker in replicas),
-    )
-
-
-def _brokers(brokers: Brokers, metadata: Any, holders: Collection[int], disks: LogDirReport) -> tuple[Broker, ...]:
+def _brokers(brokers: Brokers, metadata: Listing, holders: Collection[int], disks: LogDirReport) -> tuple[Broker, ...]:
     """Before Kafka 4 a stopped broker is known only from the replicas that name it."""
     found = {b: Broker(b, UNSET, alive=False) for b in holders}
     try:

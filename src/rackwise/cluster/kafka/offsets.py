@@ -1,33 +1,43 @@
-"""Where each log starts and ends, and what it held at a time. Only leaders tell, and no record is fetched.
+"""Where each log starts and ends, and what it held at a time. Only leaders tell, and no record is fetched."""
 
-Requests are of the last versions without tagged fields where those will do, which kafka-python handles twice as fast.
-"""
+import struct
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
-
-from kafka.protocol.admin import DescribeLogDirsRequest
+import numpy as np
 from kafka.protocol.consumer import ListOffsetsRequest
 
 from rackwise.cluster.acls import lacking
 from rackwise.cluster.interface import Clock
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.cluster.kafka.by_topic import Entries, Keys, no_tags, read_entries
+from rackwise.cluster.kafka.dir_listing import dirs_request
+from rackwise.cluster.kafka.replies import Decoded, Reply
 from rackwise.model.errors import Denied, RackwiseError, Unreachable, Unsupported
 from rackwise.model.offsets import Logs, LogState, Stamp
 from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.model.table import NONE, Bools, Ints
 
 _LATEST, _EARLIEST, _EARLIEST_LOCAL = -1, -2, -4
-_PLAIN, _TIERED = {"min_version": 4, "max_version": 5}, {"min_version": 8}  # the first to know of local offsets
+_OLDEST_VERSION, _OLDEST_WITH_LOCAL, _OLDEST_WITH_TIMEOUT = 4, 8, 10
 _CONSUMER, _ANY_EPOCH = -1, -1
+_UNCOMMITTED = 0  # an open transaction's records have been written too
+_ASKED = [("number", ">i4"), ("epoch", ">i4"), ("when", ">i8")]  # an entry of the request
+_ERROR, _TIME, _OFFSET, _END = 4, 6, 14, 26  # where they are in an entry of the reply
 # A search by time reads a little of each log from disk, or from remote storage, while it holds a request thread.
 _SEARCHES_AT_ONCE, _TIERED_SEARCHES_AT_ONCE = 500, 10
 
-Key = tuple[str, int]  # equal to a PartitionId, and quicker to make
-Led = Mapping[int, Sequence[Key]]  # by leader, with each topic's partitions together
+Led = Mapping[int, Ints]  # rows of the snapshot's table, by leader
+
+
+class _Found(NamedTuple):
+    """For each row."""
+
+    told: Bools
+    offset: Ints
+    milliseconds: Ints
 
 
 def read_logs(brokers: Brokers, snapshot: Snapshot, clock: Clock) -> Logs:
@@ -43,27 +53,30 @@ def read_logs(brokers: Brokers, snapshot: Snapshot, clock: Clock) -> Logs:
         if len(leaders.led) == answering:
             break
     local = leaders.offsets(leaders.led, _EARLIEST_LOCAL)
-    starts = local | leaders.offsets(leaders.only(tiered=True), _EARLIEST)
-    states = {}
-    for leader, partitions in leaders.led.items():
-        for pid in partitions:
-            if pid in ends and pid in local:
-                size = sizes[leader].get(pid) if before.get(pid) == local[pid] else None
-                states[pid] = LogState(leader, starts[pid][0], local[pid][0], ends[pid][0], size)
-    return Logs(at, states)
+    remote = leaders.offsets(leaders.only(tiered=True), _EARLIEST)
+    starts, leader = np.where(remote.told, remote.offset, local.offset), snapshot.table.leader_id
+    sizes[~before.told | (before.offset != local.offset)] = NONE
+    rows = np.flatnonzero(ends.told & local.told & np.isin(leader, list(leaders.led)))
+    known = [None if size == NONE else size for size in sizes[rows].tolist()]
+    states = map(LogState, *(column[rows].tolist() for column in (leader, starts, local.offset, ends.offset)), known)
+    return Logs(at, dict(zip(snapshot.table.partition_ids(rows), states, strict=True)))
 
 
 def first_records(brokers: Brokers, snapshot: Snapshot, since: float) -> dict[PartitionId, Stamp | None]:
-    leaders, found = _Leaders(brokers, snapshot), {}
+    leaders, firsts = _Leaders(brokers, snapshot), {}
     for tiered, at_once in ((False, _SEARCHES_AT_ONCE), (True, _TIERED_SEARCHES_AT_ONCE)):
         for batch in _batches(leaders.only(tiered), at_once):
-            found.update(leaders.offsets(batch, max(0, round(since * 1000))))
-    return {PartitionId(*key): Stamp(offset, ms / 1000) if offset >= 0 else None for key, (offset, ms) in found.items()}
+            found = leaders.offsets(batch, max(0, round(since * 1000)))
+            rows = np.flatnonzero(found.told)
+            places = zip(found.offset[rows].tolist(), found.milliseconds[rows].tolist(), strict=True)
+            for pid, (offset, ms) in zip(snapshot.table.partition_ids(rows), places, strict=True):
+                firsts[pid] = Stamp(offset, ms / 1000) if offset >= 0 else None
+    return firsts
 
 
 def _batches(led: Led, size: int) -> Iterator[Led]:
     for first in range(0, max(map(len, led.values()), default=0), size):
-        yield {leader: partitions[first : first + size] for leader, partitions in led.items()}
+        yield {leader: rows[first : first + size] for leader, rows in led.items()}
 
 
 class _Leaders:
@@ -71,66 +84,56 @@ class _Leaders:
 
     def __init__(self, brokers: Brokers, snapshot: Snapshot) -> None:
         brokers.metadata(())
-        self._brokers = brokers
-        self._tiered = {topic.name for topic in snapshot.topics if topic.tiered}
-        led = defaultdict(list)
-        for partition in snapshot.partitions:
-            if isinstance(partition.leader, int) and partition.leader not in snapshot.down:
-                led[partition.leader].append(partition.id)
-        self.led = {leader: sorted(partitions) for leader, partitions in led.items()}
+        table, tiered = snapshot.table, {topic.name for topic in snapshot.topics if topic.tiered}
+        self._brokers, self._keys = brokers, Keys(table.topics, table.topic, table.number)
+        self._tiered: Bools = np.array([name in tiered for name in table.topics], np.bool_)[table.topic]
+        leaders = set(np.unique(table.leader_id).tolist()) - snapshot.down - {NONE}
+        self.led: dict[int, Ints] = {b: np.flatnonzero(table.leader_id == b) for b in sorted(leaders)}
 
     def only(self, tiered: bool) -> Led:
-        return {b: [pid for pid in own if (pid.topic in self._tiered) == tiered] for b, own in self.led.items()}
+        return {b: rows[self._tiered[rows] == tiered] for b, rows in self.led.items()}
 
-    def offsets(self, asked: Led, when: int) -> dict[Key, tuple[int, int]]:
-        """Offsets and timestamps. `when` is a time in milliseconds, or one of Kafka's codes for a place."""
-        requests = {b: self._request(own, when) for b, own in asked.items() if own and b in self.led}
-        found, denied = {}, set()
-        for response in self._ask(requests).values():
-            for topic in response.topics:
-                for p in topic.partitions:
-                    if not p.error_code:
-                        found[topic.name, p.partition_index] = p.offset, p.timestamp
-                    elif p.error_code == codes.TOPIC_DENIED:
-                        denied.add(topic.name)
+    def offsets(self, asked: Led, when: int) -> _Found:
+        """`when` is a time in milliseconds, or one of Kafka's codes for a place."""
+        keys, denied = self._keys, set()
+        requests = {b: self._request(rows, when) for b, rows in asked.items() if len(rows) and b in self.led}
+        found = _Found(np.zeros(len(keys), np.bool_), np.zeros(len(keys), np.int64), np.zeros(len(keys), np.int64))
+        for answer in self._ask(requests).values():
+            rows = keys.rows(answer.entries)
+            good = (rows != NONE) & (answer.error_code == 0)
+            found.told[rows[good]] = True
+            found.offset[rows[good]], found.milliseconds[rows[good]] = answer.offset[good], answer.milliseconds[good]
+            denied.update(keys.topic[rows[(rows != NONE) & (answer.error_code == codes.TOPIC_DENIED)]].tolist())
         if denied:
-            raise Denied(f"Cannot read offsets: {lacking('Describe', denied)}.")
+            raise Denied(f"Cannot read offsets: {lacking('Describe', [keys.topics[n] for n in denied])}.")
         return found
 
-    def sizes(self) -> dict[int, dict[Key, int]]:
-        """By leader. There are none where the cluster does not describe log dirs."""
-        requests = {b: DescribeLogDirsRequest(topics=_by_topic(own), max_version=1) for b, own in self.led.items()}
+    def sizes(self) -> Ints:
+        """For each row, or NONE. There are none where the cluster does not describe log dirs."""
+        sizes = np.full(len(self._keys), NONE, np.int64)
         try:
-            responses = self._ask(requests)
+            answers = self._ask({b: dirs_request(self._keys, rows) for b, rows in self.led.items()})
         except Unsupported:
-            return {b: {} for b in self.led}
-        return {
-            b: {
-                (topic.name, p.partition_index): p.partition_size
-                for log_dir in response.results
-                for topic in log_dir.topics
-                for p in topic.partitions
-                if not p.is_future_key
-            }
-            for b, response in responses.items()
-        }
+            return sizes
+        for b, answer in answers.items():
+            for listed in answer.dirs:
+                rows = self._keys.rows(listed.entries)
+                current = np.isin(rows, self.led[b]) & ~listed.future
+                sizes[rows[current]] = listed.size[current]
+        return sizes
 
-    def _request(self, partitions: Collection[Key], when: int) -> Any:
-        topics, versions = [], _PLAIN
-        for topic, numbers in _by_topic(partitions):
-            wanted = when
-            if topic in self._tiered:
-                versions = _TIERED
-            elif when == _EARLIEST_LOCAL:
-                wanted = _EARLIEST
-            topics.append((topic, [(n, _ANY_EPOCH, wanted) for n in numbers]))
-        return ListOffsetsRequest(
-            replica_id=_CONSUMER,
-            isolation_level=0,  # an open transaction's records have been written too
-            topics=topics,
-            timeout_ms=int(self._brokers.wire.request_seconds * 900),  # so that the broker gives up before we do
-            **versions,
-        )
+    def _request(self, rows: Ints, when: int) -> Decoded:
+        oldest = _OLDEST_WITH_LOCAL if self._tiered[rows].any() else _OLDEST_VERSION
+        return Decoded(ListOffsetsRequest(min_version=oldest), _decode, partial(self._body, rows, when))
+
+    def _body(self, rows: Ints, when: int, version: int, flexible: bool) -> bytes:
+        entries = np.zeros(len(rows), [*_ASKED, ("tags", "u1")] if flexible else _ASKED)
+        entries["number"], entries["epoch"] = self._keys.number[rows], _ANY_EPOCH
+        entries["when"] = np.where(self._tiered[rows], when, _EARLIEST if when == _EARLIEST_LOCAL else when)
+        body = struct.pack(">ib", _CONSUMER, _UNCOMMITTED) + self._keys.written(rows, entries, flexible)
+        if version >= _OLDEST_WITH_TIMEOUT:
+            body += int(self._brokers.wire.request_seconds * 900).to_bytes(4)  # so the broker gives up before we do
+        return body + no_tags(flexible)
 
     def _ask(self, requests: Mapping[int, Any]) -> dict[int, Any]:
         responses = {}
@@ -144,5 +147,16 @@ class _Leaders:
         return responses
 
 
-def _by_topic(partitions: Collection[Key]) -> list[tuple[str, list[int]]]:
-    return [(topic, [n for _, n in own]) for topic, own in groupby(partitions, itemgetter(0))]
+class _Answer(NamedTuple):
+    throttle_time_ms: int
+    entries: Entries
+    error_code: Ints
+    milliseconds: Ints
+    offset: Ints
+
+
+def _decode(reply: Reply) -> _Answer:
+    throttle_time_ms, entries = reply.number(">i"), read_entries(reply, _END)
+    reply.skip_tags()
+    fields = (_ERROR, ">i2"), (_TIME, ">i8"), (_OFFSET, ">i8")
+    return _Answer(throttle_time_ms, entries, *(reply.column(entries.starts + at, form) for at, form in fields))

@@ -114,7 +114,7 @@ class Wire:
         """All at once. Where there is no response, the value is the error that says why."""
 
         async def ask(to: str, request: Any) -> Any:
-            log.debug("%s to %s", type(request).__name__, _shown(to))
+            log.debug("%s to %s", request.name, _shown(to))
             try:
                 connection = await self._connect(to)
                 return await connection.send_request(
@@ -156,7 +156,7 @@ class Wire:
 
     def _explain(self, to: str, error: Exception, request: Any = None) -> RackwiseError:
         if isinstance(error, errors.IncompatibleBrokerVersion | errors.UnsupportedVersionError) and request:
-            return Unsupported(f"{_shown(to)} does not offer {type(request).__name__.removesuffix('Request')}")
+            return Unsupported(f"{_shown(to)} does not offer {request.name.removesuffix('Request')}")
         # A broker hangs up right after it refuses a login, and kafka-python may see that before it reads the reason.
         greeted = to in self._links and self._links[to][1].broker_version_data is not None
         if (

@@ -104,7 +104,7 @@ class SimulatedCluster:
             topics = [name for name in self._state.topics if scope.topics is None or name in scope.topics]
             required = [name for name in topics if name != RECORD_TOPIC]
             self._require("Describe", required)
-            self._require("DescribeConfigs", required)
+            self._require("DescribeConfigs", required if scope.topic_configs else ())
         now = self.clock.now()
         whole = self._snapshot(scope, self._stale_partitions.at(now), self._stale_configs.at(now))
         if ("Describe", RECORD_TOPIC) in self.denied:
@@ -230,11 +230,12 @@ class SimulatedCluster:
         state, min_isr = self._state, self._configs.min_isr
         names = sorted(state.topics if scope.topics is None else (n for n in scope.topics if n in state.topics))
         lagging = {resource.name: own for resource, own in configs.items() if resource.kind == "topic"}
+        topics = (structs.replace(state.topics[n], min_isr=min_isr(n, lagging.get(n))) for n in names)
         snapshot = Snapshot(
             cluster_id=self.given.cluster_id,
             brokers=self._view.brokers(scope),
-            topics=tuple([structs.replace(state.topics[n], min_isr=min_isr(n, lagging.get(n))) for n in names]),
-            partitions=self._view.partitions(names, scope.sizes, partitions),
+            topics=tuple(topics) if scope.topic_configs else (),
+            partitions=self._view.partitions(names, scope, partitions),
             quorum=self._controllers.quorum() if scope.quorum else None,
             zookeeper_controller=self._controllers.active if state.zookeeper else None,
             unknown=self.given.unknown,

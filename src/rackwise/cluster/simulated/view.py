@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from msgspec import UNSET, structs
 
+from rackwise.cluster.simulated.columns import retabulated
 from rackwise.cluster.simulated.state import Node, State
 from rackwise.model.admin import Scope
 from rackwise.model.record import RECORD_TOPIC, hidden_record_note
 from rackwise.model.snapshot import ANY_DIR, Broker, FutureReplica, LogDir, Partition, PartitionId, Snapshot
+
+MANY = 1000  # partitions, from which it pays to keep their columns too
 
 
 class _Rows:
@@ -54,6 +57,7 @@ class View:
         self._state = state
         self._brokers: dict[int, _Shown] = {}
         self._topics: dict[str, dict[bool, _Rows]] = defaultdict(dict)  # with sizes, and without
+        self._whole: dict[bool, tuple[Partition, ...]] = {}  # as last shown, with sizes and without
         self._showing_dirs: list[tuple[bool, int]] = []  # for each node: whether it is up, and its count of log dirs
 
     def brokers(self, scope: Scope) -> tuple[Broker, ...]:
@@ -71,11 +75,11 @@ class View:
         return tuple(found)
 
     def partitions(
-        self, topics: Iterable[str], sizes: bool, stale: Mapping[PartitionId, Partition]
+        self, topics: Iterable[str], scope: Scope, stale: Mapping[PartitionId, Partition]
     ) -> tuple[Partition, ...]:
         """`stale` are shown in place of what is true, by a read that lags."""
         self._catch_up()
-        state = self._state
+        state, sizes = self._state, scope.sizes
         afresh: dict[str, dict[int, Partition]] = defaultdict(dict)
         for pid, old in stale.items():
             if state.find(pid):
@@ -98,7 +102,10 @@ class View:
             found += kept.rows
             for n, pid in changing.items():
                 found[first + n] = _measured(state, pid, kept.rows[n])
-        return tuple(found)
+        if scope.topics is not None or len(found) < MANY:
+            return tuple(found)
+        self._whole[sizes] = retabulated(found, self._whole.get(sizes, ()))
+        return self._whole[sizes]
 
     def _catch_up(self) -> None:
         state = self._state

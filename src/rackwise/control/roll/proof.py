@@ -115,14 +115,14 @@ def _seen_to_go(attempt: Attempt, seen: Observation) -> bool:
 
 def _deposed(attempt: Attempt, snapshot: Snapshot) -> bool:
     """A partition that has since been reassigned or deleted says nothing."""
-    found = (snapshot.partition.get(pid) for pid in attempt.led)
+    found = map(snapshot.table.get, attempt.led)
     leaders = [partition.leader for partition in found if partition and partition.replicas[0] == attempt.node]
     return bool(leaders) and attempt.node not in leaders
 
 
 def _not_yet_lost(attempt: Attempt, snapshot: Snapshot) -> tuple[PartitionId, ...]:
     """For a broker that is still the same process. What it now follows in sync, it lost without a restart."""
-    found = (snapshot.partition.get(pid) for pid in attempt.led)
+    found = map(snapshot.table.get, attempt.led)
     return tuple(p.id for p in found if p and (p.leader == attempt.node or attempt.node not in (p.isr or ())))
 
 

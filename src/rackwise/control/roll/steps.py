@@ -108,11 +108,13 @@ class Roll:
 
 
 def _look(state: State, nodes: Collection[int], thorough: bool) -> Look:
-    """Sizes are read before every restart, because log dirs betray the topics that we may not describe."""
+    """To wait for a batch takes only leaders and ISRs. All else is read before every restart: the topics' configs, and
+    sizes too, because log dirs betray the topics that we may not describe.
+    """
     options = state.options
     resources = [*map(logger_of, sorted(nodes)), *(Resource("broker", str(node)) for node in options.expected)]
     keys = (*proof.LOGGERS, *proof.ANCESTORS, *sorted({key for wanted in options.expected.values() for key in wanted}))
-    scope = Scope(sizes=thorough, versions=bool(state.record.release))
+    scope = Scope(sizes=thorough, topic_configs=thorough, versions=bool(state.record.release))
     return Look(scope, tuple(resources), keys, nodes=True, ledger=thorough and state.moves_replicas)
 
 
