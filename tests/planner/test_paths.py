@@ -39,7 +39,9 @@ def test_every_node_nearer_than_the_limit_gets_a_shortest_path_from_some_start(s
     reached = np.flatnonzero(paths.finish()).tolist()
     assert reached == [node for node in range(2, NODES) if expected[node] < limit]
     for node in reached:
-        path = paths.path_to(node)
+        path = [node]
+        while paths.previous[path[0]] != path[0]:
+            path.insert(0, paths.previous[path[0]])
         assert path[0] in (0, 1) and path[-1] == node
         assert length(cost, path) == paths.distance[node] == expected[node]
 

@@ -2,7 +2,7 @@
 
 import click
 
-from rackwise.cli.options import DURATION, PERCENT, Command, option, throttle_flag
+from rackwise.cli.options import DURATION, PERCENT, Command, option, throttle_flag, with_flags
 
 _MOVES = click.IntRange(1, 100_000)
 
@@ -44,6 +44,4 @@ _FLAGS = [
 
 
 def limit_flags(command: Command) -> Command:
-    for flag in reversed(_FLAGS):
-        command = flag(command)
-    return command
+    return with_flags(command, _FLAGS)

@@ -1,7 +1,7 @@
 """Flags and value types that several commands share, so that one thing has one spelling."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -20,6 +20,13 @@ def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     flag = next(name for name in names if name.startswith("--")).split("/")[0]
     settings.setdefault("envvar", "RACKWISE_" + flag.removeprefix("--").replace("-", "_").upper())
     return click.option(*names, **settings)
+
+
+def with_flags(command: Command, flags: Sequence[Callable[[Command], Command]]) -> Command:
+    """`--help` lists them in this order."""
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
 
 
 def parsed(name: str, parse: Callable[[str], object]) -> click.ParamType[Any]:

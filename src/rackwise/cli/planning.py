@@ -5,7 +5,18 @@ from typing import Any, get_args
 
 import click
 
-from rackwise.cli.options import IDS, PERCENT, SIZE, Command, globs, naming_brokers, option, parsed, tolerance_flag
+from rackwise.cli.options import (
+    IDS,
+    PERCENT,
+    SIZE,
+    Command,
+    globs,
+    naming_brokers,
+    option,
+    parsed,
+    tolerance_flag,
+    with_flags,
+)
 from rackwise.formats.broker_lists import parse_broker_log_dirs
 from rackwise.formats.values import parse_new_brokers, parse_replacements
 from rackwise.model.request import Balance, Request, in_usual_order
@@ -71,9 +82,7 @@ _FLAGS = [
 
 
 def request_flags(command: Command) -> Command:
-    for flag in reversed(_FLAGS):
-        command = flag(command)
-    return command
+    return with_flags(command, _FLAGS)
 
 
 def request_from(flags: Mapping[str, Any]) -> Request:

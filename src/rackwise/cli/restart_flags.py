@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rackwise.cli.options import DURATION, IDS, PERCENT, globs, option, parsed, throttle_flag, waiver_flags
+from rackwise.cli.options import DURATION, IDS, PERCENT, globs, option, parsed, throttle_flag, waiver_flags, with_flags
 from rackwise.cli.workflows import per_second_flag
 from rackwise.formats.values import parse_percent, share_of
 from rackwise.operations.restarts import Restarts
@@ -71,7 +71,4 @@ def with_restarts(command: Callable[..., int | None]) -> Callable[..., int | Non
         restarts = Restarts(**{field.name: given.pop(field.name) for field in fields(Restarts) if field.name in given})
         return command(restarts=restarts, **given)
 
-    decorated: Callable[..., int | None] = call
-    for flag in reversed(_FLAGS):
-        decorated = flag(decorated)
-    return decorated
+    return with_flags(call, _FLAGS)

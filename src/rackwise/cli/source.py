@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 from click.core import ParameterSource
 
-from rackwise.cli.options import RACKS, SETTING, option
+from rackwise.cli.options import RACKS, SETTING, option, with_flags
 from rackwise.model import words
 from rackwise.model.by_label import labels_in
 from rackwise.model.connection import Connection
@@ -87,11 +87,8 @@ def with_source(
                 given = dict(pairs)
             return command(sources=sources, **given) if many else command(source=sources[0], **given)
 
-        decorated: Callable[..., int | None] = call
         always = [*_CONNECTION_FLAGS, _MANY_CONTEXTS if many else _ONE_CONTEXT, *_OTHER_FLAGS]
-        for flag in reversed([*always, *(_POLICY_FLAGS if policy else ()), *([_JOURNAL_FLAG] if journal else ())]):
-            decorated = flag(decorated)
-        return decorated
+        return with_flags(call, [*always, *(_POLICY_FLAGS if policy else ()), *([_JOURNAL_FLAG] if journal else ())])
 
     return decorate
 

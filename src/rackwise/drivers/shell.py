@@ -23,7 +23,6 @@ from pathlib import PurePath
 from rackwise.drivers.places import Places
 from rackwise.model.errors import BadInput, Unfinished
 
-NAMES = ("id", "host", "rack")
 RELAY_SECONDS = 0.2
 LONGEST_LINE = 2**16  # bytes; a longer one is shown in parts
 _TOKEN = re.compile(r"""(?<!\$)\{(id|host|rack)\}|\\.|['"]""", re.DOTALL)

@@ -52,3 +52,6 @@ class Plan(Struct, frozen=True, omit_defaults=True, kw_only=True):
     version: int
     partitions: tuple[Change, ...]
     claims: Claims | None = field(default=None, name="rackwise")  # absent from other tools' files
+
+
+NO_PLAN = Plan(version=1, partitions=())

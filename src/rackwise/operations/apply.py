@@ -20,7 +20,7 @@ from rackwise.model import words
 from rackwise.model.admin import Scope
 from rackwise.model.errors import BadInput, Refused, Unfinished
 from rackwise.model.moves import LEDGER, PACE, Ledger, Limits, Pace
-from rackwise.model.plan import Plan
+from rackwise.model.plan import NO_PLAN, Plan
 from rackwise.model.policy import Policy
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import LogDirId, Snapshot
@@ -35,7 +35,6 @@ from rackwise.operations.session import Session
 from rackwise.policy.checking import added_by
 
 KEPT_PLANS = 20  # of other tools, in the record; the local journal keeps them all
-NO_PLAN = Plan(version=1, partitions=())
 POSITION = "apply-position"  # its name in the journal, for a plan that has cordons to see to first
 
 

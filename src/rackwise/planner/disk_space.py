@@ -1,6 +1,5 @@
 """How large each broker's disk is, and how much a plan may put on it."""
 
-from fractions import Fraction
 from math import floor
 
 import numpy as np
@@ -9,6 +8,7 @@ from rackwise.model.request import Goal
 from rackwise.model.snapshot import LARGEST_SIZE
 from rackwise.model.table import NONE, Ints, any_in_row
 from rackwise.planner.log_dirs.layout import UNLIMITED as UNLIMITED
+from rackwise.planner.log_dirs.layout import other_files_and_ceilings
 from rackwise.planner.log_dirs.levels import Vessel, level_of
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import per_broker
@@ -41,11 +41,8 @@ class DiskSpace:
             logs_now = per_broker(working, len(listed), problem.size)
             lost = np.where(table.offline & ~table.removing, table.replicas, NONE)
             self.offline = per_broker(lost, len(listed), problem.size)
-        known = (self.total != NONE) & (free != NONE)
-        self.other_files = np.where(known, np.maximum(self.total - free - logs_now, 0), 0)
-        limit = Fraction(str(problem.request.max_disk)) / 100
-        most = np.array([floor(total * limit) for total in self.total.tolist()], np.int64)
-        self.whole_ceiling = np.where(self.total == NONE, UNLIMITED, most - self.other_files)
+        max_disk = problem.request.max_disk
+        self.other_files, self.whole_ceiling = other_files_and_ceilings(self.total, free, logs_now, max_disk)
         self.ceiling, self.capacity = self.whole_ceiling.copy(), self.total.copy()
         self.other_load = self.other_files.copy()
         if problem.has_log_dirs:

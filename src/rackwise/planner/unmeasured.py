@@ -5,10 +5,10 @@ An unknown rate adds nothing to a broker's load. So one with many would look idl
 
 import numpy as np
 
-from rackwise.model import words
 from rackwise.model.errors import Refused
 from rackwise.model.record import record_rows
 from rackwise.model.table import NONE, Bools, Ints, Table
+from rackwise.planner.names import some_partitions
 from rackwise.planner.replica_sets import per_broker
 
 MOST_UNKNOWN = 0.1  # the part of a broker's partitions whose traffic may be unknown
@@ -32,7 +32,7 @@ def check_enough_is_measured(table: Table, unknown: Bools) -> None:
         return
     led = leaders[:, 0] == brokers[0]
     rows = np.flatnonzero(led & _that_matter(table, unknown))
-    names = words.some([table.row(row).id for row in rows[:3].tolist()], total=len(rows))
+    names = some_partitions(table, rows)
     raise Refused(
         f"Broker {table.brokers[brokers[0]]} may be busier than it looks: the traffic is unknown for {len(rows):,} of "
         f"the {int(led.sum()):,} partitions that it is to lead ({names}). Measure again with --sample, add their rates "

@@ -11,7 +11,7 @@ from rackwise.model.request import Goal, goals_in
 from rackwise.model.shape import RACK_RULE
 from rackwise.model.violation import RESTART_RULE
 from rackwise.report.crossing import crossing_sentences
-from rackwise.report.terminal import WIDTH, columns, wrap
+from rackwise.report.terminal import WIDTH, columns, filled_columns, wrap
 from rackwise.report.time_taken import time_taken
 
 _MOST_DIRS = 12  # rows of the table of log dirs, without --verbose
@@ -178,8 +178,7 @@ def _log_dir_lines(proposal: Proposal, verbose: bool) -> Iterator[str]:
         rows.append(
             [str(each.broker), f"{each.path} {each.role}".strip(), _before_and_after(each.replicas), logs, fill]
         )
-    used = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
-    yield from columns([[row[n] for n in used] for row in rows], "<<>>>"[: len(used)])
+    yield from filled_columns(rows, "<<>>>")
     if (rest := len(affected) - len(shown)) > 0:
         yield f"And {words.count(rest, 'more log dir')}: see them with --verbose."
     yield ""

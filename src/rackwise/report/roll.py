@@ -20,7 +20,7 @@ from rackwise.report import itinerary, moves
 from rackwise.report.homes import still_away
 from rackwise.report.silence import narrated
 from rackwise.report.stopping import blocked_reason, down_brokers, down_warnings, quorum_warnings
-from rackwise.report.terminal import columns, note_progress, wrap
+from rackwise.report.terminal import filled_columns, note_progress, wrap
 from rackwise.safety.quorum import active_controller
 
 
@@ -151,8 +151,7 @@ def _table(rows: list[list[str]]) -> Iterator[str]:
         for number, nodes, *rest in rows[1:]:
             yield f"{number}: {nodes} ({'; '.join(filter(None, rest))})" if any(rest) else f"{number}: {nodes}"
     else:
-        used = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
-        yield from columns([[row[n] for n in used] for row in rows], "><<<"[: len(used)])
+        yield from filled_columns(rows, "><<<")
 
 
 def blocked_lines(blocked: Sequence[Blocked]) -> Iterator[str]:

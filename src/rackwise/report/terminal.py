@@ -80,6 +80,12 @@ def columns(rows: Sequence[Sequence[str]], align: str) -> list[str]:
     ]
 
 
+def filled_columns(rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """As `columns`, without those that have nothing under their heading."""
+    used = [n for n in range(len(rows[0])) if any(row[n] for row in rows[1:])]
+    return columns([[row[n] for n in used] for row in rows], align[: len(used)])
+
+
 def bar(value: float, full: float, width: int) -> str:
     return "#" * round(width * min(value / full, 1)) if full > 0 else ""
 

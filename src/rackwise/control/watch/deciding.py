@@ -27,7 +27,7 @@ from rackwise.model.admin import Configs
 from rackwise.model.errors import RackwiseError, Refused
 from rackwise.model.moves import Ledger, Limits, Move
 from rackwise.model.observation import Observation
-from rackwise.model.plan import Plan
+from rackwise.model.plan import NO_PLAN, Plan
 from rackwise.model.policy import Policy
 from rackwise.model.proposal import Proposal
 from rackwise.model.request import Balance, Request
@@ -35,7 +35,6 @@ from rackwise.model.snapshot import PartitionId, Replicas, Snapshot
 from rackwise.planner.proposal import propose
 
 LONGEST_BACKOFF = 86_400.0
-NO_PLAN = Plan(version=1, partitions=())
 
 
 class WatchOptions(Struct, frozen=True, kw_only=True):

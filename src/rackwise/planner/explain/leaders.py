@@ -8,6 +8,7 @@ from rackwise.model import words
 from rackwise.model.proposal import BrokerOutcome
 from rackwise.model.request import Goal
 from rackwise.model.table import NONE, any_in_row
+from rackwise.planner.names import some_partitions
 from rackwise.planner.solution import Solution
 
 
@@ -20,7 +21,7 @@ def leader_notes(solution: Solution, brokers: Sequence[BrokerOutcome]) -> Iterat
 def _elections(solution: Solution) -> Iterator[str]:
     table = solution.problem.table
     if len(rows := np.flatnonzero(solution.elected)):
-        names = words.some([table.row(row).id for row in rows[:3].tolist()], total=len(rows))
+        names = some_partitions(table, rows)
         acting = table.ids(np.unique(table.leader[rows]))
         verb, listed = "leads" if len(acting) == 1 else "lead", "it" if len(rows) == 1 else "them"
         yield (

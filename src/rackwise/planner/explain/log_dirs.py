@@ -12,6 +12,7 @@ from rackwise.model.request import Goal
 from rackwise.model.table import NONE, Bools, Ints, any_in_row
 from rackwise.planner.explain.unusable_brokers import why_nothing_is_copied
 from rackwise.planner.log_dirs.layout import flagged, lookup
+from rackwise.planner.names import some_partitions
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import per_broker
 from rackwise.planner.solution import Solution
@@ -88,7 +89,7 @@ def _brokers(problem: Problem, brokers: Ints) -> str:
 
 
 def _partitions(problem: Problem, rows: Ints) -> str:
-    return words.some([problem.table.row(row).id for row in rows[:3].tolist()], total=len(rows))
+    return some_partitions(problem.table, rows)
 
 
 def _unplaced(solution: Solution, dirs: Ints, brokers: Ints) -> Bools:

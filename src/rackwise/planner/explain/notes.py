@@ -18,6 +18,7 @@ from rackwise.planner.explain.log_dirs import log_dir_notes
 from rackwise.planner.explain.missed_bands import missed_bands
 from rackwise.planner.explain.unusable_brokers import why_unusable
 from rackwise.planner.measures import DISK, band
+from rackwise.planner.names import some_partitions
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker
 from rackwise.planner.solution import Solution
@@ -48,7 +49,7 @@ def notes(solution: Solution, brokers: Sequence[BrokerOutcome], unmended: Sequen
 def _unknown_rates(problem: Problem) -> Iterator[str]:
     table = problem.table
     if len(rows := np.flatnonzero(problem.unmeasured)):
-        names = words.some([table.row(row).id for row in rows[:3].tolist()], total=len(rows))
+        names = some_partitions(table, rows)
         yield (
             f"The traffic of {words.count(len(rows), 'partition')} is unknown ({names}). What is unknown is in no "
             "broker's figures, and such a partition changes only where the rules demand it. Measure again."
@@ -99,7 +100,7 @@ def _failures(problem: Problem) -> Iterator[str]:
     if problem.wanted_but_down.any():
         yield from presumption(problem.snapshot)
     if len(rows := np.flatnonzero(any_in_row(table.offline) & (~problem.selected | problem.bystanders))):
-        names = words.some([table.row(row).id for row in rows[:3].tolist()], total=len(rows))
+        names = some_partitions(table, rows)
         flags = "--replace" if problem.bystanders[rows].any() else "--topics or --exclude"
         yield f"A replica on a failed log dir is left in {names}. Plan without {flags} to replace it."
 

@@ -29,6 +29,7 @@ from rackwise.planner.log_dirs.naming import chosen_dirs, written_dirs
 from rackwise.planner.log_dirs.placing import Places
 from rackwise.planner.log_dirs.shares import bands_across_cluster, disk_bands
 from rackwise.planner.measures import DISK, Bands
+from rackwise.planner.names import some_partitions
 from rackwise.planner.problem import Problem
 from rackwise.planner.replica_sets import not_in, per_broker
 from rackwise.planner.search.assignment import slots_by_broker
@@ -160,7 +161,7 @@ def _waits_in_a_circle(problem: Problem, found: _Attempt) -> bool:
 def _refusal(problem: Problem, places: Places, slots: Ints) -> Refused:
     rows, limit = slots // places.sets.shape[1], f"--max-disk {problem.request.max_disk:g}%"
     lacking = f"{words.size(int(problem.size[rows].sum()))} in {words.count(len(slots), 'replica')}"
-    names = words.some([problem.table.row(row).id for row in rows[:3].tolist()], total=len(rows))
+    names = some_partitions(problem.table, rows)
     brokers = words.named("broker", problem.table.brokers[places.sets.flat[slots]].tolist())
     drained = [problem.layout.dirs[n] for n in np.unique(places.old_dir.flat[slots]).tolist() if n != NONE]
     task = f"no way to empty {words.some(drained)}" if drained else "no legal plan"

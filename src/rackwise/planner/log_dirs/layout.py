@@ -106,9 +106,13 @@ class Layout:
         readings = [self.described[members[0]] for members in self.members]
         self.total = np.array([min(each.total_bytes or NONE, LARGEST_SIZE) for each in readings], np.int64)
         free = np.array([NONE if r.free_bytes is None else min(r.free_bytes, LARGEST_SIZE) for r in readings], np.int64)
-        known = (self.total != NONE) & (free != NONE)
-        self.other_files = np.where(known, np.maximum(self.total - free - logs_now, 0), 0)
+        self.other_files, self.ceiling = other_files_and_ceilings(self.total, free, logs_now, max_disk)
         self.weight = np.where(np.isin(self.broker, self.broker[self.total == NONE]), 1, self.total)
-        limit = Fraction(str(max_disk)) / 100
-        most = np.array([floor(total * limit) for total in self.total.tolist()], np.int64)
-        self.ceiling = np.where(self.total == NONE, UNLIMITED, most - self.other_files)
+
+
+def other_files_and_ceilings(total: Ints, free: Ints, logs: Ints, max_disk: float) -> tuple[Ints, Ints]:
+    """For each disk, the bytes that are not Kafka's logs, and the most that those logs may come to."""
+    other_files = np.where((total != NONE) & (free != NONE), np.maximum(total - free - logs, 0), 0)
+    limit = Fraction(str(max_disk)) / 100
+    most = np.array([floor(each * limit) for each in total.tolist()], np.int64)
+    return other_files, np.where(total == NONE, UNLIMITED, most - other_files)

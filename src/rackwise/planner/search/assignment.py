@@ -67,10 +67,6 @@ class Assignment:
     def copies_in(self, rows: Bools) -> int:
         return int(self.is_copy.reshape(self.sets.shape)[rows].sum())
 
-    def most_bytes(self) -> Ints:
-        """What each broker may end with: its ceiling, or what it keeps from before if that is more."""
-        return np.asarray(np.maximum(self.ceiling, self.bytes - self.bytes_copied))
-
     def overflow(self) -> Ints:
         """For each broker, the bytes that it must shed, or not be sent, to respect its ceiling."""
         return np.asarray(np.clip(self.bytes - self.ceiling, 0, self.bytes_copied))

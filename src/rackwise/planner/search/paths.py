@@ -44,13 +44,6 @@ class ShortestPaths:
             reached |= nearer
         return reached
 
-    def path_to(self, node: int) -> list[int]:
-        """From a start to this node."""
-        path = [node]
-        while self.previous[path[-1]] != path[-1]:
-            path.append(int(self.previous[path[-1]]))
-        return path[::-1]
-
     def cycles(self) -> list[list[int]]:
         """The cycles among the paths so far, each of which has a negative cost. A cycle ends with its first node."""
         far_back = self.previous
