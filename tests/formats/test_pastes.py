@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rackwise import BadInput, ok_to_stop, read_snapshot
+from rackwise import BadInput, ok_to_stop, read_plan, read_snapshot
 from rackwise.formats.snapshot import encode_snapshot
 
 
@@ -122,6 +122,17 @@ def test_a_saved_presumption_stands_until_a_file_says_otherwise(read, tmp_path, 
 def test_a_list_turns_a_presumption_into_a_fact(read):
     found = read(encode_snapshot(read(DEAD)).decode(), api(1) + api(2))
     assert (found.broker[4].alive, found.presumed_down) == (False, set())
+
+
+def test_an_assignment_with_no_break_spaces_from_a_wiki_is_read(tmp_path):
+    current, proposed = (
+        json.dumps({"version": 1, "partitions": [{"topic": "a", "partition": 0, "replicas": [b]}]}, indent=2)
+        for b in (1, 2)
+    )
+    text = f"Current partition replica assignment\n{current}\nProposed partition reassignment configuration\n{proposed}"
+    (path := tmp_path / "paste").write_text(text.replace(" ", "\xa0"))
+    assert [p.replicas for p in read_snapshot(path).partitions] == [(1,)]
+    assert [(change.origin, change.replicas) for change in read_plan(path).partitions] == [((1,), (2,))]
 
 
 def test_racks_are_no_list_of_brokers(read):

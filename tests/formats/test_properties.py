@@ -31,6 +31,11 @@ def test_entries_read_as_in_java(text, key, value):
     assert parse_properties(text, "f") == {key: value}
 
 
+def test_no_break_spaces_are_blanks_up_to_a_value_and_are_kept_within_it():
+    text = "\xa0 security.protocol\xa0=\xa0SSL\npassword=a\xa0b\\\n\xa0\xa0c\n"
+    assert parse_properties(text, "f") == {"security.protocol": "SSL", "password": "a\xa0bc"}
+
+
 def test_the_last_value_wins(tmp_path):
     path = tmp_path / "client.properties"
     path.write_bytes("# c\r\na=1\\\r\n  2\r\n\r\nb=é\r\na=3".encode("latin-1"))

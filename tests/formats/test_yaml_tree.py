@@ -26,6 +26,11 @@ def test_scalars_stay_as_they_were_written(text, value):
     assert plain(parse_tree(text, "f")) == value
 
 
+def test_a_fence_from_markdown_is_named():
+    with pytest.raises(BadInput, match=r"line 1: .* Take out the lines of ``` around it"):
+        parse_tree("```yaml\nversion: 1\n```\n", "f")
+
+
 def test_accessors_give_types_and_values_know_their_line(tmp_path):
     path = tmp_path / "f.yaml"
     path.write_text("n: 010\nflag: No\nmode: Warning\nwait: 2m\none: a\nmany:\n  - a\n  - b\n", encoding="utf-16")

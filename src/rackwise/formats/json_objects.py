@@ -21,6 +21,7 @@ class JsonObject(NamedTuple):
 
 def json_objects(text: str, name: str) -> Iterator[JsonObject]:
     """Each object whose opening brace starts a line."""
+    text = text.replace("\xa0", " ")  # as it comes from a wiki or a chat
     decoder, end = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=str), 0
     while opening := _OPENING.search(text, end):
         where = f"{name}, line {text.count(chr(10), 0, opening.start()) + 1}"

@@ -7,6 +7,7 @@ from rackwise.model.errors import BadInput
 
 _BLANKS = r"(?:[ \t\f]|\\$\n?)++"  # with any line continuations among them
 _TRAILING_BLANKS = re.compile(rf"(?P<trailing>{_BLANKS})$|{_BLANKS}|\\.", re.MULTILINE)
+_UP_TO_VALUE = re.compile(r"^[ \t\xa0]*+(?:[\w.-]++[ \t\xa0]*+=[ \t\xa0]*+)?", re.MULTILINE)
 
 
 def read_properties(path: FilePath) -> dict[str, str]:
@@ -17,6 +18,8 @@ def parse_properties(text: str, name: str) -> dict[str, str]:
     """The last value of each key, as in Java."""
     import javaproperties
 
+    # Text from a web page has no-break spaces. Taken as part of a key, they would turn TLS off, say, without an error.
+    text = _UP_TO_VALUE.sub(lambda found: found[0].replace("\xa0", " "), text)
     properties, line = {}, 1
     try:
         for entry in javaproperties.parse(_without_trailing_blanks(text)):

@@ -144,6 +144,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> BadInput
         return BadInput(f"{file}, line {number}: {_TOO_DEEP}")
     if re.match(r" *\t", lines[number - 1]):
         advice = "Indent with spaces, not tabs."
+    elif lines[number - 1].lstrip().startswith("```"):
+        advice = "Take out the lines of ``` around it."
     elif "alias" in (error.context or ""):
         advice = "Put quotes around a value that starts with *."
     else:
