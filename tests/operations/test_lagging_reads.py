@@ -4,9 +4,11 @@ import pytest
 
 from rackwise.cluster.simulated import Faults, SimulatedCluster
 from rackwise.control.throttles import LEADER_RATE
+from rackwise.drivers.simulated import SimulatedDriver
 from rackwise.model.admin import Resource
 from rackwise.model.errors import Refused
 from rackwise.model.moves import LEDGER, Ledger, Override, Throttle
+from rackwise.model.snapshot import Quorum, Voter
 from tests.support.clusters import snapshot
 from tests.support.runs import Killed, Operator, plan_of
 from tests.support.simulating import overrides
@@ -22,7 +24,10 @@ def operator_of_a_cluster():
 
 
 def killed_just_after_sending(throttle=THROTTLE):
-    operator = operator_of_a_cluster()
+    return killed_in(operator_of_a_cluster(), lambda operator: operator.apply(PLAN, throttle=throttle))
+
+
+def killed_in(operator, run):
     cluster, real = operator.cluster, operator.cluster.reassign
 
     def reassign(targets):
@@ -33,7 +38,7 @@ def killed_just_after_sending(throttle=THROTTLE):
 
     cluster.reassign = reassign
     with pytest.raises(Killed):
-        operator.apply(PLAN, throttle=throttle)
+        run(operator)
     assert cluster.truth().in_flight and not cluster.snapshot().in_flight
     return operator
 
@@ -62,6 +67,19 @@ def test_another_plan_does_not_take_its_throttles_away():
     with pytest.raises(Refused, match="An earlier run is still moving t-0"):
         operator.apply(plan_of({"t-1": (HOME, AWAY)}))
     assert operator.ledger.overrides
+
+
+def test_a_roll_keeps_the_throttles_of_the_relocation_that_it_inherits():
+    quorum = Quorum(101, 2000, (Voter(101, 10**6),))
+    cluster, unthrottled = SimulatedCluster(snapshot("abc", {"t": [(1,)]}, size=10**9, min_isr=1, quorum=quorum)), []
+
+    def roll(operator):
+        return operator.roll(nodes=(1,), relocate=("t",), throttle=THROTTLE)
+
+    operator = killed_in(Operator(cluster, SimulatedDriver(cluster), shared=True), roll)
+    operator.before_action = lambda _: unthrottled.append(cluster.truth().in_flight and not overrides(cluster))
+    assert roll(operator).error is None and not any(unthrottled)
+    assert replicas_in_the_end(operator) == (1,)
 
 
 def test_a_throttle_that_may_have_been_restored_is_not_forgotten_on_a_stale_read():
