@@ -194,10 +194,8 @@ def _suggestion(lead: str, arguments: str, source: Source) -> Iterator[str]:
 
 def _without(source: Source, brokers: frozenset[int], snapshot: Snapshot) -> Source:
     """The same cluster, by way of another broker if this names it by one that is to be switched off."""
-    from rackwise.cluster.kafka.wire import address  # it loads the Kafka client, which a preview should not wait for
-
     up = [b for b in snapshot.brokers if b.id not in snapshot.down]
-    places = {b.id: address(b.host, b.port) for b in up if b.host and b.port}
+    places = {b.id: words.address(b.host, b.port) for b in up if b.host and b.port}
     staying = [place for b, place in places.items() if b not in brokers | snapshot.retired]
     if not (source.connection and staying) or isinstance(given := source.connection.bootstrap[0], Secret):
         return source
