@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rackwise.cluster.kafka import KafkaCluster, configs
 from rackwise.formats.snapshot import encode_snapshot
-from rackwise.model.admin import Scope
+from rackwise.model.admin import MIN_ISR, Origin, Resource, Scope, Setting, Synonym
 from rackwise.model.connection import Connection
 from rackwise.model.errors import Unreachable
 from rackwise.model.offsets import LogState
@@ -109,6 +109,19 @@ def test_offsets_are_read_in_every_version(version):
         states = cluster.logs(cluster.snapshot()).states
     led = [p for p in given.partitions if p.leader]
     assert states == {p.id: LogState(p.leader, 0, 0, p.size // RECORD_BYTES, p.size) for p in led}
+
+
+@pytest.mark.parametrize("version", range(1, 5))
+def test_configs_are_read_in_every_version(version):
+    given = hurt_cluster(version)
+    with connected(given, configs=version) as (cluster, _):
+        found = cluster.configs([Resource("topic", name) for name in (*given.topic, "gone")], [MIN_ISR])
+
+    def min_isr(value):
+        synonyms = Synonym(MIN_ISR, value, Origin.TOPIC), Synonym(MIN_ISR, None, Origin.DEFAULT)
+        return Setting(value, Origin.TOPIC, True, False, "int" if version >= 3 else None, synonyms)
+
+    assert found == {Resource("topic", topic.name): {MIN_ISR: min_isr(str(topic.min_isr))} for topic in given.topics}
 
 
 def test_tags_that_a_later_kafka_may_add_are_passed_over(monkeypatch):

@@ -12,6 +12,7 @@ from rackwise.model.snapshot import Quorum, Voter
 from tests.support.clusters import snapshot
 from tests.support.runs import Killed, Operator, plan_of
 from tests.support.simulating import overrides
+from tests.support.watching import Watched
 
 HOME, AWAY = (1, 2, 3), (4, 2, 3)
 PLAN = plan_of({"t-0": (HOME, AWAY)})
@@ -80,6 +81,13 @@ def test_a_roll_keeps_the_throttles_of_the_relocation_that_it_inherits():
     operator.before_action = lambda _: unthrottled.append(cluster.truth().in_flight and not overrides(cluster))
     assert roll(operator).error is None and not any(unthrottled)
     assert replicas_in_the_end(operator) == (1,)
+
+
+def test_watch_does_not_clear_the_throttles_of_the_move(tmp_path):
+    operator = killed_just_after_sending()
+    (watched := Watched(tmp_path, None, operator.cluster)).run(10, remediate=True)
+    assert operator.cluster.truth().in_flight and watched.times("somebody else is moving")
+    assert LEADER_RATE in overrides(operator.cluster)[Resource("broker", "1")]
 
 
 def test_a_throttle_that_may_have_been_restored_is_not_forgotten_on_a_stale_read():

@@ -18,7 +18,7 @@ from kafka.protocol import admin, consumer, metadata
 from rackwise.control.roll.proof import LOGGERS
 from rackwise.model.snapshot import ANY_DIR, LogDir
 
-UNKNOWN_TOPIC, TOPIC = 3, 2  # an error, and a type of resource
+UNKNOWN_TOPIC, TOPIC, INT = 3, 2, 3  # an error, a type of resource, and a type of config
 OWN_VALUE, DEFAULT_VALUE = 1, 5  # sources of a config
 RECORD_BYTES = 1000
 CONTROLLER = 1
@@ -155,13 +155,14 @@ class Replay:
                     "leader.replication.throttled.replicas": "",
                     "follower.replication.throttled.replicas": "",
                 }
-            for key in keys or values:
-                if key in values:
-                    source = OWN_VALUE if key == "min.insync.replicas" else DEFAULT_VALUE
-                    found["configs"].append(
-                        {"name": key, "value": values[key], "config_source": source, "synonyms": []}
-                    )
-            return found
+            return found | {"configs": [config(key, values[key]) for key in keys or values if key in values]}
+
+        def config(key, value):
+            source = OWN_VALUE if key == "min.insync.replicas" else DEFAULT_VALUE
+            chain = [(value, source), (None, DEFAULT_VALUE)] if request.include_synonyms else []
+            synonyms = [{"name": key, "value": each, "source": origin} for each, origin in chain]
+            fields = {"read_only": True, "config_source": source, "config_type": INT, "documentation": None}
+            return {"name": key, "value": value, "synonyms": synonyms, **fields}
 
         return {"results": [result(r.resource_type, r.resource_name, r.configuration_keys) for r in request.resources]}
 

@@ -6,6 +6,7 @@ A dry run makes the same decision, and stops before it would take either.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -26,7 +27,7 @@ from rackwise.model import words
 from rackwise.model.action import Event, Look, Notice
 from rackwise.model.admin import Configs, Scope
 from rackwise.model.errors import RackwiseError, Refused, Unfinished
-from rackwise.model.moves import LEDGER, PACE, Ledger, Pace, Progress, Status
+from rackwise.model.moves import LEDGER, Ledger, Progress, Status
 from rackwise.model.observation import Observation
 from rackwise.model.policy import Policy
 from rackwise.model.request import Goal, goals_in
@@ -35,7 +36,7 @@ from rackwise.model.snapshot import Snapshot
 from rackwise.operations import measuring
 from rackwise.operations.activity import ActivityReader
 from rackwise.operations.marks import marks_warning, never_seen
-from rackwise.operations.moves import read_ledger
+from rackwise.operations.moves import forget_pace, read_ledger, settled_ledger
 from rackwise.operations.runnable import Ran, Runnable, Tell
 from rackwise.operations.session import Session
 from rackwise.operations.source import Source
@@ -187,7 +188,7 @@ class _Watcher:
             handover=0,
             subject=REPAIR,
             plan=foreseen.charged.plan,
-            on_start=self._forget_pace,
+            on_start=partial(forget_pace, self.session, REPAIR),
             on_end=self._conclude,
         )
         ran = self.session.run(runnable, self._during_repair)
@@ -207,15 +208,12 @@ class _Watcher:
         return bool(done)
 
     def _begin(self) -> Sequence:
+        settled_ledger(self.session)
         due, seen, _ = self._decide(about_to_act=True)
         if not isinstance(due, Repair) or seen.snapshot is None:
             raise Refused(due if isinstance(due, str) else str(seen.error or "there is no need any more."))
         self.tell(Notice(due.announcement))
         return due.sequence(self.state.options.limits, seen.snapshot, seen.now)
-
-    def _forget_pace(self) -> None:
-        if (pace := self.session.journal.read(PACE, Pace)) and pace.subject == REPAIR:
-            self.session.journal.write(PACE, None)
 
     def _conclude(self, ran: Ran[Sequence]) -> Ran[Sequence]:
         if _failed(ran):  # so no copy should resume it

@@ -8,9 +8,10 @@ from kafka.protocol.metadata import MetadataRequest
 
 from rackwise.cluster.kafka.codes import PASSING, describe
 from rackwise.cluster.kafka.replies import Decode, Decoded
-from rackwise.cluster.kafka.wire import TimedOut, Wire, address
+from rackwise.cluster.kafka.wire import TimedOut, Wire
 from rackwise.model.connection import Connection
 from rackwise.model.errors import RackwiseError, Unreachable
+from rackwise.model.words import address
 
 RACERS = 8  # addresses tried at once
 RETRY_SECONDS = 8.0  # long enough for an election

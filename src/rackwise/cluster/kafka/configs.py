@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from kafka.protocol.admin import DescribeConfigsRequest, IncrementalAlterConfigsRequest
+from kafka.protocol.admin import IncrementalAlterConfigsRequest
 
 from rackwise.cluster.acls import lacking
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
+from rackwise.cluster.kafka.config_listing import KINDS, Described, configs_request
 from rackwise.cluster.kafka.controllers import Controllers
+from rackwise.cluster.kafka.replies import Decoded
 from rackwise.model.admin import (
     LONGEST_CONFIG,
     MIN_ISR,
@@ -19,19 +21,9 @@ from rackwise.model.admin import (
     Rejection,
     Resource,
     Setting,
-    Synonym,
 )
 from rackwise.model.errors import Denied, RackwiseError, Unreachable
 
-_KINDS = {"topic": 2, "broker": 4, "broker_logger": 8}
-_ORIGINS = {
-    1: Origin.TOPIC,
-    2: Origin.DYNAMIC_BROKER,
-    3: Origin.DYNAMIC_DEFAULT,
-    4: Origin.STATIC,
-    6: Origin.LOGGER,
-}
-_TYPES = dict(enumerate(["boolean", "string", "int", "short", "long", "double", "list", "class", "password"], 1))
 _SET, _DELETE = 0, 1
 _AT_ONCE = 1000  # resources in a request
 
@@ -48,41 +40,37 @@ def read_configs(
     synonyms: bool = True,
     optional: Collection[str] = (),
     helpers: Sequence[int] = (),
-) -> dict[Resource, dict[str, Setting]]:
+) -> dict[Resource, Mapping[str, Setting]]:
     """An `optional` topic whose configs are denied is given with none.
 
     Topics that are too many for one request are shared out among the `helpers`. One of those may not yet know of a new
     topic, so only the usual broker is believed when it says that there is none.
     """
 
-    def request(batch: list[Resource]) -> Any:
-        wanted = [(_KINDS[r.kind], r.name, None if keys is None else sorted(keys)) for r in batch]
-        return DescribeConfigsRequest(resources=wanted, include_synonyms=synonyms, include_documentation=False)
+    def request(batch: list[Resource]) -> Decoded:
+        return configs_request(batch, keys, synonyms)
 
     shared, own = _by_destination(resources)
-    answered: list[tuple[list[Resource], Any]] = []
+    results: dict[Resource, Described] = {}
     if helpers and len(shared) > _AT_ONCE:
-        batches = list(_batches(shared))
-        answered += zip(batches, brokers.ask_spread([partial(request, each) for each in batches], helpers), strict=True)
-        results = (result for _, response in answered for result in response.results)
-        shared = [Resource("topic", r.resource_name) for r in results if r.error_code == codes.UNKNOWN_TOPIC]
-    answered += [(batch, brokers.ask_any(partial(request, batch))) for batch in _batches(shared)]
-    for b, response in brokers.ask_each({b: request(batch) for b, batch in own.items()}).items():
+        for response in brokers.ask_spread([partial(request, batch) for batch in _batches(shared)], helpers):
+            results |= response.results
+        shared = [resource for resource, result in results.items() if result.error_code == codes.UNKNOWN_TOPIC]
+    for batch in _batches(shared):
+        results |= brokers.ask_any(partial(request, batch)).results
+    for response in brokers.ask_each({b: request(batch) for b, batch in own.items()}).values():
         if not isinstance(response, RackwiseError):
-            answered.append((own[b], response))
+            results |= response.results
         elif not isinstance(response, Unreachable):
             raise response
-    found: dict[Resource, dict[str, Setting]] = {}
-    hidden = []
-    for batch, response in answered:
-        for resource, result in _matched(batch, response.results):
-            if result.error_code == codes.TOPIC_DENIED and resource.name in optional:
-                found[resource] = {}
-            elif result.error_code == codes.TOPIC_DENIED:
-                hidden.append(resource.name)
-            elif result.error_code not in (codes.UNKNOWN_TOPIC, codes.INVALID_TOPIC):
-                codes.require_success(result.error_code, "DescribeConfigs", f"read the configs of a {resource.kind}")
-                found[resource] = {c.name: _setting(c) for c in result.configs if keys is None or c.name in keys}
+    found, hidden = {}, []
+    for resource, (error_code, settings) in results.items():
+        if not error_code or (error_code == codes.TOPIC_DENIED and resource.name in optional):
+            found[resource] = settings
+        elif error_code == codes.TOPIC_DENIED:
+            hidden.append(resource.name)
+        elif error_code not in (codes.UNKNOWN_TOPIC, codes.INVALID_TOPIC):
+            codes.require_success(error_code, "DescribeConfigs", f"read the configs of a {resource.kind}")
     if hidden:
         raise Denied(f"Cannot read topic configs: {lacking('DescribeConfigs', hidden)}.")
     return found
@@ -90,18 +78,14 @@ def read_configs(
 
 def inherited_by_each(brokers: Brokers, asked: Collection[int], topics: Collection[str], key: str) -> Inherited:
     """What these topics inherit for `key` on each broker. Unlike a broker's own configs, it needs no cluster ACL."""
-    wanted = [(_KINDS["topic"], name, [key]) for name in topics]
-    requests = {
-        b: DescribeConfigsRequest(resources=wanted, include_synonyms=False, include_documentation=False) for b in asked
-    }
-    found = Inherited([], {})
-    for b, response in brokers.ask_each(requests).items():
+    wanted, found = [Resource("topic", name) for name in topics], Inherited([], {})
+    for b, response in brokers.ask_each({b: configs_request(wanted, [key]) for b in asked}).items():
         if isinstance(response, Unreachable):
             found.silent[b] = response
         elif isinstance(response, RackwiseError):
             raise response
         else:
-            settings = (_setting(c) for result in response.results for c in result.configs if c.name == key)
+            settings = (each for result in response.results.values() for each in result.settings.values())
             found.values.extend(s.value for s in settings if s.value and s.origin is not Origin.TOPIC)
     return found
 
@@ -138,24 +122,11 @@ def alter_configs(brokers: Brokers, changes: ConfigChanges, validate_only: bool)
 
 def read_loggers(
     controllers: Controllers, resources: Collection[Resource], keys: Collection[str] | None
-) -> dict[Resource, dict[str, Setting]]:
+) -> dict[Resource, Mapping[str, Setting]]:
     """Of dedicated controllers. One that cannot be asked, or denies it, is left out."""
-    requests = {
-        int(r.name): DescribeConfigsRequest(
-            resources=[(_KINDS[r.kind], r.name, None if keys is None else sorted(keys))],
-            include_synonyms=False,
-            include_documentation=False,
-        )
-        for r in resources
-    }
-    results = {node: response.results[0] for node, response in controllers.ask_each(requests).items()}
-    return {
-        Resource("broker_logger", str(node)): {
-            c.name: _setting(c) for c in result.configs if keys is None or c.name in keys
-        }
-        for node, result in results.items()
-        if not result.error_code
-    }
+    answers = controllers.ask_each({int(resource.name): configs_request([resource], keys) for resource in resources})
+    results = (each for response in answers.values() for each in response.results.items())
+    return {resource: result.settings for resource, result in results if not result.error_code}
 
 
 def alter_at_controller(
@@ -171,7 +142,7 @@ def alter_at_controller(
 
 def _alter_request(changes: ConfigChanges, validate_only: bool) -> Any:
     wanted = [
-        (_KINDS[r.kind], r.name, [(key, _DELETE if v is None else _SET, v) for key, v in values.items()])
+        (KINDS[r.kind], r.name, [(key, _DELETE if v is None else _SET, v) for key, v in values.items()])
         for r, values in changes.items()
     ]
     return IncrementalAlterConfigsRequest(resources=wanted, validate_only=validate_only)
@@ -192,16 +163,5 @@ def _batches(resources: list[Resource]) -> Iterator[list[Resource]]:
 
 
 def _matched(batch: list[Resource], results: list[Any]) -> Iterator[tuple[Resource, Any]]:
-    asked = {(_KINDS[resource.kind], resource.name): resource for resource in batch}
+    asked = {(KINDS[resource.kind], resource.name): resource for resource in batch}
     return ((asked[result.resource_type, result.resource_name], result) for result in results)
-
-
-def _setting(config: Any) -> Setting:
-    return Setting(
-        config.value,
-        _ORIGINS.get(config.config_source, Origin.DEFAULT),
-        bool(config.read_only),
-        bool(config.is_sensitive),
-        _TYPES.get(config.config_type),
-        tuple(Synonym(s.name, s.value, _ORIGINS.get(s.source, Origin.DEFAULT)) for s in config.synonyms or ()),
-    )

@@ -18,8 +18,9 @@ from kafka.protocol.admin import DescribeClusterRequest, DescribeConfigsRequest
 from rackwise.cluster.acls import lacking
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
-from rackwise.cluster.kafka.wire import TimedOut, address
+from rackwise.cluster.kafka.wire import TimedOut
 from rackwise.model.errors import Denied, RackwiseError, Unreachable
+from rackwise.model.words import address
 
 FETCH_TIMEOUT, ROLES = "controller.quorum.fetch.timeout.ms", "process.roles"
 KNOCK_SECONDS = 1.0  # to resolve a name and open a connection: all that a firewall costs

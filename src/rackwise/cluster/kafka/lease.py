@@ -19,10 +19,10 @@ from kafka.protocol.metadata import FindCoordinatorRequest
 from rackwise.cluster.identity import user_name
 from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
-from rackwise.cluster.kafka.wire import address
 from rackwise.model.admin import Lease
 from rackwise.model.connection import Connection
 from rackwise.model.errors import Denied, RackwiseError, Unreachable, Unsupported
+from rackwise.model.words import address
 
 GROUP, OFFSETS = "rackwise", "__consumer_offsets"
 SESSION_SECONDS = 10

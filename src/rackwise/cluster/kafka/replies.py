@@ -109,8 +109,8 @@ class Decoded:
         reply = Reply(bytes(body.read()), version, self._request.flexible_version_q(version))
         try:
             found = self._decode(reply)
-        except IndexError as error:
-            raise ValueError("The reply is cut short.") from error
+        except LookupError as error:
+            raise ValueError("The reply is cut short, or is not to this request.") from error
         if reply.at != len(reply.data):
             raise ValueError("The reply does not end where its last field does.")
         return found

@@ -35,10 +35,6 @@ class TimedOut(Unreachable):
     """A broker used up the whole wait, where others fail at once."""
 
 
-def address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 def _shown(to: str) -> str:
     return shown(to, "an address in bootstrap.servers")
 

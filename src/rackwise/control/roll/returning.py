@@ -14,7 +14,8 @@ from rackwise.model.action import AlterConfigs, Elect
 from rackwise.model.admin import Resource, same_value
 from rackwise.model.nodes import RunHook
 from rackwise.model.release import Standing, standing
-from rackwise.model.snapshot import PartitionId, Snapshot
+from rackwise.model.snapshot import Snapshot
+from rackwise.model.table import Ints
 
 SETTLED_LOOKS = 2  # one broker's view may be a moment old
 STUCK_SECONDS = 60.0  # a new pod may be unschedulable, or slow to pull, for a moment
@@ -205,9 +206,10 @@ def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
     """Called with no nodes, it only starts the elections."""
     jobs = {node: job for node in closing if (job := turn.report(node).job) and job.task == "after"}
     due = _not_leading(snapshot, turn.at(Phase.CLOSING))
-    electing = due and turn.now - turn.state.progress_at < ELECTING_SECONDS
+    first = list(snapshot.table.partition_ids(due[:ELECTIONS_AT_ONCE]))
+    electing = first and turn.now - turn.state.progress_at < ELECTING_SECONDS
     if electing:
-        turn.actions.append(Elect(tuple(due[:ELECTIONS_AT_ONCE])))
+        turn.actions.append(Elect(tuple(first)))
         if len(due) < turn.state.least.get("elections", len(due) + 1):
             turn.state.least, turn.state.progress_at = {"elections": len(due)}, turn.now
     if not closing or electing:
@@ -220,8 +222,9 @@ def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
         if job.failure:
             turn.halt(f"The --after command failed for node {node}: {job.failure}.")
             return
-    if due:
-        turn.say("elections", f"The preferred leaders of {words.some(due)} did not take over. Going on.")
+    if first:
+        names = words.some(first, total=len(due))
+        turn.say("elections", f"The preferred leaders of {names} did not take over. Going on.")
     closing = [node for node in closing if not turn.attempts.pop(node).again]
     if not closing:
         turn.progressed()
@@ -236,8 +239,9 @@ def _close(turn: Turn, snapshot: Snapshot, closing: list[int]) -> None:
     turn.actions.append(Restarted(tuple(closing), len(turn.done), len(turn.state.record.nodes)))
 
 
-def _not_leading(snapshot: Snapshot, nodes: list[int]) -> list[PartitionId]:
+def _not_leading(snapshot: Snapshot, nodes: list[int]) -> Ints:
+    """The rows of the partitions that they could lead as preferred leaders, and do not."""
     table = snapshot.table
     preferred, nodes = table.replicas[:, 0], [node for node in nodes if node not in snapshot.demoted]
     due = np.isin(table.brokers[preferred], nodes) & table.in_sync[:, 0] & (table.leader != preferred) & ~table.moving
-    return [table.row(n).id for n in np.flatnonzero(due).tolist()]
+    return np.flatnonzero(due)
