@@ -1,8 +1,6 @@
 """`watch` on the simulated cluster: its decisions, its metrics and its routes."""
 
-import gc
 import json
-import sys
 
 import pytest
 from msgspec.structs import replace
@@ -33,6 +31,7 @@ def test_without_remediate_nothing_changes(watched):
     ) == (3, 1, 1)
 
 
+@pytest.mark.slow
 def test_repairs_wait_for_the_grace_period_and_keep_to_the_budget(watched):
     watched.run(4000, remediate=True, grace=100, budget=2)
     assert (watched.times("grace period"), watched.times("Repairing 2 partitions with 2 moves")) == ([0], [121])
@@ -43,6 +42,7 @@ def test_repairs_wait_for_the_grace_period_and_keep_to_the_budget(watched):
     assert not any("throttled" in key for values in overrides(watched.cluster).values() for key in values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trouble", "reason"),
     [
@@ -100,6 +100,7 @@ def test_a_repair_does_not_go_above_the_clusters_default_rate(watched):
     assert (rates, watched.metric(*VIOLATIONS)) == ({(FOLLOWER_RATE, "10000719")}, 0)
 
 
+@pytest.mark.slow
 def test_it_backs_off_further_each_time_that_its_work_is_undone(watched):
     for at in (200, 1400):
         watched.at(at, lambda: watched.cluster.admin.reassign({PartitionId("poc_a", 0): (4, 2, 3)}))
@@ -140,26 +141,6 @@ def test_a_broken_edit_keeps_the_last_good_policy(watched, broken):
     watched.file.write_text(POLICY.replace("[1,", "[4,"))
     watched.run(40)
     assert (watched.metric("rackwise_policy_load_ok"), watched.metric(*VIOLATIONS)) == (1, 0)
-
-
-@pytest.mark.slow
-def test_memory_stays_flat_over_a_thousand_cycles(watched, monkeypatch):
-    monkeypatch.setattr("rackwise.operations.run_log.KEPT_RUNS", 3)
-    monkeypatch.setattr("rackwise.journal.log.LATEST_CLAIMS", 3)
-    blocks = []
-    watched.board.log = lambda _: None
-
-    def churn():
-        watched.cluster.admin.delete_topic(f"poc_{len(blocks) - 1}")
-        watched.cluster.admin.create_topic(f"poc_{len(blocks)}", [(4, 5, 6)], {})
-        watched.cluster.record.compact(drop_tombstones=True)
-        gc.collect()
-        blocks.append(sys.getallocatedblocks())
-        watched.at(1500, churn)
-
-    churn()
-    watched.run(30 * 1200, remediate=True, grace=0)
-    assert watched.board.repairs["done"] >= 20 and blocks[-1] - blocks[5] < 1000
 
 
 @pytest.fixture

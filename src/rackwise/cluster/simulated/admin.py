@@ -119,7 +119,7 @@ class Admin:
             state.steady.pop(partition.id, None)
         state.on_topic_deleted(name)
         del state.topics[name], state.partitions[name]
-        self._configs.overrides.pop(Resource("topic", name), None)
+        self._configs.forget_topic(name)
         state.touch()
         self._settle()
         return None

@@ -96,6 +96,10 @@ class ConfigStore:
         untold = topic in self._untold and MIN_ISR not in self.overrides.get(CLUSTER, {})
         return None if untold else self._inherited_min_isr
 
+    def forget_topic(self, topic: str) -> None:
+        self.overrides.pop(_topic(topic), None)
+        self._answers.pop(_topic(topic), None)
+
     def has_own(self, topic: str) -> bool:
         return bool(self.overrides.get(_topic(topic)))
 
