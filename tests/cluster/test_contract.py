@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from msgspec import UNSET
 
 from rackwise.cluster.simulated.catalogue import BROKER_KEYS
@@ -247,6 +248,8 @@ def test_a_new_replica_goes_to_the_log_dir_with_the_fewest_logs(stage):
         assert before[chosen] == min(before.values())
 
 
+# Once its topics are deleted, broker 4 could not register after a kill: see docs/change-factor.md.
+@pytest.mark.spoils
 def test_a_change_of_min_isr_erases_the_way_back_to_a_leader(stage):
     """Only where there are eligible leader replicas. Before them, the last leader stayed in the ISR."""
     changed, same = (stage.topic((4,), {MIN_ISR: "2"}) for _ in range(2))
@@ -271,7 +274,6 @@ def test_a_change_of_min_isr_erases_the_way_back_to_a_leader(stage):
     if not elr:
         assert stage.cluster.alter_configs({default: {MIN_ISR: None}}) == {}
         return
-    stage.spoil()  # once these topics are deleted, broker 4 could not register after a kill: see docs/change-factor.md
     assert causes(stage.cluster.alter_configs({default: {MIN_ISR: None}})) == {default: Cause.INVALID}
     stage.stop(4)
     stage.partition_when(short, lambda p: p.elr == (4,))

@@ -78,6 +78,7 @@ def test_a_broker_that_hangs_is_down_even_when_metadata_names_it_the_controller(
         return response
 
     monkeypatch.setattr(Brokers, "metadata", naming_it)
+    monkeypatch.setattr("rackwise.cluster.kafka.wire.REQUEST_SECONDS", 5.0)
     os.kill(kafka.pid(3), signal.SIGSTOP)
     said = rackwise("ok-to-stop", 1, "-b", kafka.address(1), expect=1).prose
     assert f"{topic}-0 would have 1 in-sync replica and needs 2 (broker 3 is down)" in said

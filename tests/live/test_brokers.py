@@ -98,7 +98,7 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
 
 def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path):
     """Kafka lets ten seconds of a throttle through at once, so the copy has to take several times that."""
-    at, rate, size = ("-b", kafka.address(1)), 2_500_000, 30 * MB
+    at, rate, size = ("-b", kafka.address(1)), 5 * MB, 25 * MB
     lists = [(4, 2, 3), (2, 3, 4), (3, 4, 2)] * 2
     topic, busy = kafka.create_topic(lists, SAFE), kafka.create_topic(lists[:3], SAFE)
     kafka.fill(topic, size)

@@ -48,6 +48,7 @@ def test_a_partition_on_a_stopped_broker_keeps_its_way_back_to_a_leader(kafka, r
     with running("apply", plan, *at, "--yes", "--throttle", "10kB") as process:
         kafka.wait_until(lambda: moving(kafka))
     assert process.returncode == -signal.SIGKILL
+    kafka.free_lease()
     stop_4()
     said = rackwise("apply", plan, *at, "--yes", "--timeout", 10, expect=3).prose
     assert f"The min ISR of topic {topic} is still lowered to 1; it was 2." in said

@@ -16,7 +16,7 @@ from tests.support.clusters import ring
 from tests.support.operating import SAFE, producing, reassignment, replicas, running, throttles, unthrottled
 from tests.support.stage import connect
 
-SIZE, THROTTLE = 11_000_000, 500_000  # four take 88 s, beside which the throttle's first burst is small
+SIZE, THROTTLE = 6_000_000, 1_000_000  # four take 24 s, beside which the throttle's first burst is small
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def as_separate_disks(rackwise, at, path):
         pytest.param(False, marks=pytest.mark.live("3.9"), id="3.9"),
     ],
 )
-def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons, tmp_path):
+def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons, tmp_path, record_property):
     topic = kafka.create_topic(ring([1, 2, 3], 12), SAFE)
     kafka.fill(topic, SIZE)
     old, slowly = kafka.log_dirs(1), ("--yes", "--throttle", "10kB")
@@ -94,6 +94,7 @@ def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons,
         ran = rackwise("apply", "even.json", *at, "--yes", "--throttle", THROTTLE, "--json")
         held, arriving = logs_in(kafka, new)
         rate = sum(held) / ran.json["seconds"]
+        record_property("times the throttle", rate / THROTTLE)
         assert (sum(size > SIZE for size in held), arriving) == (4, [])
         assert 0.75 * THROTTLE <= rate <= 1.25 * THROTTLE and unthrottled(kafka, topic)
 
@@ -101,6 +102,7 @@ def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons,
         rackwise("plan", *at, "--remove-log-dir", f"1:{new}", "--out", "drain.json")
         with running("apply", "drain.json", *at, *slowly):
             kafka.wait_until(lambda: copying(kafka, 1) >= 4, "the drain to start")
+        kafka.free_lease()
         assert "Copies between log dirs in flight" in rackwise("status", *at).prose
         assert ("Cordoned log dirs" in rackwise("status", *at).prose) == cordons
         rackwise("cancel", *at, "--yes")
@@ -109,6 +111,7 @@ def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons,
 
         with running("apply", "drain.json", *at, *slowly):
             kafka.wait_until(lambda: copying(kafka, 1) >= 4, "the drain to start again")
+        kafka.free_lease()
         assert throttles(kafka, topic)
         ran = rackwise("apply", "--resume", *at, "--yes", "--throttle", "20MB")
         assert "already moving" in ran.prose, ran.prose

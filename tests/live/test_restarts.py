@@ -113,7 +113,7 @@ def test_stopping_an_unsafe_pair_does_fail_writes(kafka, rackwise):
 @pytest.mark.live
 def test_a_command_that_does_nothing_halts_the_roll(kafka, rackwise):
     ran = rackwise(
-        "roll", "-b", kafka.bootstrap, "--nodes", "1,2", "--restart", "true", "--timeout", "10s", "--yes", expect=3
+        "roll", "-b", kafka.bootstrap, "--nodes", "1,2", "--restart", "true", "--timeout", "6s", "--yes", expect=3
     )
     assert "not seen to restart" in ran.prose and "Restarted 0 of 2" in ran.prose
 
@@ -127,10 +127,12 @@ def test_a_lost_marker_proves_a_restart_only_when_the_broker_did_stop(kafka, rac
         levels = {name: setting.value for name, setting in cluster.configs([logger], LOGGERS)[logger].items()}
         with running(*roll):
             kafka.wait_until(asked.exists)
+        kafka.free_lease()
         assert cluster.alter_configs({logger: levels}) == {}  # as a reload of log4j leaves them
     assert "Cannot tell whether node 1 has restarted" in rackwise(*roll, "--timeout", "3s", expect=3).prose
     with running(*roll, "--not-restarted", 1):
         kafka.wait_until(lambda: asked.read_text() == "1\n1\n")
+    kafka.free_lease()
     kafka.restart(1)  # while no roll is there to see it
     ran = rackwise(*roll, "--timeout", "1m", "--after", "echo back {id}", "--json")
     assert ran.json["restarted"] == [1] and "[--after 1] back 1" in ran.err and asked.read_text() == "1\n1\n"

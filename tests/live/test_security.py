@@ -218,12 +218,12 @@ def test_scram_with_each_acl_named_until_apply_works_and_no_secret_shown(kafka, 
     assert not any(secret in ran.stdout + ran.stderr + stored + rackwise("snapshot", *flags).out for secret in SECRETS)
 
 
+@pytest.mark.spoils  # its group makes the offsets topic, which stays, and which other tests' users may not describe
 def test_measuring_needs_describe_on_every_group_and_no_right_to_read(kafka, rackwise, source):
     def sampled():
         ran = rackwise("snapshot", *flags, "--sample", "7s", "--look-back", "1h", expect=None)
         return ran.status == 0 and (ran, next(p for p in ran.json["partitions"] if p["topic"] == topic))
 
-    kafka.spoil()  # its group makes the offsets topic, which stays, and which other tests' users may not describe
     topic, flags = kafka.create_topic([(1, 2)]), source("SASL", new_user(kafka, "meter"))
     allow(kafka, "meter", CLUSTER, ACLOperation.DESCRIBE)
     allow(

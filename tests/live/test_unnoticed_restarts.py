@@ -90,6 +90,7 @@ def test_a_roll_that_is_killed_in_each_stage_is_resumed_elsewhere(kafka, rackwis
                 kafka.wait_until(lambda run=run, reached=reached: run.poll() is not None or reached(), stage, 240)
                 assert run.poll() is None, f"it ended before {stage}: {log.read_text()}"
             assert any(replicas(kafka, topic) != lists for topic, lists in scene.lists.items()), stage
+            kafka.free_lease()
             switch_machine()
         assert "Resuming" in rackwise(*roll, "--throttle", "50MB").prose
     scene.check([1])

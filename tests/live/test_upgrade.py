@@ -20,8 +20,8 @@ OLD = Layout(
 
 
 @pytest.mark.live(OLD)
+@pytest.mark.spoils
 def test_the_sandbox_is_upgraded_under_writes_and_finalized(kafka, rackwise):
-    kafka.spoil()
     at, topic = ("-b", kafka.bootstrap), kafka.create_topic([(1, 2, 3), (2, 3, 1), (3, 1, 2)])
     upgrade, finalize = ("roll", *at, "--to-version", "4.4", "--yes"), ("features", *at, "--finalize", "--yes")
 

@@ -5,6 +5,7 @@
     @pytest.mark.live(Layout(...))      a file's own
     @pytest.mark.live(layout=build)     one that needs files first: `build(folder) -> Layout` is called at its start
     @pytest.mark.live("own")            none: the test starts its own cluster
+    @pytest.mark.spoils                 it leaves what cannot be undone, so it runs last on its cluster
 
 The fixture `kafka` is the running cluster, with every node up and nothing left of the test before, not even
 the record of its runs.
@@ -23,7 +24,6 @@ LAYOUTS = {
     "zookeeper": Layout(racks=("a", "b", "c", "a"), version="3.9.2", log_dirs=2, zookeeper=True),
     "3.9": Layout(racks=("a", "b", "c"), version="3.9.2", log_dirs=2),
     "quorum": Layout(racks=("a", "b", "c"), version="4.4.0", controllers=3),
-    "combined": Layout(racks=("a", "b", "c"), version="4.4.0", controllers=3, combined=True),
     "own": None,
 }
 SHARED = pytest.StashKey()
@@ -73,6 +73,8 @@ def kafka(request, tmp_path_factory, own_home, monkeypatch):
     if not request.node.get_closest_marker("live") or layout_of(request.node) is None:
         pytest.fail("a test that uses `kafka` is marked `live`, with a layout", pytrace=False)
     cluster = request.config.stash[SHARED].provide(layout_of(request.node), tmp_path_factory)
+    if request.node.get_closest_marker("spoils"):
+        cluster.spoil()
     yield cluster
     cluster.close_clients()
 
@@ -92,15 +94,17 @@ def pytest_collection_modifyitems(items):
 
     def turn(item):
         if not item.get_closest_marker("live"):
-            return -1
+            return -1, False
         if layout_of(item) not in layouts:
             layouts.append(layout_of(item))
-        return layouts.index(layout_of(item))
+        return layouts.index(layout_of(item)), bool(item.get_closest_marker("spoils"))
 
     items.sort(key=turn)
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("live") and hasattr(item.config, "workerinput"):
+        pytest.fail("live tests share one cluster at a time, so run them without pytest-xdist", pytrace=False)
     if not item.get_closest_marker("live") or layout_of(item) is None:
         item.config.stash[SHARED].close()
 

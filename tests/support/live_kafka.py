@@ -5,13 +5,19 @@ import os
 import signal
 import time
 import warnings
+from contextlib import suppress
+from functools import partial
 
-from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
-from kafka.protocol.admin import DescribeConfigsRequest, IncrementalAlterConfigsRequest
-from kafka.protocol.metadata import MetadataRequest
+from kafka.protocol.admin import DescribeConfigsRequest, DescribeGroupsRequest, IncrementalAlterConfigsRequest
+from kafka.protocol.consumer import LeaveGroupRequest
+from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
+from kafka.protocol.producer import ProduceRequest
+from kafka.record import MemoryRecordsBuilder
 from msgspec.structs import replace
 
+from rackwise.cluster.kafka.lease import GROUP, OFFSETS
 from rackwise.model.errors import Unfinished
 from rackwise.sandbox import Sandbox
 from rackwise.sandbox.network import brokers_seen_by
@@ -20,7 +26,11 @@ STEADY = {
     "auto.leader.rebalance.enable": "false",
     "auto.create.topics.enable": "false",
     "log.retention.check.interval.ms": "2000",
+    "log.cleaner.backoff.ms": "1000",
+    # Twelve heartbeats. From Kafka 4 even a broker that stopped cleanly cannot join again until its session is over.
+    "broker.session.timeout.ms": "6000",
 }
+RECORD_BYTES, RECORDS_A_BATCH = 100_000, 5  # two batches fill a follower's fetch
 BROKER = 4  # the resource type
 SET, DELETE = 0, 1
 _serial = itertools.count(1)
@@ -28,7 +38,7 @@ _serial = itertools.count(1)
 
 def wait_until(condition, what="a condition", seconds=120):
     """Return the first true value of `condition()`. An error from Kafka counts as not yet."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.05
     while True:
         try:
             if last := condition():
@@ -36,7 +46,16 @@ def wait_until(condition, what="a condition", seconds=120):
         except KafkaError as error:
             last = error
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}; the last answer was {last!r}"
-        time.sleep(0.2)
+        time.sleep(pause)
+        pause = min(1.5 * pause, 0.2)
+
+
+def _batch(values):
+    builder = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=2**20)
+    for value in values:
+        builder.append(int(time.time() * 1000), None, value)
+    builder.close()
+    return bytes(builder.buffer())
 
 
 class LiveKafka(Sandbox):
@@ -49,6 +68,7 @@ class LiveKafka(Sandbox):
         kafka._admin, kafka._spoilt = None, False
         kafka._files_at_first = {node: kafka.settings_file(node).read_bytes() for node in kafka.nodes}
         kafka._configs_at_first = wait_until(kafka._dynamic_configs, "the brokers' configs")
+        kafka._archive_classes()
         kafka._note_log_ends()
         return kafka
 
@@ -86,14 +106,14 @@ class LiveKafka(Sandbox):
 
     def fill(self, topic, size, partitions=None):
         """Write about `size` bytes that do not compress to each partition."""
-        record = os.urandom(min(size, 100_000))
-        producer = KafkaProducer(bootstrap_servers=self._running_addresses(), acks="all")
-        try:
-            for partition in range(len(self.partitions(topic))) if partitions is None else partitions:
-                for sent in [producer.send(topic, record, partition=partition) for _ in range(size // len(record))]:
-                    sent.get(120)
-        finally:
-            producer.close()
+        record = os.urandom(min(size, RECORD_BYTES))
+        whole, rest = divmod(size // len(record), RECORDS_A_BATCH)
+        # kafka-python's checksum takes a second for every 6 MB, so one batch is built, and sent again and again.
+        batches = [_batch([record] * RECORDS_A_BATCH)] * whole if whole else []
+        if rest:
+            batches.append(_batch([record] * rest))
+        for partition in range(len(self.partitions(topic))) if partitions is None else partitions:
+            wait_until(partial(self._append, topic, partition, list(batches)), f"writes to {topic}-{partition}")
 
     def wait_in_sync(self):
         def in_sync():
@@ -106,6 +126,19 @@ class LiveKafka(Sandbox):
         """Wait until no running broker lists these. After `kill`, that takes a session timeout."""
         ports = [int(address.split(":")[1]) for address in self._running_addresses()]
         wait_until(lambda: not any(set(brokers) & (brokers_seen_by(port) or set()) for port in ports), "fencing")
+
+    def free_lease(self):
+        """As the coordinator does ten seconds after a holder was killed. For tests that are about something else."""
+        serving = next(broker for broker in self.brokers if self.pid(broker))
+        with suppress(KafkaError):  # then the lease runs out by itself
+            if OFFSETS not in self._topics_known_to(serving):
+                return
+            found = self._send(FindCoordinatorRequest(key=GROUP, key_type=0, max_version=3), serving)
+            if found.error_code:
+                return
+            request = DescribeGroupsRequest(groups=[GROUP], include_authorized_operations=False)
+            for member in self._send(request, found.node_id).groups[0].members:
+                self._send(LeaveGroupRequest(group_id=GROUP, member_id=member.member_id, max_version=2), found.node_id)
 
     def spoil(self):
         """Say that this test leaves what `restore` cannot undo, so that the next one gets a new cluster."""
@@ -128,11 +161,29 @@ class LiveKafka(Sandbox):
                 return False
             wait_until(self._clear, "the last test's topics and configs to go", 60)
             self.wait_in_sync()
+            self.free_lease()
         except (AssertionError, KafkaError, Unfinished) as error:
             warnings.warn(f"starting a new cluster, because the last could not be restored: {error!r}", stacklevel=1)
             return False
         self._note_log_ends()
         return True
+
+    def _append(self, topic, partition, batches):
+        """Take each batch off the list once it is acknowledged, and say whether all are."""
+        found = self.partitions(topic)
+        while batches and partition < len(found) and (leader := found[partition]["leader_id"]) >= 0:
+            data = [ProduceRequest.TopicProduceData(name=topic, partition_data=[(partition, batches[-1])])]
+            request = ProduceRequest(transactional_id=None, acks=-1, timeout_ms=25_000, topic_data=data, max_version=12)
+            if self._send(request, leader).responses[0].partition_responses[0].error_code:
+                break
+            batches.pop()
+        return not batches
+
+    def _archive_classes(self):
+        """With an empty cache, as in CI, every restart in a version's first cluster would load its classes slowly."""
+        if lists := list(self.folder.glob("*/classes.txt")):
+            self._jvm.save_class_list(lists)
+            self._jvm.build_archive(lambda _: None)
 
     def _restore_nodes(self):
         edited = [node for node, text in self._files_at_first.items() if self.settings_file(node).read_bytes() != text]

@@ -52,9 +52,6 @@ class Stage:
         self.until(lambda: not condition() or self.cluster.clock.now() >= end)
         return condition()
 
-    def spoil(self):
-        """The next test needs a new cluster."""
-
     def partition(self, pid):
         return self.cluster.snapshot(Scope(frozenset([pid.topic]), quorum=False)).partition.get(pid)
 
@@ -132,7 +129,7 @@ class LiveStage(Stage):
     def __init__(self, kafka, connection=None):
         self.kafka, self.cluster = kafka, connect(kafka, connection)
         self.version, self.zookeeper = kafka.version[:3], kafka.layout.zookeeper
-        self.name, self.start, self.spoil = kafka.topic_name, kafka.start, kafka.spoil
+        self.name, self.start = kafka.topic_name, kafka.start
 
     def topic(self, replicas, configs=None, size=0):
         name = self.kafka.create_topic([replicas], configs)
