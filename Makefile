@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# Tests start hundreds of processes, and each would otherwise compile rackwise anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-live test-simulated quick lint benchmarks clean
 
 demo: .venv/installed ## Relieve a hot broker, and grow from 3 brokers to 6, under a producer
@@ -19,7 +22,7 @@ test-simulated: .venv/installed-dev
 
 quick: .venv/installed-dev ## The tests that need no cluster and little time
 	$(BIN)/ruff check .
-	$(BIN)/pytest -m "not live and not slow"
+	$(BIN)/pytest -m "not live and not slow" --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """What every test gets: a home of its own, seeded properties, and the command line."""
 
+import gc
 import os
 import signal
 
@@ -14,6 +15,17 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is collected lasts for the whole session, so the garbage collector is spared from going through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +50,11 @@ def own_signals():
 
 @pytest.fixture
 def rackwise(capsys, tmp_path, monkeypatch):
-    """Run a command in this process, in an empty folder: `rackwise("status", "--snapshot", path).out`."""
+    """Run a command in this process, in an empty folder: `rackwise("status", "--snapshot", path).out`.
+
+    What a command prints only when it takes long is put off, so that a busy machine changes no output.
+    """
+    for name in ("report.silence.PATIENCE", "report.moves.SHORT_REHEARSAL", "cli.several.GRACE"):
+        monkeypatch.setattr(f"rackwise.{name}_SECONDS", 3600)
     monkeypatch.chdir(tmp_path)
     return Command(capsys)

@@ -9,7 +9,7 @@ import pytest
 
 from rackwise import __version__
 from rackwise.cli.main import root
-from tests.support.command import PROGRAM
+from tests.support.command import PROGRAM, without_waiting
 from tests.support.servers import ROOT
 
 
@@ -89,4 +89,4 @@ def test_a_closed_pipe_and_a_plain_locale_change_nothing(tmp_path):
     assert "\\xe9" in call(*command, env={"PYTHONIOENCODING": "ascii"})
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 0)
+        assert (without_waiting(process.stderr.read().decode()), process.wait()) == ("", 0)

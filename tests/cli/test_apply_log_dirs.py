@@ -113,6 +113,7 @@ def test_no_other_replica_may_change_kafkas_choice_for_one_that_fits_only_there(
     assert cluster.truth().partition[T0].log_dirs == ("/big",)
 
 
+@pytest.mark.slow
 def test_moves_that_are_held_for_a_log_dir_cost_few_whole_looks_and_are_all_reported(
     simulate, rackwise, tmp_path, monkeypatch
 ):

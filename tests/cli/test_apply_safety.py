@@ -1,6 +1,7 @@
 """What `apply`, `cancel` and `status` say and leave when a min ISR or a log dir is at risk, or a run ends early."""
 
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -72,7 +73,9 @@ def test_a_hangup_after_a_signal_is_not_a_second(single, grow):
     assert overrides(single) == {}
 
 
-def test_nor_are_the_two_signals_of_a_logout_which_come_together(single, grow):
+def test_nor_are_the_two_signals_of_a_logout_which_come_together(single, grow, monkeypatch):
+    monkeypatch.setattr("rackwise.operations.signals.time", SimpleNamespace(monotonic=lambda: 0))  # however busy
+
     def log_out():
         both = signal.SIGTERM, signal.SIGHUP
         signal.pthread_sigmask(signal.SIG_BLOCK, both)

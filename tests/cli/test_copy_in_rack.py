@@ -228,6 +228,7 @@ def leave(rackwise, cluster, *command, after=10):
     return rackwise(*command, FLAG, expect=130)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_file", [True, False], ids=["our plan", "another tool's"])
 @pytest.mark.parametrize("pause", [0, 60], ids=["in flight", "at rest"])
 @pytest.mark.parametrize("target", [(1, 5, 3), (1, 5, 6)], ids=["one hop", "two"])

@@ -126,9 +126,8 @@ def test_a_bug_under_one_cluster_is_not_taken_for_its_answer(rackwise, fleet):
         rackwise("status", "--context", "*")
 
 
-def test_brief_lines_are_aligned_and_the_worst_comes_first(rackwise, fleet, monkeypatch):
+def test_brief_lines_are_aligned_and_the_worst_comes_first(rackwise, fleet):
     fleet({"eu": WELL, "staging": DEGRADED, "lab": refusing, "us": FAILING})
-    monkeypatch.setattr(several, "GRACE_SECONDS", 60)
     assert rackwise("status", "--context", "*", "--brief", expect=3, terminal=True).out.splitlines() == [
         "CRITICAL  us       1 partition offline, 1 under min ISR, brokers 2,3 down, 2 under-replicated; "
         "3 brokers, 2 partitions",

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.clusters import saved, snapshot
-from tests.support.command import PROGRAM
+from tests.support.command import PROGRAM, without_waiting
 from tests.support.operating import reassignment
 
 pytestmark = pytest.mark.slow
@@ -40,7 +40,8 @@ def test_nor_does_a_closed_stream_or_a_full_log(apply, redirection):
 def test_a_result_that_cannot_be_written_is_exit_3(at):
     ran = subprocess.run(["sh", "-c", '"$@" >/dev/full', "sh", *PROGRAM, "snapshot", *at], capture_output=True)
     assert ran.returncode == 3
-    assert ran.stderr == b"rackwise: Cannot write to standard output: No space left on device. Send it elsewhere.\n"
+    said = without_waiting(ran.stderr.decode())
+    assert said == "rackwise: Cannot write to standard output: No space left on device. Send it elsewhere.\n"
 
 
 @pytest.mark.parametrize(("launcher", "status"), [([], 129), (["nohup"], 143)])

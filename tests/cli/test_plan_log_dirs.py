@@ -262,6 +262,7 @@ def test_watch_refuses_the_goal(rackwise, tmp_path):
     assert "watch does not even log dirs" in ran.prose
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "flags"),
     [

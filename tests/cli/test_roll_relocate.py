@@ -21,6 +21,7 @@ from tests.support.clusters import ring, saved, snapshot
 from tests.support.machines import AT, GB, QUORUM, killed, machine
 from tests.support.rolling import at_each_stop, cordoned, lists, rollable
 from tests.support.runs import Killed
+from tests.support.seeds import seeds
 from tests.support.simulating import overrides, send
 
 LOGS0, LOGS1 = PartitionId("logs", 0), PartitionId("logs", 1)
@@ -141,7 +142,7 @@ def test_a_replica_goes_to_a_log_dir_with_room_and_returns_to_the_one_that_it_le
     assert [(p.replicas, p.log_dirs) for p in seen] == [((4,), ("/b",)), ((1,), ("/b",))]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_a_partition_is_copied_as_seldom_as_any_legal_way_allows(rackwise, tmp_path, seed):
     rng = Random(seed)
     racks, factor = rng.choice(["abcabc", "abcdabcd", "------", "abcabcabc", "abcde"]), rng.randint(1, 3)

@@ -47,6 +47,7 @@ def connections(port):
 
 def test_a_closed_port_is_tried_again_and_a_silent_one_is_left_alone(brokers, port, monkeypatch):
     monkeypatch.setattr(module, "ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(module, "KNOCK_SECONDS", 60)
     controllers = asked(brokers, port.getsockname())
     assert controllers.trouble(101).endswith("refused the connection")
     port.listen()

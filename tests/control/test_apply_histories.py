@@ -24,7 +24,8 @@ from rackwise.model.moves import LEDGER, Throttle
 from rackwise.model.record import RECORD_PARTITION
 from rackwise.model.snapshot import Quorum, Topic, Voter
 from tests.support.clusters import ring, snapshot
-from tests.support.runs import Killed, Operator, every_partition_gets_a_leader, first_seeds, plan_of
+from tests.support.runs import Killed, Operator, every_partition_gets_a_leader, plan_of
+from tests.support.seeds import batches
 from tests.support.simulating import overrides
 
 BROKERS = range(1, 7)
@@ -281,10 +282,8 @@ class InRack(History):
         )
 
 
-@pytest.mark.parametrize("kind", [History, InRack])
-@pytest.mark.parametrize("first", first_seeds(50))
-def test_histories_with_faults_and_kills(first, kind):
-    for seed in range(first, first + (50 if kind is History else 20)):
+def with_faults_and_kills(kind, seeds):
+    for seed in seeds:
         history = kind(seed)
         history.kill_at = {history.random.randint(1, 160) for _ in range(history.random.randint(0, 3))}
         try:
@@ -294,7 +293,18 @@ def test_histories_with_faults_and_kills(first, kind):
             raise
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", batches(50))
+def test_histories_with_faults_and_kills(seeds):
+    with_faults_and_kills(History, seeds)
+
+
+@pytest.mark.parametrize("seeds", batches(20, every=50))
+def test_histories_of_copies_in_racks(seeds):
+    with_faults_and_kills(InRack, seeds)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 5])
 def test_a_kill_before_every_action(seed):
     whole = History(seed, faulty=False)
     whole.check()

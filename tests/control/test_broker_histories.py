@@ -22,8 +22,10 @@ from rackwise.model.request import Request
 from rackwise.model.snapshot import Quorum, Voter
 from rackwise.operations.broker import leadership, rebuild, retire
 from rackwise.operations.broker.workflow import prepare
+from rackwise.planner.proposal import propose
 from tests.support.clusters import snapshot
-from tests.support.runs import Killed, Operator, first_seeds
+from tests.support.runs import Killed, Operator
+from tests.support.seeds import batches
 from tests.support.simulating import overrides
 
 RACKS = ((1, 4), (2, 5), (3, 6))
@@ -31,6 +33,20 @@ SPARE = 7  # an empty broker in the rack of broker 1
 THEIRS = {Resource("broker", "2"): {LEADER_RATE: "123456789"}, Resource("topic", "a"): {LEADER_LIST: "7:1"}}
 QUORUM = Quorum(101, 2000, tuple(Voter(n, 10**6) for n in (101, 102, 103)))
 RATE = 2 * 10**7
+
+
+@pytest.fixture(autouse=True)
+def plans_are_remembered(monkeypatch):
+    """Planning is pure, and would be most of a history's time: each run plans the same cluster again."""
+    known = {}
+
+    def remembering(snapshot, *more):
+        snapshot = replace(snapshot, quorum=None)  # its offsets differ at every look, and no plan depends on them
+        if (key := repr((snapshot, more))) not in known:
+            known[key] = propose(snapshot, *more)
+        return known[key]
+
+    monkeypatch.setattr("rackwise.control.broker.drain.propose", remembering)
 
 
 class History:
@@ -242,15 +258,15 @@ def with_faults_and_kills(seed, story):
         raise
 
 
-@pytest.mark.parametrize("first", first_seeds(50))
-def test_histories_with_faults_and_kills(first):
-    for seed in range(first, first + 50):
+@pytest.mark.parametrize("seeds", batches(50))
+def test_histories_with_faults_and_kills(seeds):
+    for seed in seeds:
         with_faults_and_kills(seed, STORIES[seed % len(STORIES)])
 
 
-@pytest.mark.parametrize("first", first_seeds(50))
-def test_histories_of_copies_in_racks(first):
-    for seed in range(first, first + 10):
+@pytest.mark.parametrize("seeds", batches(10, every=50))
+def test_histories_of_copies_in_racks(seeds):
+    for seed in seeds:
         with_faults_and_kills(seed, IN_RACK[seed % len(IN_RACK)])
 
 

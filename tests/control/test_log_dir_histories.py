@@ -21,7 +21,8 @@ from rackwise.model.plan import Change, Claims, Plan
 from rackwise.model.record import RECORD_PARTITION
 from rackwise.model.snapshot import ANY_DIR, LogDir, LogDirId
 from tests.support.clusters import snapshot
-from tests.support.runs import Killed, Operator, first_seeds
+from tests.support.runs import Killed, Operator
+from tests.support.seeds import batches
 from tests.support.simulating import overrides
 
 BROKERS, PATHS = range(1, 5), ("/a", "/b", "/c")
@@ -236,9 +237,9 @@ def yet_to_come(partition, place):
     return 0
 
 
-@pytest.mark.parametrize("first", first_seeds(25))
-def test_histories_with_log_dirs_that_fill_and_fail(first):
-    for seed in range(first, first + 25):
+@pytest.mark.parametrize("seeds", batches(25))
+def test_histories_with_log_dirs_that_fill_and_fail(seeds):
+    for seed in seeds:
         history = History(seed)
         history.kill_at = {history.random.randint(1, 160) for _ in range(history.random.randint(0, 2))}
         try:

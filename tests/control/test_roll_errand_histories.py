@@ -15,7 +15,8 @@ from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.release import Release
 from rackwise.model.snapshot import Partition, Topic
 from tests.control.test_roll_histories import History
-from tests.support.runs import Killed, first_seeds
+from tests.support.runs import Killed
+from tests.support.seeds import batches
 from tests.support.simulating import overrides
 
 NEW = Release(4, 4)
@@ -97,9 +98,9 @@ class ErrandHistory(History):
             assert {r: v for r, v in overrides(self.cluster).items() if not r.name.startswith("new")} == self.configs
 
 
-@pytest.mark.parametrize("first", first_seeds(10))
-def test_histories(first):
-    for seed in range(first, first + 10):
+@pytest.mark.parametrize("seeds", batches(10))
+def test_histories(seeds):
+    for seed in seeds:
         try:
             ErrandHistory(seed).check()
         except BaseException as error:

@@ -21,7 +21,8 @@ from rackwise.model.nodes import Follow, NodeReport, Recovery, Restart
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import Quorum, Voter
 from tests.support.clusters import snapshot
-from tests.support.runs import Killed, Operator, every_partition_gets_a_leader, first_seeds
+from tests.support.runs import Killed, Operator, every_partition_gets_a_leader
+from tests.support.seeds import batches
 
 
 class History:
@@ -200,9 +201,9 @@ class History:
         assert killed_at_the_end or self.operator.journal.read(ROLL, RollRecord) is None
 
 
-@pytest.mark.parametrize("first", first_seeds(25))
-def test_histories(first):
-    for seed in range(first, first + 25):
+@pytest.mark.parametrize("seeds", batches(25))
+def test_histories(seeds):
+    for seed in seeds:
         try:
             History(seed).check()
         except BaseException as error:

@@ -7,7 +7,7 @@ import pytest
 from rackwise.formats.client_properties import vetted
 from rackwise.formats.jaas import parse_jaas
 from rackwise.model.errors import BadInput
-from tests.support.command import PROGRAM
+from tests.support.command import PROGRAM, without_waiting
 from tests.support.servers import free_port
 
 PACKAGE = "org.apache.kafka.common.config.provider"
@@ -195,6 +195,6 @@ def test_the_tail_of_a_badly_quoted_password_is_not_named_as_an_option(options, 
 def test_the_warning_reaches_standard_error_once():
     command = [*PROGRAM, "status", "-b", f"127.0.0.1:{free_port()}", "-Xsasl.mechanism=PLAIN", "--json"]
     ran = subprocess.run(command, capture_output=True, text=True, check=False)
-    warning, error = ran.stderr.splitlines()
+    warning, error = without_waiting(ran.stderr).splitlines()
     assert warning == "Ignoring these client properties: sasl.mechanism. Check security.protocol."
     assert (ran.returncode, ran.stdout) == (3, "") and "refused the connection" in error

@@ -193,6 +193,7 @@ SPLICES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(
     st.sampled_from(READERS),

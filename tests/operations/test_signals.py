@@ -1,7 +1,6 @@
 """Signals that arrive together."""
 
 import signal
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +15,7 @@ def test_a_hangup_counts_once_when_its_handler_is_itself_interrupted(monkeypatch
     def interrupted_clock():
         if to_come:
             signal.raise_signal(to_come.pop())
-        return time.monotonic()
+        return 0
 
     monkeypatch.setattr("rackwise.operations.signals.time", SimpleNamespace(monotonic=interrupted_clock))
     with catching_signals(signals):

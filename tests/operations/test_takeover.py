@@ -49,6 +49,7 @@ def points(run):
     return range(claim + 1, max(n for n, action in enumerate(actions) if not isinstance(action, Record | Progress)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["apply", "cancel"])
 def test_a_holder_that_is_paused_and_replaced_changes_nothing_when_it_wakes(other):
     for at in points(lambda operator: operator.apply(PLAN, at_once=1)):

@@ -49,6 +49,7 @@ def test_each_partition_gets_its_cheapest_legal_set(seed, largest):
         assert total == min(sum(cost[b] for b in replicas) for replicas in legal)
 
 
+@pytest.mark.slow
 def test_topics_are_evened_near_the_bound_where_labels_cut_across_racks(tmp_path):
     shape, path = shapes.SHAPES["cross-label"], tmp_path / "policy.json"
     path.write_text(json.dumps(shapes.policy(shape)))
@@ -69,6 +70,7 @@ def test_the_bound_from_bidding_is_just_below_the_optimum(seed):
     assert 0.85 * optimum <= bound <= optimum
 
 
+@pytest.mark.slow
 def test_disks_are_evened_near_the_bound_when_each_partition_is_offered_only_some_brokers():
     shape = shapes.Shape(old_brokers=390, new_brokers=30, factors=(3, 4), topic_size_sigma=0.3)
     proposal, cluster = planned(shape, 6000, "storage")

@@ -175,6 +175,7 @@ def test_it_gains_most_of_what_a_solver_can(goal, part, plain_plan):
     assert found["plain"] - found["ours"] >= part * (found["plain"] - found["best"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "racks"), [(2, 3), (3, 4)])
 @pytest.mark.parametrize("fields", [{}, {"balance": "topic"}, {"balance": "storage"}])
 def test_when_every_rack_grows_nearly_every_copy_can_stay_in_its_rack(factor, racks, fields):
@@ -201,6 +202,7 @@ def test_only_a_replica_in_sync_is_worth_sharing_a_rack_with(lagging):
     assert change.replicas == (1, 3, 4, 9 - lagging)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", ["count", "storage"])
 def test_the_order_of_the_input_makes_no_difference_and_planning_again_finds_nothing(goal):
     cluster, request = clusters.cluster(600, 12, empty=4, racks=4), Request(balance=goal)

@@ -141,6 +141,7 @@ def test_a_flow_solver_agrees_on_the_fewest_moves(seed):
     assert proposal.moves == proposal.lower_bound == shortest_by_flow(cluster, racks_of(cluster, request), bands)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", GOALS)
 @pytest.mark.parametrize("seed", seeds(20))
 def test_a_plan_is_legal_repeatable_blind_to_order_and_final(goal, seed):

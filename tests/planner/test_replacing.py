@@ -217,6 +217,7 @@ def test_marks_act_as_the_flags_do(seed, goal):
     assert any(f"`rackwise broker reinstate {retired}`" in note for note in proposal.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", GOALS)
 @pytest.mark.parametrize("left", [Broker(9, "z", True), Broker(9, None, True), Broker(9, alive=False)])
 def test_an_empty_retired_broker_disturbs_nothing(goal, left):

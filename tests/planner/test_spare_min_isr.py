@@ -96,6 +96,7 @@ def test_a_flow_solver_agrees_on_the_fewest_fragile_copies(seed):
     assert (proposal.moves, fragile_copies(cluster, dear, outcome(cluster, proposal))) == divmod(best, HEAVY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("goal", GOALS)
 @pytest.mark.parametrize("seed", seeds(10))

@@ -144,6 +144,7 @@ def test_traffic_alone_meets_its_bands_in_any_order_of_the_input(seed):
     assert encode_plan(rackwise.plan(mixed, request, policy=policy).plan) == encode_plan(proposal.plan)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(30))
 def test_what_is_held_down_lagging_demoted_full_or_over_budget_is_respected(seed):
     rng = Random(seed)
@@ -245,6 +246,7 @@ def test_a_band_that_is_missed_by_a_sliver_is_met():
     assert (proposal.moves, misses(proposal)) == (1, [])
 
 
+@pytest.mark.slow
 def test_the_file_is_the_same_with_any_number_of_threads(tmp_path):
     path = saved(tmp_path / "s.json", random_case(3, 1500)[0])
     command = [sys.executable, "-m", "rackwise", "plan", "--snapshot", path, "--balance", "count,traffic", "--json"]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from rackwise import Refused, brokers_needed
 from tests.support.clusters import busy, ring, saved, snapshot
+from tests.support.seeds import seeds
 
 DISK = 10_000
 EVEN = snapshot("abcabc", {"t": ring(range(1, 7), 24)}, size=500, disk=DISK)  # every disk is 60% full
@@ -114,7 +115,7 @@ def small_case(seed):
     return snapshot(racks, {"t": rows}, disk=DISK), {"disk": 90} | limits, random.choice([0, 0, 25])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_the_count_is_the_least_and_its_command_ends_within_the_limits(size, follow, seed):
     cluster, limits, growth = small_case(seed)
     flags = [each for name, most in limits.items() for each in (f"--max-{name}", most)]
@@ -173,6 +174,7 @@ def test_a_retired_broker_is_no_capacity(size, follow, emptied):
     assert cluster.retired.isdisjoint(b for _, replicas in follow(cluster, found["command"]) for b in replicas)
 
 
+@pytest.mark.slow
 def test_surviving_a_rack_counts_the_reads_that_fall_to_the_others(size, follow):
     cluster = snapshot("abcabc", {"t": busy(ring(range(1, 7), 60), 100, readers=8)}, size=1)
     assert size(cluster, "--max-out", "11kB/s", "--json").json["needed"] == 6

@@ -15,6 +15,7 @@ from rackwise.model.snapshot import Topic
 from rackwise.serve.admission import Review, TopicRequest, portal_verdict, review_reasons
 from tests.support.clusters import saved, snapshot
 from tests.support.operating import reassignment
+from tests.support.seeds import seeds
 
 BY_RACK = "version: 1\nrules: [{name: safe, topics: '*', survive: rack}]\n"
 BY_DC = """version: 1
@@ -40,7 +41,7 @@ def broken(verdict):
     return [(each.kind, str(each.partition or each.topic)) for each in verdict.violations if each.rule == "safe"]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_it_names_the_partitions_that_what_if_does_and_a_plan_mends_all_that_can_be(seed):
     random, policy = Random(seed), parse_policy(BY_RACK)
     topics = {f"t{factor}": [random.sample(range(1, 7), factor) for _ in range(6)] for factor in range(1, 6)}

@@ -85,6 +85,7 @@ def fired(alert, labels):
     return [{"exp_labels": labels | rule["labels"], "exp_annotations": {"summary": summary}}]
 
 
+@pytest.mark.slow
 @pytest.mark.needs("promtool")
 def test_each_alert_fires_in_time_and_not_at_once_nor_without_cause(tmp_path):
     tests = [promtool_test(alert, series, fired(alert, labels)) for alert, series, labels in FIRING]

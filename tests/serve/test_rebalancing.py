@@ -29,6 +29,7 @@ def write(watched, at, rate):
     watched.at(at, lambda: [watched.cluster.produce(partition, rate) for partition in LED_BY_1])
 
 
+@pytest.mark.slow
 def test_a_broker_that_stays_hot_is_relieved_once_and_with_no_copy(watching):
     watched = watching(busy(EVEN, [4 * MB, MB, MB] * 4))
     watched.rebalance(7200)
@@ -37,6 +38,7 @@ def test_a_broker_that_stays_hot_is_relieved_once_and_with_no_copy(watching):
     assert watched.board.fresh.traffic.hot == ()
 
 
+@pytest.mark.slow
 def test_an_imbalance_of_less_than_twice_the_tolerance_is_left(watching):
     rates = [1_140_000, MB, MB] * 4
     left, evened = watching(busy(EVEN, rates)), watching(busy(EVEN, rates))
@@ -46,6 +48,7 @@ def test_an_imbalance_of_less_than_twice_the_tolerance_is_left(watching):
     assert len(evened.times("Repairing")) == 1
 
 
+@pytest.mark.slow
 def test_bursts_move_nothing_though_the_average_remembers_them(watching):
     watched, hot = watching(busy(EVEN, MB)), []
     for at in (1000, 2000, 3000):
@@ -56,6 +59,7 @@ def test_bursts_move_nothing_though_the_average_remembers_them(watching):
     assert hot == [1, 1, 1] and not watched.times("Repairing")
 
 
+@pytest.mark.slow
 def test_what_no_move_can_mend_is_not_shuffled_about(watching):
     watched = watching(busy(EVEN, [50 * MB] + [MB] * 11))
     for step in range(1, 20):
@@ -84,6 +88,7 @@ def test_the_time_that_a_broker_was_down_does_not_count_as_an_imbalance_lasting(
     assert watched.times("Repairing")[0] >= 1300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("balance", ["storage", "topic", "count,storage,traffic"])
 def test_other_goals_fill_empty_brokers_within_the_budget(watching, balance):
     watched = watching(busy(EVEN, MB), racks="abcabc")
@@ -91,6 +96,7 @@ def test_other_goals_fill_empty_brokers_within_the_budget(watching, balance):
     assert 0 < watched.metric("rackwise_repair_moves_total") <= 10
 
 
+@pytest.mark.slow
 def test_a_violation_still_gets_its_grace_beside_an_imbalance_that_cannot_be_mended(watching):
     watched = watching(busy(EVEN, [50 * MB] + [MB] * 11), racks="abca")
     watched.at(3000, lambda: watched.cluster.admin.create_topic("poc_a", [(4, 2, 3)], {}))
@@ -119,6 +125,7 @@ def test_a_repair_leaves_out_partitions_that_only_await_an_election(watching):
     assert len(watched.times("Repairing")) == len(watched.times("Repairing 2 partitions with 0 moves")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [False, True])
 def test_a_retired_broker_is_not_refilled_nor_a_demoted_one_made_leader(tmp_path, simulate, lost):
     cluster = simulate(snapshot("abcabc", {"t": ring(range(1, 7), 12)}), physics=Physics(version="3.7"))

@@ -57,6 +57,7 @@ def port(tls, pem_files):
         yield port
 
 
+@pytest.mark.slow
 def test_every_route_answers_while_hundreds_of_slow_clients_are_still_connected(scheme, port, tls):
     with crowd(port, tls, 200) as (idle, posts):
         assert {http(f"{scheme}://127.0.0.1:{port}{path}", body, tls)[0] for path, body in ASKED.items()} == {200}
@@ -154,6 +155,7 @@ def test_one_connection_serves_head_and_wrong_methods_in_turn():
     assert seen == [(200, None, b""), (405, "GET", b'{"e'), (200, None, b"ok\n")]
 
 
+@pytest.mark.slow
 def test_a_signal_ends_it_quietly_with_slow_clients_connected(scheme, tls, pem_files, tmp_path):
     port, flags = free_port(), ("--tls-cert", pem_files[0], "--tls-key", pem_files[1]) if tls else ()
     with running("watch", *EXAMPLE, "--listen", port, *flags, log=tmp_path / "log") as process:

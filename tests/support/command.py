@@ -1,6 +1,7 @@
 """Running the command line from a test."""
 
 import json
+import re
 import sys
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -9,6 +10,11 @@ from unittest.mock import patch
 from rackwise.cli.main import run
 
 PROGRAM = [sys.executable, "-m", "rackwise"]  # for a test that needs a process of its own
+
+
+def without_waiting(err):
+    """Standard error without the lines that a process adds when the machine is slow."""
+    return re.sub(r"(?m)^.*; \w+ so far\.\n", "", err)
 
 
 class Ran(NamedTuple):

@@ -1,9 +1,6 @@
 """The real operations on the simulated cluster, in a process that can be killed at any point."""
 
-import os
 from contextlib import contextmanager
-
-import pytest
 
 from rackwise.control.roll import ROLL
 from rackwise.control.roll.homes import HOMES
@@ -41,12 +38,6 @@ class Mortal:
         if watching and name in ("reassign", "alter_configs", "move_log_dirs"):
             return lambda *request: watching(name, *request) or found(*request)
         return found
-
-
-def first_seeds(each):
-    """For histories that are tested so many at a time: 1,000 in all, or as many as HISTORIES says."""
-    later = range(each, int(os.environ.get("HISTORIES", 1000)), each)
-    return [0, *(pytest.param(first, marks=pytest.mark.slow) for first in later)]
 
 
 def plan_of(moves):
