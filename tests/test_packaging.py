@@ -24,7 +24,7 @@ def call(*command, cwd=None, check=True, **more):
 def test_a_wheel_and_a_git_url_each_run_the_main_job(tmp_path):
     source, pip = (
         tmp_path / "source",
-        (tmp_path / "env" / "bin" / "pip", "install", "--quiet", "-c", ROOT / "constraints.txt"),
+        (tmp_path / "env" / "bin" / "pip", "install", "--quiet", "--no-compile", "-c", ROOT / "constraints.txt"),
     )
     shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
