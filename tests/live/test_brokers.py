@@ -96,7 +96,7 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
     assert rackwise("plan", *at, "--json").json["rackwise"]["moves"] > 0
 
 
-def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path):
+def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path, record_property):
     """Kafka lets ten seconds of a throttle through at once, so the copy has to take several times that."""
     at, rate, size = ("-b", kafka.address(1)), 5 * MB, 25 * MB
     lists = [(4, 2, 3), (2, 3, 4), (3, 4, 2)] * 2
@@ -121,11 +121,11 @@ def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp
             kafka.wait_until(whole, "broker 4 to catch up", 180)
             measured = len(lists) * size / (time.monotonic() - began) / rate
             assert rebuilding.wait(120) == 0, (tmp_path / "log").read_text()
+    record_property("times the throttle", measured)
     assert 0.75 <= measured <= 1.25 and not producer.errors[RequestTimedOutError]
     kafka.wait_until(lambda: (replicas(kafka, topic), leaders(kafka, topic)) == (lists, [4, 2, 3] * 2), "the order", 10)
     assert unthrottled(kafka, topic)
     assert rackwise("broker", "rebuild", 4, *at, "--json").json["steps"] == []
-    print(f"Kafka {version}: rebuilt at {measured:.2f} times the throttle")
 
 
 def test_a_demoted_broker_stays_so_while_kafka_rebalances_leaders(kafka, version, rackwise, switch_machine):

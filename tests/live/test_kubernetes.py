@@ -136,7 +136,10 @@ def test_outdated_pods_roll_within_their_budget_and_no_write_is_refused(kafka, r
     assert brokers.images() == ["v2"] * 4
 
 
-def test_a_stuck_pod_halts_the_roll_until_an_update_would_mend_it(kafka, rackwise, brokers, switch_machine):
+def test_a_stuck_pod_halts_the_roll_until_an_update_would_mend_it(
+    kafka, rackwise, brokers, switch_machine, monkeypatch
+):
+    monkeypatch.setattr("rackwise.control.roll.returning.STUCK_SECONDS", 3.0)
     kafka.create_topic([(1, 2, 3)], SAFE)
     brokers.update("crashing")
     assert "(crash-looping) after its restart" in rackwise(*brokers.roll, "--timeout", "16s", expect=3).prose

@@ -171,7 +171,10 @@ def setting(kafka, node, key):
 
 
 @pytest.mark.parametrize("_", [pytest.param(0, marks=pytest.mark.live), pytest.param(1, marks=pytest.mark.live("3.7"))])
-def test_a_dynamic_change_restarts_nothing_and_rolls_back_from_elsewhere(kafka, rackwise, switch_machine, tmp_path, _):
+def test_a_dynamic_change_restarts_nothing_and_rolls_back_from_elsewhere(
+    kafka, rackwise, switch_machine, tmp_path, monkeypatch, _
+):
+    monkeypatch.setattr("rackwise.control.reconfigure.WATCHING_SECONDS", 0.5)
     before, at = pids(kafka), ("-b", kafka.bootstrap, "--yes")
     (tmp_path / "w").write_text("log.retention.bytes=5000000000\nmin.insync.replicas=2\nssl.key.password=hunter2\n")
     said = rackwise("reconfigure", "w", *at).prose

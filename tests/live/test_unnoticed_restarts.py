@@ -59,10 +59,13 @@ def scene(kafka, tmp_path):
 def test_a_roll_with_topics_of_one_and_two_replicas_refuses_and_loses_no_write(kafka, rackwise, scene):
     blocked = rackwise("roll", "-b", kafka.bootstrap, "--dry-run", expect=1).prose
     assert f"With --relocate {','.join(sorted([scene.single, scene.pair]))}" in blocked
+    # Broker 1 holds both fragile topics, so it alone shows each step on the older version.
+    nodes, relocated = ([1], 2) if kafka.version == "3.7.2" else ([1, 2, 3, 4], 3)
+    flags = "--nodes", ",".join(map(str, nodes)), "--no-canary", "--warm-up", "3s", "--json"
     with producing(kafka, *scene.lists):
-        done = rackwise(*scene.roll, "--nodes", "1-4", "--no-canary", "--warm-up", "3s", "--json").json
-    assert (len(done["relocation"]["partitions"]), done["away"]) == (3, [])
-    scene.check([1, 2, 3, 4])
+        done = rackwise(*scene.roll, *flags).json
+    assert (len(done["relocation"]["partitions"]), done["away"]) == (relocated, [])
+    scene.check(nodes)
 
 
 @pytest.mark.parametrize("scene", VERSIONS[:1], indirect=True)

@@ -24,7 +24,8 @@ def test_a_refused_or_silent_address_is_named(rackwise, monkeypatch):
 def test_an_advertised_address_that_is_unreachable_is_named(rackwise, tmp_path):
     from rackwise.formats.properties import read_properties
 
-    with Sandbox.up(tmp_path / "k", Layout(racks=("a",), listeners={"OUTSIDE": "PLAINTEXT"})) as sandbox:
+    layout = Layout(racks=("a",), combined=True, listeners={"OUTSIDE": "PLAINTEXT"})
+    with Sandbox.up(tmp_path / "k", layout) as sandbox:
         real, wrong = sandbox.address(1, "OUTSIDE"), f"127.0.0.1:{free_port()}"
         advertised = read_properties(sandbox.settings_file(1))["advertised.listeners"]
         sandbox.configure(1, {"advertised.listeners": advertised.replace(real, wrong)})
