@@ -7,6 +7,7 @@ from benchmarks import (
     draining,
     in_rack,
     in_rack_plans,
+    live_looks,
     looks,
     rehearsals,
     rivals,
@@ -26,6 +27,7 @@ PARTS = {
     "batching": batching,
     "rehearsals": rehearsals,
     "looks": looks,
+    "live-looks": live_looks,
     "slow-clients": slow_clients,
     "draining": draining,
 }

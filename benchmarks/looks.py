@@ -3,7 +3,7 @@
 import multiprocessing
 import signal
 import time
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import pairwise
 from random import Random
 from statistics import median
@@ -113,18 +113,22 @@ def watching(bootstrap: str, average: float) -> tuple[float, ...]:
     return typical(marks)
 
 
+def cases(well: str, hurt: AbstractContextManager[str], batch: list[int]):
+    """Each with its target, and its CPU and wall seconds. Within `hurt`, the batch is not back yet."""
+    yield "roll, choosing a batch on a whole look", WHOLE_SECONDS, rolling(well, [])
+    yield "watch --average 0", WHOLE_SECONDS, watching(well, 0)
+    yield "watch, measuring traffic", WHOLE_SECONDS, watching(well, 900)
+    with hurt as bootstrap:
+        yield "roll, waiting for a third of the brokers", WAITING_SECONDS, rolling(bootstrap, batch)
+
+
 def rows(options):
     yield "topics", "case", "CPU seconds", "wall seconds", "CPU over kafka-python's describe_topics", "target"
     for per_topic in (50, 10):
         whole = cluster(min(PARTITIONS, options.largest), per_topic)
         batch = [broker.id for broker in whole.brokers if broker.rack == "rack0"]
-        with served(whole) as well, served(catching_up(whole, batch)) as hurt:
+        with served(whole) as well:
             base, _ = describing(well)
-            for case, (cpu, wall), target in (
-                ("roll, waiting for a third of the brokers", rolling(hurt, batch), WAITING_SECONDS),
-                ("roll, choosing a batch on a whole look", rolling(well, []), WHOLE_SECONDS),
-                ("watch --average 0", watching(well, 0), WHOLE_SECONDS),
-                ("watch, measuring traffic", watching(well, 900), WHOLE_SECONDS),
-            ):
+            for case, target, (cpu, wall) in cases(well, served(catching_up(whole, batch)), batch):
                 verdict = f"{'within' if cpu <= target else 'OVER'} {target} s"
                 yield f"{len(whole.topics):,}", case, f"{cpu:.2f}", f"{wall:.2f}", f"{cpu / base:.1f}", verdict

@@ -1,5 +1,6 @@
 """The replies that rackwise decodes itself, as kafka-python writes them in each version."""
 
+import pickle
 import uuid
 from contextlib import closing, contextmanager
 from random import Random
@@ -16,11 +17,12 @@ from rackwise.model.connection import Connection
 from rackwise.model.errors import Unreachable
 from rackwise.model.offsets import LogState
 from rackwise.model.snapshot import ANY_DIR, Broker, FutureReplica, LogDir, Partition, Snapshot, Topic
-from rackwise.model.table import Columns, columns_of
+from rackwise.model.table import Columns, given_columns
 from rackwise.safety.stopping import ok_to_stop
 from tests.support.replay import RECORD_BYTES, Replay, replaying
 
 DIRS = LogDir("/a", 10**12, 10**11), LogDir("/b", 2 * 10**12, 10**11)
+METADATA = b"\0\3"  # with which such a request starts
 STOPPED, JBOD = 1001, (2, 3)
 BROKERS = tuple(Broker(b, "r", b != STOPPED, log_dirs=DIRS[: 1 + (b in JBOD)]) for b in (1, 2, 3, 4, 70_000, STOPPED))
 
@@ -71,7 +73,7 @@ def connected(snapshot, **newest):
 def assert_shows(seen, expected):
     """The columns that come with the partitions are those that a table would work out."""
     assert seen.partitions == expected.partitions
-    given, built = columns_of(seen.partitions), expected.table
+    given, built = given_columns(seen.partitions), expected.table
     for name in Columns._fields:
         assert np.array_equal(getattr(given, name), getattr(built, name)), name
 
@@ -163,7 +165,7 @@ def test_a_damaged_reply_is_no_answer(monkeypatch, change):
 
     def damaged(self, broker, message):
         body = reply(self, broker, message)[4:]
-        body = change(body) if self.asked[-1][1] == "metadata" and len(body) > 1000 else body
+        body = change(body) if message[:2] == METADATA and len(body) > 1000 else body
         return len(body).to_bytes(4) + body
 
     monkeypatch.setattr(Replay, "reply", damaged)
@@ -180,23 +182,37 @@ def test_a_look_without_configs_asks_for_none_and_lets_nothing_stop():
     assert [obstacle.kind for obstacle in ok_to_stop(seen, [2])] == ["unknown_min_isr"]
 
 
-@pytest.mark.parametrize("trouble", [None, "lags", "hangs up"])
-def test_the_configs_of_many_topics_are_shared_out_among_the_brokers(monkeypatch, trouble):
+def test_the_configs_of_many_topics_come_from_one_broker(monkeypatch):
     monkeypatch.setattr(configs, "_AT_ONCE", 1)
     expected = hurt_cluster(1)
     with connected(expected) as (cluster, replay):
-        if trouble == "lags":
-            replay.unknown_to[3] = set(expected.topic)
-        elif trouble:
-            replay.hanging_up.add((3, "configs"))
         assert cluster.snapshot(Scope(quorum=False)).topics == expected.topics
-    assert {b for b, call in replay.asked if call == "configs"} == set(replay.ports)
+    assert [b for b, call in replay.asked if call == "configs"] == [1] * len(expected.topics)
+
+
+def test_a_broker_that_dies_while_configs_are_read_is_down(monkeypatch):
+    described = Replay._configs
+
+    def dying(self, broker, request):
+        self.hanging_up.add(3)
+        return described(self, broker, request)
+
+    monkeypatch.setattr(Replay, "_configs", dying)
+    with connected(hurt_cluster(1)) as (cluster, _):
+        assert cluster.snapshot(Scope(quorum=False)).down == {3, STOPPED}
+
+
+def test_partitions_are_copied_and_pickled_as_a_plain_tuple():
+    with connected(expected := hurt_cluster(1)) as (cluster, _):
+        seen = cluster.snapshot().partitions
+    assert pickle.loads(pickle.dumps(seen)) == expected.partitions and b"Tabulated" not in pickle.dumps(seen)
+    assert len(Snapshot(partitions=type(seen)(seen[:3])).table.replicas) == 3
 
 
 def test_a_topic_that_is_deleted_during_a_look_is_left_out():
     given = hurt_cluster(1)
     gone = given.topics[1].name
     with connected(given) as (cluster, replay):
-        replay.unknown_to[1] = {gone}
+        replay.deleted.add(gone)
         seen = cluster.snapshot()
     assert_shows(seen, replace(given, partitions=tuple(p for p in given.partitions if p.topic != gone)))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rackwise.cluster.simulated import Physics, SimulatedCluster
 from rackwise.model.admin import EVERY_BROKER, MIN_ISR, Resource, Scope
 from rackwise.model.snapshot import Broker, LogDir, Partition, PartitionId, Snapshot, Topic
-from rackwise.model.table import Columns, columns_of
+from rackwise.model.table import Columns, given_columns
 
 BROKERS, DIRS, RATE = (1, 2, 3, 4), ("/a", "/b"), "follower.replication.throttled.rate"
 RESOURCES = [Resource("topic", "t"), EVERY_BROKER, *(Resource(k, "2") for k in ("broker", "broker_logger"))]
@@ -65,7 +65,7 @@ def test_earlier_looks_change_nothing_about_the_next(seed):
 def test_the_columns_that_it_keeps_are_those_of_its_partitions(seed, monkeypatch):
     def checking(cluster):
         for seen in (cluster.truth(), cluster.truth(Scope(sizes=False))):
-            kept, built = columns_of(seen.partitions), replace(seen, partitions=(*seen.partitions,)).table
+            kept, built = given_columns(seen.partitions), replace(seen, partitions=(*seen.partitions,)).table
             for name in Columns._fields:
                 assert np.array_equal(getattr(kept, name), getattr(built, name)), name
 

@@ -17,6 +17,7 @@ from tests.support.watching import Watched
 HOME, AWAY = (1, 2, 3), (4, 2, 3)
 PLAN = plan_of({"t-0": (HOME, AWAY)})
 THROTTLE = Throttle(5 * 10**7, 5 * 10**7)
+QUORUM = Quorum(101, 2000, (Voter(101, 10**6),))
 LAG = Faults(seed=2, lag=5)  # the first change shows after 4.8 s
 
 
@@ -71,8 +72,7 @@ def test_another_plan_does_not_take_its_throttles_away():
 
 
 def test_a_roll_keeps_the_throttles_of_the_relocation_that_it_inherits():
-    quorum = Quorum(101, 2000, (Voter(101, 10**6),))
-    cluster, unthrottled = SimulatedCluster(snapshot("abc", {"t": [(1,)]}, size=10**9, min_isr=1, quorum=quorum)), []
+    cluster, unthrottled = SimulatedCluster(snapshot("abc", {"t": [(1,)]}, size=10**9, min_isr=1, quorum=QUORUM)), []
 
     def roll(operator):
         return operator.roll(nodes=(1,), relocate=("t",), throttle=THROTTLE)
@@ -98,6 +98,29 @@ def test_a_throttle_that_may_have_been_restored_is_not_forgotten_on_a_stale_read
     operator.cluster.faults = Faults()
     operator.apply(plan_of({"t-0": HOME}))
     assert replicas_in_the_end(operator) == HOME
+
+
+@pytest.mark.parametrize(("since", "waits"), [(20, 5), (7200, 0)])
+def test_cancel_waits_once_at_most_for_a_move_that_another_tool_has_cancelled(since, waits):
+    def seconds_to_cancel(cancelled_by_another):
+        operator = killed_just_after_sending(Throttle(1000, 1000))
+        if cancelled_by_another:
+            operator.cluster.reassign({PLAN.partitions[0].id: None})
+        operator.cluster.clock.sleep(since)
+        began = operator.cluster.clock.now()
+        operator.cancel()
+        return operator.cluster.clock.now() - began
+
+    assert seconds_to_cancel(True) - seconds_to_cancel(False) == pytest.approx(waits, abs=2)
+
+
+def test_a_roll_does_not_take_away_the_throttles_of_a_killed_apply():
+    given = snapshot("abcabc", {"t": [HOME], "f": [(5,)]}, size=10**9, min_isr=1, quorum=QUORUM)
+    cluster = SimulatedCluster(given)
+    operator = Operator(cluster, SimulatedDriver(cluster), shared=True)
+    killed_in(operator, lambda _: operator.apply(PLAN, throttle=Throttle(10**6, 10**6)))
+    assert "An earlier run is still moving t-0" in str(operator.roll(nodes=(5,), relocate=("f",)).error)
+    assert Resource("topic", "t") in overrides(cluster)
 
 
 def test_nobody_waits_once_the_move_shows():

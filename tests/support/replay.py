@@ -55,8 +55,8 @@ class Replay:
         self.snapshot, self.newest = snapshot, newest or {}
         self.ports = {}
         self.asked = []  # the broker and the call, of each request
-        self.unknown_to = defaultdict(set)  # by broker, topics that it has yet to hear of
-        self.hanging_up = set()  # brokers and calls
+        self.deleted = set()  # topics that Metadata still lists, and that have no configs any more
+        self.hanging_up = set()  # brokers
         self._replies = {}
 
     @property
@@ -67,7 +67,7 @@ class Replay:
         key, version, correlation = struct.unpack_from(">hhi", message)
         name, request, response = CALLS[key]
         self.asked.append((broker, name))
-        if (broker, name) in self.hanging_up:
+        if broker in self.hanging_up:
             raise ConnectionError
         known = broker, key, version, message[8:]
         if known not in self._replies:
@@ -146,7 +146,7 @@ class Replay:
             values = {"process.roles": "broker,controller", "controller.quorum.fetch.timeout.ms": "2000"}
             values |= dict.fromkeys(LOGGERS, "INFO")
             if kind == TOPIC:
-                if (topic := self.snapshot.topic.get(name)) is None or name in self.unknown_to[broker]:
+                if (topic := self.snapshot.topic.get(name)) is None or name in self.deleted:
                     return found | {"error_code": UNKNOWN_TOPIC}
                 values = {
                     "min.insync.replicas": str(topic.min_isr),

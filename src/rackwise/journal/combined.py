@@ -73,6 +73,11 @@ class Journal:
         """The same, for a document on which no write will build."""
         return self._resolved(name, kind)[0]
 
+    def written_at(self, name: str) -> float | None:
+        """On the clock of whichever machine wrote it last."""
+        winner, _ = self._versions(name)
+        return winner.at if winner else None
+
     def recorded_at(self, name: str) -> float | None:
         """When it was last written, if the version that holds is the record's."""
         winner, _ = self._versions(name)

@@ -21,7 +21,7 @@ from rackwise.model.measured import Measured
 from rackwise.model.offsets import Logs, Reading, Stamp
 from rackwise.model.record import RECORD_TOPIC
 from rackwise.model.snapshot import HIGHEST_RATE, Partition, PartitionId, Snapshot
-from rackwise.model.table import columns_of, tabulated
+from rackwise.model.table import given_columns, tabulated
 
 SHORTER = 0.9  # a log that reaches back less than this part of a look back is named
 RECORD_OFFSET_BYTES = 500  # about what a message of our own topic weighs, which its compacted log seldom shows
@@ -119,7 +119,9 @@ class Meter:
             unknown=unknown,
             notes=notes,
         )
-        return replace(snapshot, partitions=tabulated(partitions, columns_of(snapshot.partitions)), measured=measured)
+        return replace(
+            snapshot, partitions=tabulated(partitions, given_columns(snapshot.partitions)), measured=measured
+        )
 
     def _forget_what_is_gone(self, snapshot: Snapshot) -> None:
         """A topic that was deleted and made again has another id, and nothing in common with the old one."""

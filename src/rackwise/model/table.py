@@ -70,7 +70,11 @@ class Columns(NamedTuple):
 class _Tabulated(tuple[Partition, ...]):
     """The columns go with the tuple, so they outlast a change to the rest of a snapshot, and none to a partition."""
 
-    columns: Columns
+    columns: Columns | None = None
+
+    def __reduce__(self) -> tuple[type[tuple[Partition, ...]], tuple[list[Partition]]]:
+        """A copy or a pickle is a plain tuple."""
+        return tuple, (list(self),)
 
 
 def tabulated(partitions: Iterable[Partition], columns: Columns | None) -> tuple[Partition, ...]:
@@ -82,7 +86,7 @@ def tabulated(partitions: Iterable[Partition], columns: Columns | None) -> tuple
     return found
 
 
-def columns_of(partitions: tuple[Partition, ...]) -> Columns | None:
+def given_columns(partitions: tuple[Partition, ...]) -> Columns | None:
     return partitions.columns if isinstance(partitions, _Tabulated) else None
 
 
@@ -91,7 +95,7 @@ class Table:
         # The snapshot keeps its table. If this kept that very snapshot, both would outlive their use until the
         # garbage collector came by, which it does far more seldom than a roll looks at the cluster.
         self._snapshot = replace(snapshot)
-        if columns := columns_of(snapshot.partitions):
+        if columns := given_columns(snapshot.partitions):
             vars(self).update(columns._asdict(), _order=np.arange(len(self)))
         listed = {broker.id for broker in snapshot.brokers}
         if len(self) < _FEW:

@@ -112,8 +112,8 @@ def homes_to_begin_with(session: Session, shown: Schedule) -> Homes:
     homes = read_homes(session)
     if homes.relocated and not shown.relocations:
         raise Refused("Another run has relocated partitions since this one was shown. Run the command again.")
-    if homes.relocated:
-        settled_ledger(session)  # the roll's first errand is to finish those moves
+    if shown.relocations:
+        settled_ledger(session)  # an errand that moves replicas takes it over
     return homes
 
 

@@ -20,6 +20,7 @@ from rackwise.operations.runnable import Ran
 from rackwise.operations.session import Session
 
 MOST_READERS = 100  # of one partition, as far as it is worth waiting to count them
+LONG_AGO_SECONDS = 600.0  # far more than reads lag, or than the clocks of two machines differ
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,13 @@ def settled_ledger(session: Session) -> Ledger:
         seen = session.cluster.snapshot(scope).partition if ledger.flying else {}
         return all(seen[change.id].target == change.replicas for change in ledger.flying if change.id in seen)
 
-    deadline = clock.now() + LAG_SECONDS
-    while clock.now() < deadline and len(session.signals) < 2 and not shown():
+    written_at, deadline = session.journal.written_at(LEDGER), clock.now() + LAG_SECONDS
+    if written_at is None or written_at == session.waited_for or clock.now() - written_at > LONG_AGO_SECONDS:
+        return ledger
+    while len(session.signals) < 2 and not shown():
+        if clock.now() >= deadline:
+            session.waited_for = written_at
+            break
         session.sleep(POLL_SECONDS, signals_seen=1)  # after one signal a run still puts things back
     return ledger
 

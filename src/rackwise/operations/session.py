@@ -40,6 +40,7 @@ class Session:
     catches_signals: bool = False  # during a run; only a program of our own may ask for that
     signals: list[int] = field(default_factory=list)  # the first asks a run to stop safely, the second at once
     before_action: Callable[[Action], None] | None = None  # sees each write and change just before it is made
+    waited_for: float | None = field(default=None, init=False)  # the time of a ledger that has had its whole wait
     _reserved: ExitStack | None = field(default=None, init=False)
     _warned: str | None = field(default=None, init=False)
 

@@ -1,7 +1,7 @@
 """Which broker a request goes to, and what to do when that broker has gone."""
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from kafka.protocol.metadata import MetadataRequest
@@ -59,18 +59,6 @@ class Brokers:
                 if len(failed) > 2 or isinstance(error, TimedOut):
                     self._last = []
                     raise Unreachable(f"Cannot reach the cluster: {error}.") from None
-
-    def ask_spread(self, requests: Sequence[Callable[[], Any]], helpers: Sequence[int]) -> list[Any]:
-        """Reads that any broker can answer, side by side. What a helper fails at is put to the usual broker."""
-        answers: list[Any] = []
-        while len(answers) < len(requests):
-            turn = dict(zip(helpers, requests[len(answers) :], strict=False))
-            given = self.ask_each({b: request() for b, request in turn.items()})
-            for b, request in turn.items():
-                if isinstance(given[b], TimedOut):  # as in `ask_any`: whatever was read before this is stale by now
-                    raise Unreachable(f"Cannot reach the cluster: {given[b]}.")
-                answers.append(self.ask_any(request) if isinstance(given[b], RackwiseError) else given[b])
-        return answers
 
     def ask_controller(self, request: Callable[[], Any], *, again: bool) -> Any:
         """With `again`, the request does no harm if it arrives twice, and is repeated through an election."""

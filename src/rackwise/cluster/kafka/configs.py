@@ -1,6 +1,6 @@
 """Reading and changing the configs of topics, brokers and loggers."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,12 +39,11 @@ def read_configs(
     keys: Collection[str] | None,
     synonyms: bool = True,
     optional: Collection[str] = (),
-    helpers: Sequence[int] = (),
 ) -> dict[Resource, Mapping[str, Setting]]:
     """An `optional` topic whose configs are denied is given with none.
 
-    Topics that are too many for one request are shared out among the `helpers`. One of those may not yet know of a new
-    topic, so only the usual broker is believed when it says that there is none.
+    All topics are asked of one broker, however many they are. Another may lag, and give a min ISR that is lower than
+    one that we have already read.
     """
 
     def request(batch: list[Resource]) -> Decoded:
@@ -52,10 +51,6 @@ def read_configs(
 
     shared, own = _by_destination(resources)
     results: dict[Resource, Described] = {}
-    if helpers and len(shared) > _AT_ONCE:
-        for response in brokers.ask_spread([partial(request, batch) for batch in _batches(shared)], helpers):
-            results |= response.results
-        shared = [resource for resource, result in results.items() if result.error_code == codes.UNKNOWN_TOPIC]
     for batch in _batches(shared):
         results |= brokers.ask_any(partial(request, batch)).results
     for response in brokers.ask_each({b: request(batch) for b, batch in own.items()}).values():

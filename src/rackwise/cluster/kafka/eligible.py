@@ -12,7 +12,7 @@ from rackwise.cluster.kafka import codes
 from rackwise.cluster.kafka.brokers import Brokers
 from rackwise.model.errors import Unsupported
 from rackwise.model.snapshot import PartitionId, Snapshot
-from rackwise.model.table import columns_of, tabulated
+from rackwise.model.table import given_columns, tabulated
 
 _PAGE = 2000  # partitions; brokers send no more than this unless they are configured to
 
@@ -42,7 +42,7 @@ def with_eligible_leaders(brokers: Brokers, snapshot: Snapshot) -> Snapshot:
     for pid, (elr, last_known) in found.items():
         if (row := table.find(pid)) is not None:
             partitions[row] = replace(partitions[row], elr=elr, last_known_elr=last_known)
-    return replace(snapshot, partitions=tabulated(partitions, columns_of(snapshot.partitions)))
+    return replace(snapshot, partitions=tabulated(partitions, given_columns(snapshot.partitions)))
 
 
 def _described(brokers: Brokers, topics: Collection[str]) -> Iterator[tuple[str, Any]]:

@@ -95,7 +95,8 @@ def _note_partitions(reply: Reply, count: int, entries: list[int]) -> None:
     for _ in range(count):
         note(at)
         at += fixed
-        if flexible and data[at] < MORE:  # a list's length plus one; no list is longer than that of the replicas
+        # A list of n brokers is a byte that says n + 1, and 4 n more. None is longer than that of the replicas.
+        if flexible and data[at] < MORE:
             end = at + 4 * data[at] - 3
             end += 4 * data[end] - 3
             end += 4 * data[end] - 3

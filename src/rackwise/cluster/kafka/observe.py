@@ -1,6 +1,6 @@
 """One snapshot from several answers, which differ by version and were not given at the same moment."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from kafka.protocol.admin import DescribeClusterRequest, ListPartitionReassignmentsRequest
 from msgspec import UNSET
@@ -33,26 +33,20 @@ def observe(brokers: Brokers, quorum: QuorumReader, scope: Scope, silent: Mappin
     metadata: Listing = brokers.metadata(scope.topics, decode=decode_listing)
     after, _ = _moves(brokers)
     described = _described(metadata)
-    rows, disks = Rows(metadata, described), LogDirReport()
-    if scope.sizes:
+    topics, inheriting = _topics(brokers, described) if scope.topic_configs else ({}, [])
+    shown = topics.keys() if scope.topic_configs else described.keys()
+    rows, disks = Rows(metadata, shown), LogDirReport()
+    if scope.sizes:  # after the configs, which can take long: this is what shows that each broker still answers
         disks = read_disks(brokers, None if scope.topics is None else rows, silent)
-    topics: dict[str, Topic] = {}
-    if scope.topic_configs:
-        topics, inheriting = _topics(brokers, described, helpers=list(disks.dirs))
-        if scope.sizes:
-            topics |= _with_highest_min_isr(brokers, inheriting, disks)
-        if len(topics) < len(described):
-            rows = Rows(metadata, described := {name: described[name] for name in topics})
-    if disks.silent.keys() - silent.keys():  # what was read before the wait for them is stale by now
-        return observe(brokers, quorum, scope, {**silent, **disks.silent})
-    if (
-        strangers := disks.topics() - described.keys()
-    ):  # Metadata leaves out what we may not describe, unless it is named
-        _described(brokers.metadata(strangers, decode=decode_listing))
+        if strangers := disks.topics() - shown:  # Metadata leaves out what we may not describe, unless it is named
+            _described(brokers.metadata(strangers, decode=decode_listing))
         if RECORD_TOPIC in strangers:
             unknown += (hidden_record_note(disks.holders(RECORD_TOPIC)),)
-    if scope.metadata_logs:
-        disks.metadata_logs = read_metadata_logs(brokers, disks.dirs)
+        topics |= _with_highest_min_isr(brokers, inheriting, disks)
+        if disks.silent.keys() - silent.keys():  # what was read before the wait for them is stale by now
+            return observe(brokers, quorum, scope, {**silent, **disks.silent})
+        if scope.metadata_logs:
+            disks.metadata_logs = read_metadata_logs(brokers, disks.dirs)
     if scope.versions:
         versions = {**versions, **features.ask_brokers(brokers, disks.silent)}
     partitions = assembled(rows, before, after, {broker.node_id for broker in metadata.brokers}, disks)
@@ -91,12 +85,10 @@ def _described(metadata: Listing) -> dict[str, ListedTopic]:
     return {topic.name: topic for topic in sorted(metadata.topics) if not topic.error_code}
 
 
-def _topics(
-    brokers: Brokers, described: Mapping[str, ListedTopic], helpers: Sequence[int]
-) -> tuple[dict[str, Topic], list[Topic]]:
+def _topics(brokers: Brokers, described: Mapping[str, ListedTopic]) -> tuple[dict[str, Topic], list[Topic]]:
     """All, and those that inherit their min ISR. One that was deleted since Metadata listed it is left out."""
     resources, keys = [Resource("topic", name) for name in described], [MIN_ISR, _TIERED, _CLEANUP]
-    configs = read_configs(brokers, resources, keys, synonyms=False, optional=[RECORD_TOPIC], helpers=helpers)
+    configs = read_configs(brokers, resources, keys, synonyms=False, optional=[RECORD_TOPIC])
     topics, inheriting = {}, []
     for resource, topic in zip(resources, described.values(), strict=True):
         if (settings := configs.get(resource)) is not None:

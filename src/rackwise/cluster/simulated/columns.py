@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rackwise.model.snapshot import Partition, Snapshot
-from rackwise.model.table import NONE, Columns, columns_of, tabulated
+from rackwise.model.table import NONE, Columns, given_columns, tabulated
 
 _KEYS = {"topics", "topic", "number"}
 
 
 def retabulated(partitions: list[Partition], earlier: tuple[Partition, ...]) -> tuple[Partition, ...]:
     """Both are sorted. Only the rows that are not the very objects of the earlier look are worked out anew."""
-    columns = columns_of(earlier)
+    columns = given_columns(earlier)
     if columns is not None and len(partitions) == len(earlier):
         rows = np.flatnonzero(np.fromiter(map(is_not, partitions, earlier), np.bool_, len(earlier))).tolist()
         if not rows:

@@ -108,8 +108,9 @@ class Roll:
 
 
 def _look(state: State, nodes: Collection[int], thorough: bool) -> Look:
-    """To wait for a batch takes only leaders and ISRs. All else is read before every restart: the topics' configs, and
-    sizes too, because log dirs betray the topics that we may not describe.
+    """To wait for a batch takes only leaders and ISRs. Nothing stops or moves but on a thorough look (`State.fresh`).
+
+    That reads every topic's configs, and sizes too, because log dirs betray the topics that we may not describe.
     """
     options = state.options
     resources = [*map(logger_of, sorted(nodes)), *(Resource("broker", str(node)) for node in options.expected)]
