@@ -124,6 +124,13 @@ def test_a_list_turns_a_presumption_into_a_fact(read):
     assert (found.broker[4].alive, found.presumed_down) == (False, set())
 
 
+def test_a_no_break_space_within_a_name_is_kept(tmp_path):
+    brokers, partition = [{"id": 1, "rack": 'zone\xa0"a"\xa0'}], {"topic": "a", "partition": 0, "replicas": [1]}
+    text = json.dumps({"brokers": brokers, "partitions": [partition]}, indent="\xa0", ensure_ascii=False)
+    (path := tmp_path / "paste").write_text(text, encoding="utf-8")
+    assert read_snapshot(path).brokers[0].rack == 'zone\xa0"a"\xa0'
+
+
 def test_an_assignment_with_no_break_spaces_from_a_wiki_is_read(tmp_path):
     current, proposed = (
         json.dumps({"version": 1, "partitions": [{"topic": "a", "partition": 0, "replicas": [b]}]}, indent=2)

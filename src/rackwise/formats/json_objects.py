@@ -11,6 +11,7 @@ from rackwise.model.errors import BadInput
 
 Kind = TypeVar("Kind")
 _OPENING = re.compile(r"""^[ \t]*\{(?=\s*["'}/\u201c]|\s*\Z|\s*\w+\s*:)""", re.MULTILINE)
+_STRING_OR_NO_BREAK = re.compile(r'(?P<string>"(?:[^"\\\n]|\\.)*+"?)|\xa0')
 
 
 class JsonObject(NamedTuple):
@@ -21,7 +22,8 @@ class JsonObject(NamedTuple):
 
 def json_objects(text: str, name: str) -> Iterator[JsonObject]:
     """Each object whose opening brace starts a line."""
-    text = text.replace("\xa0", " ")  # as it comes from a wiki or a chat
+    if "\xa0" in text:  # a wiki or a chat indents with no-break spaces; one within a string is part of a name
+        text = _STRING_OR_NO_BREAK.sub(lambda found: found["string"] or " ", text)
     decoder, end = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=str), 0
     while opening := _OPENING.search(text, end):
         where = f"{name}, line {text.count(chr(10), 0, opening.start()) + 1}"
