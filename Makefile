@@ -10,10 +10,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed ## Relieve a hot broker, and grow from 3 brokers to 6, under a producer
 	$(BIN)/rackwise demo
 
-test: lint ## Lint, types and every test
-	$(MAKE) --jobs 2 --keep-going test-live test-simulated
+test: .venv/installed-dev ## Lint, types and every test
+	$(MAKE) --jobs 2 --keep-going test-live lint test-simulated
 
-# Live tests mostly wait for Kafka, so the others run beside them. Without Java there are none, which is pytest's status 5.
+# Live tests mostly wait for Kafka, so the rest runs beside them. Without Java there are none, which is pytest's status 5.
 test-live: .venv/installed-dev
 	$(BIN)/pytest -m live || [ $$? = 5 ]
 

@@ -58,7 +58,7 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
 ):
     at = "-b", kafka.address(1)
     topic = kafka.create_topic([(4, 2, 3), (2, 3, 4), (3, 4, 2), (1, 2, 3)], SAFE)
-    kafka.fill(topic, 8 * MB)
+    kafka.fill(topic, 6 * MB)
     busy = kafka.create_topic([(4, 2, 3), (2, 3, 4)], SAFE)
     refused = rackwise("broker", "retire", 4, "--unregister", *at, "--yes", expect=1)
     assert "lists broker 4 as running" in refused.prose and "_rackwise" not in kafka.admin().list_topics()
@@ -97,8 +97,8 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
 
 
 def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path, record_property):
-    """Kafka lets ten seconds of a throttle through at once, so the copy has to take several times that."""
-    at, rate, size = ("-b", kafka.address(1)), 5 * MB, 25 * MB
+    """The first fetch escapes the throttle, with a megabyte of each partition, so the copy is twenty times that."""
+    at, rate, size = ("-b", kafka.address(1)), 5 * MB, 20 * MB
     lists = [(4, 2, 3), (2, 3, 4), (3, 4, 2)] * 2
     topic, busy = kafka.create_topic(lists, SAFE), kafka.create_topic(lists[:3], SAFE)
     kafka.fill(topic, size)

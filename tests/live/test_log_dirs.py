@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -33,6 +34,14 @@ def logs_in(kafka, path):
 
 def copying(kafka, broker):
     return sum(len(logs_in(kafka, path)[1]) for path in kafka.log_dirs(broker))
+
+
+def seconds_of_copying(kafka, path, count):
+    """From the first future replica in a log dir until it has so many whole."""
+    kafka.wait_until(lambda: logs_in(kafka, path)[1], "the first copy")
+    began = time.monotonic()
+    kafka.wait_until(lambda: sum(size > SIZE for logs in logs_in(kafka, path) for size in logs) >= count, "the copies")
+    return time.monotonic() - began
 
 
 def restart_with(kafka, broker, paths):
@@ -91,9 +100,11 @@ def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons,
         disks = as_separate_disks(rackwise, at, tmp_path / "s.json")
         assert "same file system" in rackwise("status", *at, "--log-dirs").prose
         rackwise("plan", *disks, "--balance", "log-dirs", "--topics", topic, "--out", "even.json")
-        ran = rackwise("apply", "even.json", *at, "--yes", "--throttle", THROTTLE, "--json")
+        with running("apply", "even.json", *at, "--yes", "--throttle", THROTTLE, log=tmp_path / "log") as filling:
+            seconds = seconds_of_copying(kafka, new, 4)
+            assert filling.wait(120) == 0, (tmp_path / "log").read_text()
         held, arriving = logs_in(kafka, new)
-        rate = sum(held) / ran.json["seconds"]
+        rate = sum(held) / seconds
         record_property("times the throttle", rate / THROTTLE)
         assert (sum(size > SIZE for size in held), arriving) == (4, [])
         assert 0.75 * THROTTLE <= rate <= 1.25 * THROTTLE and unthrottled(kafka, topic)
