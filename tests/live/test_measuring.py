@@ -156,10 +156,10 @@ def test_a_share_group_is_a_reader_too(kafka, tmp_path):
 
 
 def test_a_broker_that_hangs_in_mid_look_costs_only_its_own_partitions(kafka, monkeypatch):
+    monkeypatch.setattr("rackwise.cluster.kafka.wire.REQUEST_SECONDS", 5.0)
     stage = LiveStage(kafka)
     well, hung = stage.topic((1,), size=100_000), stage.topic((3,), size=100_000)
     snapshot = stage.cluster.snapshot()
-    monkeypatch.setattr("rackwise.cluster.kafka.wire.REQUEST_SECONDS", 4.0)
     os.kill(kafka.pid(3), signal.SIGSTOP)
     try:
         logs = stage.until(lambda: stage.cluster.logs(snapshot))

@@ -64,7 +64,7 @@ def test_kafkas_own_tool_executes_our_plan(kafka, rackwise, at, tmp_path):
     assert settled(kafka, topic, [tuple(row["replicas"]) for row in plan["partitions"]])
 
 
-def test_the_throttle_holds_and_the_operators_own_comes_back(kafka, rackwise, at, tmp_path):
+def test_the_throttle_holds_and_the_operators_own_comes_back(kafka, rackwise, at, tmp_path, record_property):
     topic = kafka.create_topic([(1, 2, 3)], SAFE | {"leader.replication.throttled.replicas": "5:1"})
     kafka.fill(topic, 100_000_000)
     with closing(connect(kafka)) as cluster:
@@ -79,7 +79,7 @@ def test_the_throttle_holds_and_the_operators_own_comes_back(kafka, rackwise, at
         kafka.wait_until(lambda: not moving(kafka))
         rate = 100_000_000 / (time.monotonic() - began)
         assert process.wait(60) == 0
-    print(f"measured {rate / 1e6:.2f} MB/s")
+    record_property("times the throttle", rate / 5e6)
     assert 0.75 * 5e6 <= rate <= 1.25 * 5e6
     kafka.wait_until(lambda: throttles(kafka, topic) == theirs, seconds=10)
 

@@ -27,13 +27,21 @@ STEADY = {
     "auto.create.topics.enable": "false",
     "log.retention.check.interval.ms": "2000",
     "log.cleaner.backoff.ms": "1000",
-    # Twelve heartbeats. From Kafka 4 even a broker that stopped cleanly cannot join again until its session is over.
-    "broker.session.timeout.ms": "6000",
 }
 RECORD_BYTES, RECORDS_A_BATCH = 100_000, 5  # two batches fill a follower's fetch
 BROKER = 4  # the resource type
 SET, DELETE = 0, 1
 _serial = itertools.count(1)
+
+
+def session_of(layout):
+    """From Kafka 4 even a broker that stopped cleanly cannot join again until its session is over, so it is short.
+
+    Where the active controller may change, a broker needs longer, to find the next. Heartbeats are 500 ms apart.
+    """
+    if layout.version.startswith("3."):
+        return {}
+    return {"broker.session.timeout.ms": "4000" if layout.controllers == 1 else "6000"}
 
 
 def wait_until(condition, what="a condition", seconds=120):
@@ -63,7 +71,8 @@ class LiveKafka(Sandbox):
 
     @classmethod
     def up_for_tests(cls, folder, layout):
-        kafka = cls.up(folder / "cluster", replace(layout, settings=STEADY | dict(layout.settings)))
+        settings = STEADY | session_of(layout) | dict(layout.settings)
+        kafka = cls.up(folder / "cluster", replace(layout, settings=settings))
         kafka.files = folder
         kafka._admin, kafka._spoilt = None, False
         kafka._files_at_first = {node: kafka.settings_file(node).read_bytes() for node in kafka.nodes}
