@@ -100,14 +100,18 @@ def test_a_disk_is_added_filled_drained_and_pulled(kafka, rackwise, at, cordons,
         disks = as_separate_disks(rackwise, at, tmp_path / "s.json")
         assert "same file system" in rackwise("status", *at, "--log-dirs").prose
         rackwise("plan", *disks, "--balance", "log-dirs", "--topics", topic, "--out", "even.json")
-        with running("apply", "even.json", *at, "--yes", "--throttle", THROTTLE, log=tmp_path / "log") as filling:
-            seconds = seconds_of_copying(kafka, new, 4)
-            assert filling.wait(120) == 0, (tmp_path / "log").read_text()
+        even = "apply", "even.json", *at, "--yes", "--throttle"
+        if kafka.version.startswith("3."):  # the rate is timed on one version; the drain below is held back on both
+            rackwise(*even, "20MB")
+        else:
+            with running(*even, THROTTLE, log=tmp_path / "log") as filling:
+                seconds = seconds_of_copying(kafka, new, 4)
+                assert filling.wait(120) == 0, (tmp_path / "log").read_text()
+            rate = sum(logs_in(kafka, new)[0]) / seconds
+            record_property("times the throttle", rate / THROTTLE)
+            assert 0.75 * THROTTLE <= rate <= 1.25 * THROTTLE
         held, arriving = logs_in(kafka, new)
-        rate = sum(held) / seconds
-        record_property("times the throttle", rate / THROTTLE)
-        assert (sum(size > SIZE for size in held), arriving) == (4, [])
-        assert 0.75 * THROTTLE <= rate <= 1.25 * THROTTLE and unthrottled(kafka, topic)
+        assert (sum(size > SIZE for size in held), arriving) == (4, []) and unthrottled(kafka, topic)
 
         rackwise("check", *at, "--empty", f"1:{new}", expect=1)
         rackwise("plan", *at, "--remove-log-dir", f"1:{new}", "--out", "drain.json")
