@@ -58,7 +58,7 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
 ):
     at = "-b", kafka.address(1)
     topic = kafka.create_topic([(4, 2, 3), (2, 3, 4), (3, 4, 2), (1, 2, 3)], SAFE)
-    kafka.fill(topic, 6 * MB)
+    kafka.fill(topic, 8 * MB)
     busy = kafka.create_topic([(4, 2, 3), (2, 3, 4)], SAFE)
     refused = rackwise("broker", "retire", 4, "--unregister", *at, "--yes", expect=1)
     assert "lists broker 4 as running" in refused.prose and "_rackwise" not in kafka.admin().list_topics()
