@@ -97,8 +97,8 @@ def test_a_broker_is_retired_stays_empty_and_is_unregistered_once_stopped(
 
 
 def test_a_wiped_broker_is_rebuilt_at_its_throttle(kafka, version, rackwise, tmp_path, record_property):
-    """The first fetch escapes the throttle, with a megabyte of each partition, so the copy is twenty times that."""
-    at, rate, size = ("-b", kafka.address(1)), 5 * MB, 20 * MB
+    """The first fetch escapes the throttle, with a megabyte of each partition, so the copy is many times that."""
+    at, rate, size = ("-b", kafka.address(1)), 5 * MB, 25 * MB
     lists = [(4, 2, 3), (2, 3, 4), (3, 4, 2)] * 2
     topic, busy = kafka.create_topic(lists, SAFE), kafka.create_topic(lists[:3], SAFE)
     kafka.fill(topic, size)
