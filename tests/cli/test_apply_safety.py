@@ -100,7 +100,7 @@ def test_leaving_at_once_lists_what_is_left_and_so_does_status_during_the_move(s
     for ran in (grow(expect=129), rackwise("status", *AT[:2])):
         assert "The min ISR of topic t is still lowered to 1; it was 2." in ran.prose
         assert "Our throttles are still set on brokers 1-3 and topic t." in ran.prose
-        assert "`rackwise cancel -b any:9092` stops the moves" in ran.prose
+        assert "`rackwise cancel -b any:9092` stops any moves" in ran.prose
     assert single.partition(T0).moving
 
 

@@ -162,6 +162,15 @@ def test_brief_names_each_kind_of_trouble(rackwise, tmp_path, cluster, state, ki
     assert (brief["state"], [problem["kind"] for problem in brief["problems"]]) == (state, [kind])
 
 
+def test_brief_is_critical_when_the_brokers_answer_and_the_quorum_is_lost(rackwise, simulate):
+    cluster = simulate(WELL)
+    cluster.nodes.kill(101)
+    cluster.nodes.kill(102)
+    brief = rackwise("status", "-b", "any:9092", "--brief", "--json", expect=1).json["clusters"]["any:9092"]
+    assert (brief["state"], [problem["kind"] for problem in brief["problems"]]) == ("critical", ["no_controller"])
+    assert "no active controller" in rackwise("status", "-b", "any:9092", expect=3).err
+
+
 def test_brief_warns_of_a_throttle_left_behind(rackwise, simulate):
     simulate(WELL).alter_configs({Resource("broker", "1"): {"leader.replication.throttled.rate": "1000"}})
     assert "throttles set with nothing moving" in rackwise("status", "-b", "any:9092", "--brief", expect=1).out

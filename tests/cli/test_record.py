@@ -75,6 +75,24 @@ def test_another_machine_finishes_a_plan_and_restores_everything(cluster, on, pl
     assert on("a", "status", *B, "--json").json["left_set"] == []
 
 
+def test_a_report_tells_of_what_a_run_has_left(on, left):
+    page = on("b", "report", *B, "--out", "-").out
+    assert "An earlier run has left something behind" in page and "The min ISR of topic t is still lowered" in page
+
+
+def test_status_shows_the_order_that_a_moving_partition_had(simulate, on, tmp_path):
+    cluster = simulate(snapshot("abca", {"t": [(1, 2, 3)]}, size=10 * GB))
+    send(cluster, 10, signal.SIGINT, signal.SIGINT)
+    on("a", "apply", reassignment(tmp_path / "p.json", "t", (4, 2, 3)), *AT, expect=130)
+    assert "t-0: [1, 2, 3] -> [4, 2, 3]" in on("b", "status", *B).out
+
+
+def test_cancel_says_that_it_has_cleared_throttles_that_outlived_their_moves(cluster, on, left):
+    cluster.clock.sleep(3600)
+    assert "Everything that our runs had left set is put back." in on("b", "cancel", *AT).out
+    assert overrides(cluster) == THEIRS
+
+
 def test_resume_needs_no_file_and_keeps_the_limits_unless_others_are_given(cluster, on, plan, left):
     plan.unlink()
     assert "`rackwise apply --resume -b any:9092` carries on" in on("b", "status", *B).prose

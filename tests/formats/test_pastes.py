@@ -351,3 +351,17 @@ def test_what_is_not_understood_and_may_bear_on_safety_is_refused(read, text, se
 def test_what_else_is_not_understood_is_warned_of(read, text, sentence):
     (warning,) = read(text).unknown
     assert warning.startswith(sentence)
+
+
+def test_a_topics_id_is_the_same_in_hex_and_in_kafkas_base64(tmp_path):
+    taken = {"topics": [{"name": "t", "id": "fbff0000-0000-4000-8000-000000000001"}], "partitions": []}
+    (tmp_path / "s.json").write_text(json.dumps(taken))
+
+    def merged(topic_id):
+        described = header("t", 1).replace("\tPartitionCount", f"\tTopicId: {topic_id}\tPartitionCount") + row("t", 0)
+        (tmp_path / "topics.txt").write_text(described)
+        return read_snapshot(tmp_path / "s.json", tmp_path / "topics.txt")
+
+    assert merged("-_8AAAAAQACAAAAAAAAAAQ").topic["t"].id == taken["topics"][0]["id"]
+    with pytest.raises(BadInput, match="disagree on topic t"):
+        merged("-_8AAAAAQACAAAAAAAAAAg")

@@ -84,6 +84,26 @@ def test_a_broker_that_hangs_is_down_even_when_metadata_names_it_the_controller(
     assert f"{topic}-0 would have 1 in-sync replica and needs 2 (broker 3 is down)" in said
 
 
+@pytest.mark.live("quorum")
+def test_a_lost_quorum_is_not_blamed_on_the_broker_that_waits_for_it(kafka, rackwise, monkeypatch):
+    monkeypatch.setattr("rackwise.cluster.kafka.wire.REQUEST_SECONDS", 6.0)
+    kafka.kill(*kafka.controllers)
+    line = rackwise("status", "-b", kafka.bootstrap, "--brief", expect=1).out
+    assert line.startswith("CRITICAL") and "The controller does not answer, though the broker at" in line
+
+
+@pytest.mark.live
+def test_a_snapshot_and_the_output_of_kafka_topics_agree(kafka, rackwise, tmp_path):
+    topic = kafka.create_topic([(1, 2, 3)])
+    taken = rackwise("snapshot", "-b", kafka.bootstrap)
+    described = kafka.tool("kafka-topics", "--bootstrap-server", kafka.bootstrap, "--describe", "--topic", topic)
+    (tmp_path / "s.json").write_text(taken.out)
+    (tmp_path / "topics.txt").write_text(described.stdout)
+    assert "TopicId" in described.stdout
+    merged = rackwise("snapshot", "--snapshot", "s.json", "--snapshot", "topics.txt")
+    assert merged.json["topics"] == taken.json["topics"]
+
+
 @pytest.mark.live
 def test_eligible_leaders_are_read_over_several_pages(kafka, monkeypatch):
     monkeypatch.setattr(eligible, "_PAGE", 2)

@@ -94,6 +94,21 @@ def test_moving_a_partition_neither_revives_it_nor_brings_a_follower_into_sync(r
     assert "rackwise apply would hold 1 partition" in page.verdict and "no live in-sync replica" in page.verdict
 
 
+def test_after_a_plan_for_the_disks_nobody_is_told_to_undo_it(report):
+    page = report(EXAMPLE, planned=("--balance", "storage"))
+    assert "rackwise plan --balance count,storage" in page.code and "rackwise plan evens them" not in text(
+        page.markup.partition("Health now")[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("replicas", "remedy"),
+    [((1,), "--topics t --replication-factor 3."), ((1, 2), "--replication-factor 3, or lower min.insync.replicas.")],
+)
+def test_the_advice_for_too_few_replicas_can_be_followed(report, replicas, remedy):
+    assert remedy in text(report(snapshot("abc", {"t": [replicas]})).markup)
+
+
 def test_what_a_plan_breaks_is_new(report):
     page = report(HEALTHY, changes=[("t", 0, [1, 4, 3])])
     assert page.headline == "Nothing is wrong" and "The plan has nothing to mend. It brings about" in page.verdict
@@ -188,7 +203,7 @@ def test_a_plan_that_apply_would_refuse_says_so_and_one_that_is_done_costs_nothi
 def test_a_broker_that_is_only_imagined_is_not_reported_as_down(report):
     page = report(EXAMPLE, planned=("--add-broker", "7:a"))
     assert "would refuse this plan" in page.verdict and "no broker 7" in page.verdict
-    assert "If it could begin, the plan has an unknown effect on all 3 findings." in page.verdict
+    assert "As written, the plan has an unknown effect on all 3 findings." in page.verdict
     assert "is down" not in page.verdict and not any(grade == "critical" for grade, _ in page.findings.values())
 
 

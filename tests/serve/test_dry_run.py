@@ -74,6 +74,9 @@ def test_it_would_wait_for_a_run_that_has_the_lease(watched):
         operator.apply(plan_of({"other-0": (1, 5, 6)}))
     watched.run(1, **DRY, grace=0)
     assert watched.times("Would not repair now: `rackwise apply` by")
+    watched.file.write_text("version: 1")  # its throttles alone call for no repair
+    watched.run(1, **DRY, grace=0)
+    assert watched.times("Would change nothing")
 
 
 def test_it_tells_of_rebalancing_and_of_throttles_that_it_would_clear(tmp_path):

@@ -3,10 +3,6 @@
 import json
 import subprocess
 from contextlib import closing, contextmanager
-from functools import partial
-from unittest.mock import patch
-
-from kafka import KafkaConsumer
 
 from rackwise.control.throttles import DISK_RATE
 from rackwise.model.snapshot import PartitionId
@@ -28,9 +24,7 @@ def producing(kafka, *topics, per_second=30):
         so_far = len(producer.acknowledged)
         kafka.wait_until(lambda: len(producer.acknowledged) >= so_far + len(partitions), "writes to go on")
     assert producer.not_enough_replicas == 0
-    # Checksums would take a second for every 6 MB that fills the topic, and the records are compared whole anyway.
-    with patch("rackwise.cluster.kafka.producer.KafkaConsumer", partial(KafkaConsumer, check_crcs=False)):
-        assert producer.lost() == set()
+    assert producer.lost() == set()
 
 
 @contextmanager

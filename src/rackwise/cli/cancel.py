@@ -52,5 +52,7 @@ def command(
             raise error
         if prepared.clearing:
             results.say("The throttles shown are cleared.")
+        if prepared.ledger.overrides and not (moved.work.moves or moved.left.overrides):
+            results.say("Everything that our runs had left set is put back.")
         results.say(*leftovers.leftovers(moved.left, source.flags, verbose) if prepared.changes else ())
         results.say(*draining.still_cordoned(prepared.cordoned, source.kafka_flags))

@@ -5,12 +5,16 @@ import click
 from rackwise.cli.measuring import Measuring, measured_snapshot, measuring_flags
 from rackwise.cli.options import THROTTLE, option
 from rackwise.cli.source import Source, with_source
-from rackwise.control.outlook import outlook
+from rackwise.control.outlook import Outlook, outlook
 from rackwise.formats.files import write_whole
 from rackwise.formats.plan import read_plan
 from rackwise.model.admin import Scope
 from rackwise.model.moves import Limits, Throttle
-from rackwise.report.page import page
+from rackwise.operations.history import history
+from rackwise.operations.status import Status, with_runs
+from rackwise.report import runs
+from rackwise.report.brief import left_behind
+from rackwise.report.page import OfRuns, page
 from rackwise.report.terminal import note
 
 
@@ -32,7 +36,17 @@ def command(source: Source, measuring: Measuring, out: str, plan_file: str | Non
     source.protect(out, plan_file)
     plan, policy = read_plan(plan_file) if plan_file else None, source.policy()
     snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True, versions=True))
-    html = page(outlook(snapshot, policy), plan, Limits(throttle=throttle), source.files)
+    found = outlook(snapshot, policy)
+    html = page(found, plan, Limits(throttle=throttle), source.files, _runs(source, found))
     write_whole(out, html.encode())
     if out != "-":
         note(f"Wrote {out}.")
+
+
+def _runs(source: Source, found: Outlook) -> OfRuns | None:
+    if source.rehearsal:
+        return None
+    with source.session() as session:
+        looked = with_runs(session, found.snapshot, Status(found.survey, found.traffic), history(session))
+    sentences = [*runs.throttle_sentences(looked, source.flags, False), *runs.run_sentences(looked, source.flags)]
+    return OfRuns(list(left_behind(looked)), sentences)

@@ -105,7 +105,8 @@ def _tell_briefly(
         except RackwiseError as error:
             if isinstance(error, BadInput) and not source.one_of_several:
                 raise
-            brief, exit_status = unanswered(str(error)), status_of(error)
+            brief = unanswered(error)
+            exit_status = 1 if brief.problems else status_of(error)
         return Answer(exit_status, [brief_line(_name(source), width, brief)], brief)
 
     answers = ask_all(sources, ask)

@@ -1,10 +1,13 @@
 """A fragment is what one tool's output says about a cluster. Several are merged into one snapshot."""
 
+from base64 import urlsafe_b64encode
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
+from uuid import UUID
 
 from msgspec import Struct, json, structs
 
@@ -197,6 +200,9 @@ def _defaults(kind: type[Struct]) -> dict[str, object]:
 
 
 def _comparable(name: str, value: Any) -> object:
+    if name == "id" and isinstance(value, str):  # a topic's: a snapshot has it in hex, and Kafka's tools in base64
+        with suppress(ValueError):
+            return urlsafe_b64encode(UUID(value).bytes).decode().rstrip("=")
     return frozenset(value) if name in ("isr", "adding", "removing", "offline", "elr", "last_known_elr") else value
 
 

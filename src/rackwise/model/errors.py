@@ -26,6 +26,10 @@ class Unreachable(Unfinished):
     """The cluster did not answer in time. A request that ended this way may still have been carried out."""
 
 
+class NoController(Unreachable):
+    """A broker answers for itself, but gets no answer from the controller."""
+
+
 class NotSent(Unreachable):
     """A request was held back at the last moment, so it has certainly not been carried out."""
 

@@ -47,6 +47,11 @@ def status(session: Session, snapshot: Snapshot, tolerance: float, max_disk: flo
     """`named` is how many partitions to name in each list, or None for all."""
     policy, runs = session.policy(), history(session)
     snapshot = with_marks(snapshot, session.journal)
+    return with_runs(session, snapshot, of_snapshot(snapshot, policy, tolerance, max_disk, named), runs)
+
+
+def with_runs(session: Session, snapshot: Snapshot, seen: Status, runs: History) -> Status:
+    """Add what the journal and the configs tell to what was `seen` in the snapshot."""
     ledger, applying, roll, damage = Ledger(), None, None, None
     try:
         ledger = read_ledger(session)
@@ -56,9 +61,19 @@ def status(session: Session, snapshot: Snapshot, tolerance: float, max_disk: flo
     found = findings(session, snapshot, ledger)
     if not found.unreadable:
         ledger = replace(ledger, overrides=tuple(each for each in ledger.overrides if still_set(each, found.configs)))
-    seen = of_snapshot(snapshot, policy, tolerance, max_disk, named)
+    surveyed = _with_original_order(seen.survey, ledger)
     resumable = applying is not None and not applying.finished
-    return Status(seen.survey, seen.traffic, runs, ledger, found, resumable, roll, damage)
+    return Status(surveyed, seen.traffic, runs, ledger, found, resumable, roll, damage)
+
+
+def _with_original_order(found: Survey, ledger: Ledger) -> Survey:
+    """Kafka forgets the order that a moving partition's replicas had. The ledger has it, for our own moves."""
+    origins = {str(change.id): change.origin for change in ledger.flying if change.origin}
+    moves = (
+        replace(move, origin=origin) if set(origin := origins.get(move.partition, ())) == set(move.origin) else move
+        for move in found.moves
+    )
+    return replace(found, moves=tuple(moves))
 
 
 def follow(session: Session) -> Iterator[History]:

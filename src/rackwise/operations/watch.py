@@ -110,7 +110,7 @@ class _Watcher:
         due, seen, looked = self._decide()
         if options.dry_run:
             if seen.snapshot and looked.outlook:
-                self.tell(preview(_unless_taken(due, looked), seen.snapshot))
+                self.tell(preview(_unless_taken(due, looked, options), seen.snapshot))
         elif isinstance(due, Repair):
             return self._repair(due)
         else:
@@ -228,10 +228,13 @@ class _Watcher:
             self._publish()
 
 
-def _unless_taken(due: Repair | str | None, looked: Looked) -> Repair | str | None:
-    """A dry run does not ask for the lease, but the record shows who would have it."""
+def _unless_taken(due: Repair | str | None, looked: Looked, options: WatchOptions) -> Repair | str | None:
+    """A dry run does not ask for the lease, but the record shows who would have it. Its throttles need no repair."""
     holder = next((run for run in looked.activity.running if run.claim.exclusive), None) if looked.activity else None
-    return f"`rackwise {holder.command}` by {holder.who} is running." if holder and isinstance(due, Repair) else due
+    if not (holder and due):
+        return due
+    wanted = options.rebalance or (looked.outlook and looked.outlook.repairable)
+    return f"`rackwise {holder.command}` by {holder.who} is running." if wanted else None
 
 
 def _failed(ran: Ran[Sequence]) -> bool:

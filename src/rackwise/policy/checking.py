@@ -281,14 +281,11 @@ class Audit:
             # The record is uneven if it was created while a rack was down.
             yield finding if self._ordinary[finding.rows].any() else finding._replace(severity="warning")
         min_isr = self.table.min_isr
-        yield Finding(
-            RESTART_RULE,
-            severity,
-            "restart",
-            np.flatnonzero((min_isr != NONE) & (self.factor <= min_isr) & self._ordinary),
-            "has no more replicas than its min ISR, so any restart stops its writes",
-            "Raise its factor with `rackwise plan --replication-factor`, or lower min.insync.replicas.",
-        )
+        if len(rows := np.flatnonzero((min_isr != NONE) & (self.factor <= min_isr) & self._ordinary)):
+            topics = [self.table.topics[n] for n in np.unique(self.table.topic[rows]).tolist()]
+            reason = "has no more replicas than its min ISR, so any restart stops its writes"
+            remedy = survival.raise_factor(topics, int(min_isr[rows].max()) + 1, bool(self.factor[rows].min() > 1))
+            yield Finding(RESTART_RULE, severity, "restart", rows, reason, remedy)
         unknown = self._firsts[min_isr[self._firsts] == NONE]
         reason = "min ISR is unknown"
         yield Finding(RESTART_RULE, severity, "unknown", unknown, reason, "Pass --min-isr N.", whole_topic=True)

@@ -45,10 +45,14 @@ def in_force(duties: Duties, factor: int, brokers: frozenset[int]) -> Duties:
 def remedy(placement: Placement, demand: Demand, topics: Sequence[str], factor: int, min_isr: int) -> str:
     """For topics under the same rules that no move can mend."""
     if larger := _least_factor(placement, demand, placement.duties(topics[0]), factor, min_isr):
-        named = shlex.quote(",".join(topics)) if len(topics) <= 5 else "TOPICS"
-        lower = ", or lower min.insync.replicas" if min(min_isr, factor) > 1 else ""
-        return f"Raise its factor with `rackwise plan --topics {named} --replication-factor {larger}`{lower}."
+        return raise_factor(topics, larger, or_lower_min_isr=min(min_isr, factor) > 1)
     return f"Give it brokers with another {demand.rule.survive}, or change the rules."
+
+
+def raise_factor(topics: Sequence[str], factor: int, or_lower_min_isr: bool) -> str:
+    named = shlex.quote(",".join(topics)) if len(topics) <= 5 else "TOPICS"
+    lower = ", or lower min.insync.replicas" if or_lower_min_isr else ""
+    return f"Raise its factor with `rackwise plan --topics {named} --replication-factor {factor}`{lower}."
 
 
 def objections(

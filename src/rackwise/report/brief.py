@@ -8,6 +8,7 @@ judged, and only otherwise `ok`. Work in progress, uneven load, and disks or a q
 from collections.abc import Iterator
 
 from rackwise.model import words
+from rackwise.model.errors import NoController, RackwiseError
 from rackwise.model.moves import LEDGER
 from rackwise.model.snapshot import Snapshot
 from rackwise.model.table import NONE
@@ -21,7 +22,7 @@ WORST_FIRST: tuple[State, ...] = ("critical", "unknown", "warning", "ok")
 
 def brief_of(looked: Status, snapshot: Snapshot) -> Brief:
     found = looked.survey
-    critical, warnings = list(_failing(found, snapshot)), [*_at_risk(found, snapshot), *_left_behind(looked)]
+    critical, warnings = list(_failing(found, snapshot)), [*_at_risk(found, snapshot), *left_behind(looked)]
     unknown = list(_unknown(found, snapshot))
     return Brief(
         state="critical" if critical else "warning" if warnings else "unknown" if unknown else "ok",
@@ -34,14 +35,17 @@ def brief_of(looked: Status, snapshot: Snapshot) -> Brief:
     )
 
 
-def unanswered(error: str) -> Brief:
-    return Brief(state="unknown", problems=[], unknown=[], notes=[], error=error)
+def unanswered(error: RackwiseError) -> Brief:
+    if isinstance(error, NoController):
+        problem = Problem("no_controller", 1, "no controller answers")
+        return Brief(state="critical", problems=[problem], unknown=[], notes=[], error=str(error))
+    return Brief(state="unknown", problems=[], unknown=[], notes=[], error=str(error))
 
 
 def brief_line(name: str, name_width: int, brief: Brief) -> str:
     """It is never wrapped. Its columns depend on no other answer, so a line that comes late still lines up."""
     if brief.brokers is None or brief.partitions is None:
-        text = f"no answer: {brief.error}"
+        text = f"{'' if brief.problems else 'no answer: '}{brief.error}"
     else:
         size = [words.count(brief.brokers, "broker"), words.count(brief.partitions, "partition")]
         parts = [problem.text for problem in brief.problems], brief.unknown, brief.notes, size
@@ -76,7 +80,7 @@ def _at_risk(found: Survey, snapshot: Snapshot) -> Iterator[Problem]:
         yield Problem("rack_breaking", count, f"{count:,} breaking the rack rule")
 
 
-def _left_behind(looked: Status) -> Iterator[Problem]:
+def left_behind(looked: Status) -> Iterator[Problem]:
     """While a run is going, what is set or unfinished is its own business."""
     found = looked.findings
     if looked.damage:

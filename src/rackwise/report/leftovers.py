@@ -40,8 +40,8 @@ def leftovers(ledger: Ledger, source: str, verbose: bool = False) -> Iterator[st
     yield from left_set(ledger, verbose)
     if ledger.flying:
         yield (
-            "The command that began the moves, run again, finishes them and puts these back. "
-            f"`rackwise cancel {source}` stops the moves and does the same."
+            "To finish the work and put these back, run the command that set them again. "
+            f"`rackwise cancel {source}` stops any moves instead, and also puts these back."
         )
     else:
         yield f"`rackwise cancel {source}` puts these back."

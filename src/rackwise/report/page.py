@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from typing import NamedTuple
 
 import jinja2
 
@@ -17,6 +18,7 @@ from rackwise.policy.planned import require_partitions
 from rackwise.report import charts, page_log_dirs, page_states, status, violations
 from rackwise.report import traffic as traffic_words
 from rackwise.report.charts import Chart
+from rackwise.report.documents.status import Problem
 from rackwise.report.moves import grouped
 from rackwise.report.page_cost import cost
 from rackwise.report.page_prose import Prose
@@ -27,15 +29,29 @@ from rackwise.report.stopping import blocked_reason
 MOST_GROUPS, MOST_HOT_SPOTS = 100, 5
 
 
-def page(found: Outlook, plan: Plan | None = None, limits: Limits | None = None, files: Sequence[str] = ()) -> str:
+class OfRuns(NamedTuple):
+    """What only a live cluster tells: its runs, and what they have left set."""
+
+    left_behind: Sequence[Problem] = ()
+    sentences: Sequence[str] = ()
+
+
+def page(
+    found: Outlook,
+    plan: Plan | None = None,
+    limits: Limits | None = None,
+    files: Sequence[str] = (),
+    runs: OfRuns | None = None,
+) -> str:
     """`limits` are those with which the plan will be applied. `files` are the names of the snapshot's files."""
-    snapshot, now = found.snapshot, page_states.present(found)
+    runs = runs or OfRuns()
+    snapshot, now = found.snapshot, page_states.present(found)._replace(left_behind=runs.left_behind)
     then, costs = now, None
     if plan:
         require_partitions(plan, snapshot)
         costs = cost(plan, snapshot, found.policy, limits or Limits())
         if not costs.idle:
-            then = page_states.planned(found, plan, costs.held)
+            then = page_states.planned(found, plan, costs.held)._replace(left_behind=runs.left_behind)
     racks = {b.id: b.rack for b in then.survey.brokers}
     roll = None if snapshot.missing else batches(then.snapshot)
     named_dirs = {change.log_dirs for change in plan.partitions} if plan else ()
@@ -59,7 +75,7 @@ def page(found: Outlook, plan: Plan | None = None, limits: Limits | None = None,
         log_dirs=page_log_dirs.section(now.survey.log_dirs, then.survey.log_dirs, now.survey.max_disk),
         flows=plan and charts.flows(plan, snapshot, racks),
         topics=charts.topics_by_broker(then.snapshot, racks) if snapshot.partitions else None,
-        health=list(status.sentences(now.survey)),
+        health=list(status.sentences(now.survey, runs.sentences)),
         verdict=then.verdict,
         groups=then.verdict.groups[:MOST_GROUPS],
         policy=found.policy,
@@ -102,6 +118,8 @@ def _charts(now: State, then: State, racks: Mapping[int, str | None]) -> Iterato
     key = "How many each broker holds."
     yield from chart("Replicas", key, lambda state: {b.id: b.replicas for b in state.survey.brokers}, bands)
     key = "No band: bytes out is what counts." if now.traffic else "How many partitions each broker leads."
+    if not now.traffic and now.survey.not_on_preferred_leader.count:
+        key += " The verdict counts preferred leaders instead, and some of those are not leading now."
     yield from chart("Leaders", key, lambda state: {b.id: b.leaders for b in state.survey.brokers}, then.leader_bands)
     if _fills(then):
         totals = {b.id: b.total_bytes for b in now.snapshot.brokers if b.total_bytes and b.id in then.disk_bands}

@@ -17,7 +17,7 @@ from rackwise.safety.room import Place
 from rackwise.survey import Ailing
 
 _NAMED = 4  # brokers in a title
-_NOT_YET = "This can wait until no broker is down."
+NOT_YET = "This can wait until no broker is down."
 
 
 class Grade(IntEnum):
@@ -42,7 +42,7 @@ def findings(state: State) -> list[Finding]:
     kinds = (_availability, _brokers, _replication, _disks, _rules, _hot_brokers, _evenness, _leftovers)
     found = sorted((finding for kind in kinds for finding in kind(state)), key=lambda finding: finding.grade)
     if any(b.replicas and not b.alive for b in state.survey.brokers):
-        return [each._replace(remedy=_NOT_YET) if each.grade == Grade.UNEVEN else each for each in found]
+        return [each._replace(remedy=NOT_YET) if each.grade == Grade.UNEVEN else each for each in found]
     return found
 
 
@@ -165,8 +165,9 @@ def _rules(state: State) -> Iterator[Finding]:
             broken = f"{'breaks' if count == 1 else 'break'} {name}"
             fault = "cannot take writes through a restart" if first.kind == "restart" else broken
             title = f"{words.count(count, 'partition')} {fault}"
-        names = [each.partition or each.topic or each for each in first.violations]
-        detail = f"{words.some(names, 3, first.count)}: {first.reason}."
+        names = [one.partition or one.topic or one for one in first.violations]
+        each = "each " if first.count > 1 and first.reason.startswith("has ") else ""
+        detail = f"{words.some(names, 3, first.count)}: {each}{first.reason}."
         if count > first.count:
             detail += f" {count - first.count:,} more for other reasons."
         grade = Grade.SERIOUS if severity == "error" and not unknown else Grade.NOTICE
@@ -220,7 +221,7 @@ def _outside(
             Grade.UNEVEN,
             sum(beyond[b] for b in outside),
             f"{what} are uneven on {words.count(len(outside), 'broker')}",
-            f"Broker {worst} has {show(loads[worst])}, and its band is {band}.",
+            f"Broker {worst} has {show(loads[worst])}, and should have {band}.",
             f"`{command}` evens them.",
         )
 
@@ -228,6 +229,9 @@ def _outside(
 def _leftovers(state: State) -> Iterator[Finding]:
     """What an earlier operation has yet to finish."""
     found = state.survey
+    if left := [problem.text for problem in state.left_behind]:
+        title, detail = "An earlier run has left something behind", f"{words.some(left, len(left)).capitalize()}."
+        yield Finding("left", Grade.SERIOUS, len(left), title, detail, "`rackwise status` says what to do.")
     if (away := found.not_on_preferred_leader).count:
         title = f"{_are(away.count, 'partition')} not on {'its' if away.count == 1 else 'their'} preferred leader"
         remedy = broker_states.election_remedy(found)

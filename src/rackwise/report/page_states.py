@@ -14,6 +14,7 @@ from rackwise.model.violation import Verdict
 from rackwise.planner.measures import DISK, LEADERS, Measure
 from rackwise.policy.checking import check
 from rackwise.policy.planned import after
+from rackwise.report.documents.status import Problem
 from rackwise.report.page_log_dirs import fills_after
 from rackwise.survey import FullDisk, Survey, fair_shares, survey
 
@@ -28,6 +29,7 @@ class State(NamedTuple):
     full: Sequence[FullDisk]
     leader_bands: Bands  # none where traffic is known, since a count of leaders only stands in for that
     disk_bands: Bands  # for `stored`
+    left_behind: Sequence[Problem] = ()  # by runs, which no plan changes
 
     @property
     def stored(self) -> dict[int, int]:

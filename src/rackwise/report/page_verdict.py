@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rackwise.model import words
 from rackwise.model.table import NONE
 from rackwise.report.page_cost import Cost
-from rackwise.report.page_findings import Finding, Grade, beyond_judging, findings
+from rackwise.report.page_findings import NOT_YET, Finding, Grade, beyond_judging, findings
 from rackwise.report.page_states import State
 
 
@@ -76,7 +76,16 @@ def _compared(before: Sequence[Finding], after: Sequence[Finding], unjudged: Col
             rest = new.detail if new.title == old.title else f"{new.title}."
             rows.append(Row(old, Outcome.EASED if new.extent < old.extent else Outcome.WORSE, rest, new.remedy))
     rows += [Row(new, Outcome.NEW, remedy=new.remedy) for new in remaining.values()]
-    return sorted(rows, key=lambda row: row.finding.grade)
+    return sorted(_without_undoing(rows), key=lambda row: row.finding.grade)
+
+
+def _without_undoing(rows: Sequence[Row]) -> Iterator[Row]:
+    """To even only the replicas after a plan that has evened the disks would undo it, and so the other way round."""
+    pair, both = ("Replicas", "Disks"), "`rackwise plan --balance count,storage` evens replicas and disks."
+    gained = any(row.finding.key in pair and row.outcome == Outcome.MENDED for row in rows)
+    for row in rows:
+        at_odds = gained and row.finding.key in pair and row.remedy not in ("", NOT_YET)
+        yield (row._replace(remedy=both) if at_odds else row)
 
 
 def _health(now: State, wrong: Sequence[Finding]) -> Iterator[str]:
@@ -116,7 +125,7 @@ def _of_plan(rows: Sequence[Row], cost: Cost) -> Iterator[str]:
         return
     counts = {outcome: sum(row.outcome == outcome for row in rows) for outcome in Outcome}
     done = [f"{verb} {counts[outcome]:,}" for outcome, verb in _VERBS.items() if counts[outcome]]
-    subject, total = "If it could begin, the plan" if cost.refusal else "The plan", len(rows) - counts[Outcome.NEW]
+    subject, total = "As written, the plan" if cost.refusal else "The plan", len(rows) - counts[Outcome.NEW]
     if not done:
         yield f"{subject} has nothing to mend."
     elif len(done) == 1:

@@ -10,11 +10,12 @@ from rackwise.cluster.kafka.codes import PASSING, describe
 from rackwise.cluster.kafka.replies import Decode, Decoded
 from rackwise.cluster.kafka.wire import TimedOut, Wire
 from rackwise.model.connection import Connection
-from rackwise.model.errors import RackwiseError, Unreachable
+from rackwise.model.errors import NoController, RackwiseError, Unreachable
 from rackwise.model.words import address
 
 RACERS = 8  # addresses tried at once
 RETRY_SECONDS = 8.0  # long enough for an election
+PROBE_SECONDS = 2.0
 
 
 class Brokers:
@@ -85,6 +86,11 @@ class Brokers:
                     continue
                 if late or (sent and not again):
                     self.addresses = {}
+                    if isinstance(error, TimedOut) and sent and self._answers_for_itself(to):
+                        raise NoController(
+                            f"The controller does not answer, though the broker at {to} does. The quorum may have no "
+                            "leader: check that most controllers are running, and that the brokers can reach them."
+                        ) from None
                     raise Unreachable(str(error).removesuffix(".") + ".") from None
             time.sleep(0.25)
             self.metadata(())
@@ -94,6 +100,15 @@ class Brokers:
         sent = {b: (self.addresses[b], request) for b, request in requests.items() if b in self.addresses}
         down: dict[int, RackwiseError] = {b: Unreachable(f"broker {b} is down") for b in requests if b not in sent}
         return down | self.wire.send_each(sent)
+
+    def _answers_for_itself(self, to: str) -> bool:
+        """A broker that waits for the controller looks, to that request, just like one that hangs."""
+        try:
+            with self.wire.within(PROBE_SECONDS):
+                self.wire.send(to, MetadataRequest(topics=[], allow_auto_topic_creation=False))
+        except RackwiseError:
+            return False
+        return True
 
     def _any(self, failed: Collection[str]) -> str:
         """Staying with one broker keeps what we read from going back in time."""

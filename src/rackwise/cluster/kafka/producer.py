@@ -54,7 +54,8 @@ class CheckedProducer:
     def lost(self) -> set[bytes]:
         """The acknowledged records that cannot be read."""
         missing = set(self.acknowledged)
-        consumer = KafkaConsumer(bootstrap_servers=self.bootstrap, auto_offset_reset="earliest")
+        # Checksums would take a second for every 6 MB in the topic, and the records are compared whole anyway.
+        consumer = KafkaConsumer(bootstrap_servers=self.bootstrap, auto_offset_reset="earliest", check_crcs=False)
         try:
             consumer.assign([TopicPartition(*partition) for partition in set(self.partitions)])
             deadline = time.monotonic() + READ_BACK_SECONDS

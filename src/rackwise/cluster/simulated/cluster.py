@@ -23,7 +23,7 @@ from rackwise.cluster.simulated.replication import Replication
 from rackwise.cluster.simulated.state import Physics, Replica, State
 from rackwise.cluster.simulated.traffic import SimulatedTraffic
 from rackwise.model.admin import Cause, ConfigChanges, Configs, Lease, Rejection, Resource, Rights, Scope
-from rackwise.model.errors import Denied, Unreachable
+from rackwise.model.errors import Denied, NoController, Unreachable
 from rackwise.model.offsets import Group, Logs, Stamp
 from rackwise.model.record import RECORD_SECONDS, RECORD_TOPIC, Log
 from rackwise.model.snapshot import LogDirId, Partition, PartitionId, Replicas, Snapshot
@@ -99,6 +99,8 @@ class SimulatedCluster:
 
     def snapshot(self, scope: Scope = EVERYTHING) -> Snapshot:
         self._reach()
+        if self._controllers.lost:  # the list of moves comes from the controller
+            raise NoController("The simulated cluster has no active controller.")
         self._require("Describe")
         if self.denied:
             topics = [name for name in self._state.topics if scope.topics is None or name in scope.topics]
@@ -308,7 +310,7 @@ class SimulatedCluster:
     ) -> dict[Part, Rejection]:
         self._reach()
         if not self._controllers.working:
-            raise Unreachable("The simulated cluster has no active controller.")
+            raise NoController("The simulated cluster has no active controller.")
         doubtful = [part for part in parts if self._happens(0.5)] if self._happens(self.faults.partial) else []
         lost = {part for part in doubtful if self._happens(0.5)}
         if self.faults.lag:

@@ -32,6 +32,11 @@ class Controllers:
         """Whether changes can be made. A cluster whose controllers were never described always has one."""
         return self.active is not None or not (self._voters or self._state.zookeeper)
 
+    @property
+    def lost(self) -> bool:
+        """The quorum has lost its leader. A file that was saved without one is still shown as it is."""
+        return self.active is None and self._given is not None and self._given.leader is not None
+
     def quorum(self) -> Quorum | None:
         if self._given is None:
             return None

@@ -118,6 +118,8 @@ class View:
                         kept.put(kept.source[number])
                 else:  # the topic has grown, or was deleted
                     del forms[sizes]
+            if not forms:
+                self._topics.pop(name, None)
         if state.several_dirs:
             showing = [(node.phase == "up", len(node.dirs)) for node in state.nodes.values()]
             if showing != self._showing_dirs:

@@ -16,7 +16,15 @@ from rackwise.safety import quorum
 
 
 class Health(NamedTuple):
-    state: Literal["serving", "not ready", "recovering logs", "perhaps recovering logs", "catching up", "stuck"]
+    state: Literal[
+        "serving",
+        "not ready",
+        "recovering logs",
+        "perhaps recovering logs",
+        "catching up",
+        "stuck",
+        "not yet restarted",
+    ]
     detail: str = ""
     left: int | None = None  # how much it still has to do, where that can be told
 

@@ -131,7 +131,9 @@ def await_batch(turn: Turn, snapshot: Snapshot, health: Mapping[int, Health]) ->
             del turn.attempts[node]  # its pod's template has changed again, so it is still to do
             state.inherited -= {node}
             return
-        if health[node].state != "serving":
+        if attempt.phase is Phase.ASKED and health[node].state == "catching up" and proof.unchanged(attempt, turn.seen):
+            unwell[node] = health[node]._replace(state="not yet restarted")  # it leaves its ISRs as it shuts down
+        elif health[node].state != "serving":
             unwell[node] = health[node]
         elif attempt.phase is Phase.ASKED:
             unwell[node] = Health("serving", "not seen to restart")
