@@ -1,5 +1,7 @@
 """The columns of a large simulated cluster, kept from one look to the next."""
 
+from collections.abc import Sequence
+from itertools import chain, compress, count
 from operator import is_not
 from typing import Any
 
@@ -12,18 +14,38 @@ from rackwise.model.table import NONE, Columns, given_columns, tabulated
 _KEYS = {"topics", "topic", "number"}
 
 
-def retabulated(partitions: list[Partition], earlier: tuple[Partition, ...]) -> tuple[Partition, ...]:
-    """Both are sorted. Only the rows that are not the very objects of the earlier look are worked out anew."""
-    columns = given_columns(earlier)
-    if columns is not None and len(partitions) == len(earlier):
-        rows = np.flatnonzero(np.fromiter(map(is_not, partitions, earlier), np.bool_, len(earlier))).tolist()
-        if not rows:
-            return earlier
-        if all(
-            partitions[n].topic == earlier[n].topic and partitions[n].partition == earlier[n].partition for n in rows
-        ):
-            return tabulated(partitions, _patched(columns, rows, _columns([partitions[n] for n in rows])))
-    return tabulated(partitions, _columns(partitions))
+class KeptColumns:
+    def __init__(self) -> None:
+        self._by_topic: Sequence[tuple[Partition, ...]] = ()
+        self._whole: tuple[Partition, ...] = ()
+
+    def tabulated(self, by_topic: Sequence[tuple[Partition, ...]]) -> tuple[Partition, ...]:
+        """They are sorted. Only the rows that are not the very objects of the last look are worked out anew."""
+        columns, changed = given_columns(self._whole), _changed(self._by_topic, by_topic)
+        if columns is None or changed is None:
+            partitions = list(chain.from_iterable(by_topic))
+            self._whole = tabulated(partitions, _columns(partitions))
+        elif changed:
+            columns = _patched(columns, list(changed), _columns(list(changed.values())))
+            self._whole = tabulated(chain.from_iterable(by_topic), columns)
+        self._by_topic = by_topic
+        return self._whole
+
+
+def _changed(
+    before: Sequence[tuple[Partition, ...]], after: Sequence[tuple[Partition, ...]]
+) -> dict[int, Partition] | None:
+    """By row. None if the rows are not of the same partitions."""
+    if list(map(len, before)) != list(map(len, after)):
+        return None
+    found, first = {}, 0
+    for old, new in zip(before, after, strict=True):
+        for n in () if old is new else compress(count(), map(is_not, old, new)):
+            if old[n].partition != new[n].partition or old[n].topic != new[n].topic:
+                return None
+            found[first + n] = new[n]
+        first += len(new)
+    return found
 
 
 def _columns(partitions: list[Partition]) -> Columns:

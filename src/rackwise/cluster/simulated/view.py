@@ -6,11 +6,12 @@ kept until it changes, and only the partitions whose replicas differ in size are
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import UNSET, structs
 
-from rackwise.cluster.simulated.columns import retabulated
+from rackwise.cluster.simulated.columns import KeptColumns
 from rackwise.cluster.simulated.state import Node, State
 from rackwise.model.admin import Scope
 from rackwise.model.record import RECORD_TOPIC, hidden_record_note
@@ -27,11 +28,23 @@ class _Rows:
         self.index = {number: n for n, number in enumerate(sorted(topic))}
         self.rows = list(topic.values())
         self.changing: dict[int, PartitionId] = {}  # by index, those that must be measured at each look
+        self._shown: tuple[Partition, ...] | None = None
         for partition in topic.values():
             self.put(partition)
 
+    def shown(self, between_dirs: Iterable[PartitionId]) -> tuple[Partition, ...]:
+        """It is the very same tuple for as long as nothing in it changes."""
+        if changing := self.changing | {self.index[pid.partition]: pid for pid in between_dirs}:
+            rows = self.rows.copy()
+            for n, pid in changing.items():
+                rows[n] = _measured(self._state, pid, rows[n])
+            return tuple(rows)
+        if self._shown is None:
+            self._shown = tuple(self.rows)
+        return self._shown
+
     def put(self, partition: Partition) -> None:
-        n = self.index[partition.partition]
+        n, self._shown = self.index[partition.partition], None
         if not self._sizes:
             self.rows[n] = structs.replace(partition, size=None)
             return
@@ -57,7 +70,7 @@ class View:
         self._state = state
         self._brokers: dict[int, _Shown] = {}
         self._topics: dict[str, dict[bool, _Rows]] = defaultdict(dict)  # with sizes, and without
-        self._whole: dict[bool, tuple[Partition, ...]] = {}  # as last shown, with sizes and without
+        self._whole = {True: KeptColumns(), False: KeptColumns()}  # the same
         self._showing_dirs: list[tuple[bool, int]] = []  # for each node: whether it is up, and its count of log dirs
 
     def brokers(self, scope: Scope) -> tuple[Broker, ...]:
@@ -88,7 +101,7 @@ class View:
         for node in state.nodes.values() if state.several_dirs and sizes else ():
             for pid in node.future:
                 between_dirs[pid.topic].append(pid)
-        found: list[Partition] = []
+        found = []
         for name in topics:
             if name in afresh:
                 kept = _Rows(state, state.partitions[name] | afresh[name], sizes)
@@ -96,16 +109,10 @@ class View:
                 kept = known
             else:
                 kept = self._topics[name][sizes] = _Rows(state, state.partitions[name], sizes)
-            changing, first = kept.changing, len(found)
-            if name in between_dirs:
-                changing = changing | {kept.index[pid.partition]: pid for pid in between_dirs[name]}
-            found += kept.rows
-            for n, pid in changing.items():
-                found[first + n] = _measured(state, pid, kept.rows[n])
-        if scope.topics is not None or len(found) < MANY:
-            return tuple(found)
-        self._whole[sizes] = retabulated(found, self._whole.get(sizes, ()))
-        return self._whole[sizes]
+            found.append(kept.shown(between_dirs.get(name, ())))
+        if scope.topics is not None or sum(map(len, found)) < MANY:
+            return tuple(chain.from_iterable(found))
+        return self._whole[sizes].tabulated(found)
 
     def _catch_up(self) -> None:
         state = self._state
