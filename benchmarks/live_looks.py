@@ -22,7 +22,7 @@ def without_broker(kafka, broker):
 
 def measured(partitions: int) -> dict[str, tuple[float, ...]]:
     with tempfile.TemporaryDirectory() as folder:
-        kafka = LiveKafka.up_for_tests(Path(folder), Layout(racks=("a", "b", "c")))
+        kafka = LiveKafka.up_for_tests(Path(folder), Layout(racks=("a", "b", "c"), version="4.4.0"))
         try:
             wanted = {"assignments": dict(enumerate(map(list, ring(kafka.brokers, PER_TOPIC))))}
             for n in range(partitions // PER_TOPIC - 1):
