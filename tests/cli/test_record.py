@@ -85,6 +85,22 @@ def test_status_shows_the_order_that_a_moving_partition_had(simulate, on, tmp_pa
     send(cluster, 10, signal.SIGINT, signal.SIGINT)
     on("a", "apply", reassignment(tmp_path / "p.json", "t", (4, 2, 3)), *AT, expect=130)
     assert "t-0: [1, 2, 3] -> [4, 2, 3]" in on("b", "status", *B).out
+    assert "t-0: [1, 2, 3] -&gt; [4, 2, 3]" in on("b", "report", *B, "--out", "-").out
+
+
+def test_nobody_is_told_to_plan_while_a_plan_is_unfinished(simulate, on, tmp_path):
+    cluster = simulate(snapshot("abca", {"t": ring([1, 2, 3], 4) + ring([4, 2, 3], 4)}, size=GB))
+    on("a", "plan", *B, "--remove", 4, "--out", "p.json")
+    send(cluster, 10, signal.SIGINT, signal.SIGINT)
+    on("a", "apply", "p.json", *AT, expect=130)
+    cluster.clock.sleep(3600)
+
+    def said():
+        return on("b", "status", *B).prose, on("b", "report", *B, "--out", "-").out
+
+    assert all("until the work that was begun is finished" in each and "evens them" not in each for each in said())
+    on("b", "apply", "--resume", *AT)
+    assert all("evens them" in each for each in said())
 
 
 def test_cancel_says_that_it_has_cleared_throttles_that_outlived_their_moves(cluster, on, left):

@@ -208,7 +208,7 @@ def interrupted(simulate):
 def test_abandoning_puts_everything_back_and_restarts_nothing(rackwise, simulate):
     cluster, before = interrupted(simulate)
     said = rackwise("status", "-b", "any").prose
-    assert "logs-1 and pairs-0 on other brokers and orders-1 with another preferred leader" in said
+    assert "logs-1 and pairs-0 on other brokers, and orders-1 with another preferred leader" in said
     assert "Nothing is left to put back, and no node was restarted" in rackwise("roll", *AT, "--abandon").prose
     assert (lists(cluster), overrides(cluster), cluster.nodes.starts(2)) == (before, {}, 0)
     assert "No roll is unfinished" in rackwise("roll", *AT, "--abandon").prose

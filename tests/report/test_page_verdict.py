@@ -109,6 +109,12 @@ def test_the_advice_for_too_few_replicas_can_be_followed(report, replicas, remed
     assert remedy in text(report(snapshot("abc", {"t": [replicas]})).markup)
 
 
+def test_reordering_is_not_advised_for_a_broker_that_holds_nothing_to_lead(report):
+    empty = report(snapshot("abca", {"t": ring([1, 2, 3], 12)}))
+    ill_led = report(snapshot("abc", {"t": [(1, 2, 3)] * 12}))
+    assert [("rackwise plan --balance leaders" in page.code) for page in (empty, ill_led)] == [False, True]
+
+
 def test_what_a_plan_breaks_is_new(report):
     page = report(HEALTHY, changes=[("t", 0, [1, 4, 3])])
     assert page.headline == "Nothing is wrong" and "The plan has nothing to mend. It brings about" in page.verdict

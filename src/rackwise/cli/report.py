@@ -1,6 +1,7 @@
 """`rackwise report`."""
 
 import click
+from msgspec.structs import replace
 
 from rackwise.cli.measuring import Measuring, measured_snapshot, measuring_flags
 from rackwise.cli.options import THROTTLE, option
@@ -14,7 +15,8 @@ from rackwise.operations.history import history
 from rackwise.operations.status import Status, with_runs
 from rackwise.report import runs
 from rackwise.report.brief import left_behind
-from rackwise.report.page import OfRuns, page
+from rackwise.report.page import page
+from rackwise.report.page_states import OfRuns
 from rackwise.report.terminal import note
 
 
@@ -36,17 +38,16 @@ def command(source: Source, measuring: Measuring, out: str, plan_file: str | Non
     source.protect(out, plan_file)
     plan, policy = read_plan(plan_file) if plan_file else None, source.policy()
     snapshot = measured_snapshot(source, measuring, Scope(metadata_logs=True, versions=True))
-    found = outlook(snapshot, policy)
-    html = page(found, plan, Limits(throttle=throttle), source.files, _runs(source, found))
-    write_whole(out, html.encode())
+    found, of_runs = _with_runs(source, outlook(snapshot, policy))
+    write_whole(out, page(found, plan, Limits(throttle=throttle), source.files, of_runs).encode())
     if out != "-":
         note(f"Wrote {out}.")
 
 
-def _runs(source: Source, found: Outlook) -> OfRuns | None:
+def _with_runs(source: Source, found: Outlook) -> tuple[Outlook, OfRuns]:
     if source.rehearsal:
-        return None
+        return found, OfRuns()
     with source.session() as session:
         looked = with_runs(session, found.snapshot, Status(found.survey, found.traffic), history(session))
     sentences = [*runs.throttle_sentences(looked, source.flags, False), *runs.run_sentences(looked, source.flags)]
-    return OfRuns(list(left_behind(looked)), sentences)
+    return replace(found, survey=looked.survey), OfRuns(list(left_behind(looked)), sentences, looked.amid_a_run)

@@ -75,7 +75,7 @@ def command(
     def ask(source: Source) -> Answer:
         looked, _ = look(source)
         throttled = list(runs.throttle_sentences(looked, source.flags, verbose))
-        lines = list(status_lines(looked.survey, throttled, verbose, looked.traffic, each_log_dir))
+        lines = list(status_lines(looked.survey, throttled, verbose, looked.traffic, each_log_dir, looked.amid_a_run))
         lines += [line for sentence in runs.run_sentences(looked, source.flags) for line in wrap(sentence, hang="  ")]
         return Answer(0, lines, status_document(looked, throttled))
 

@@ -10,7 +10,7 @@ from rackwise.control.overrides import still_set
 from rackwise.control.roll import ROLL, RollRecord
 from rackwise.hotspots import LISTED, TrafficSurvey, traffic_survey
 from rackwise.model.errors import BadInput
-from rackwise.model.moves import Ledger
+from rackwise.model.moves import LEDGER, Ledger
 from rackwise.model.policy import Policy
 from rackwise.model.snapshot import Snapshot
 from rackwise.operations.findings import Findings, findings
@@ -33,6 +33,18 @@ class Status:
     resumable: bool = False  # the last plan is not finished
     roll: RollRecord | None = None  # that is not finished
     damage: str | None = None  # to the journal, which does not stop a look
+
+    @property
+    def plan_waits(self) -> bool:
+        """The last plan is neither finished nor cancelled."""
+        last_moves = next((run.command for run in self.history.runs if LEDGER in run.claim.documents), None)
+        return self.resumable and last_moves != "cancel"
+
+    @property
+    def amid_a_run(self) -> bool:
+        """One is going or unfinished, so a new plan might undo it."""
+        running = any(run.claim.exclusive for run in self.findings.running)
+        return running or self.plan_waits or bool(self.roll or self.findings.displaced)
 
 
 def of_snapshot(

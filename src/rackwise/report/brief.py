@@ -90,9 +90,7 @@ def left_behind(looked: Status) -> Iterator[Problem]:
     if found.throttles and not found.busy:
         yield Problem("idle_throttles", len(found.throttles), "throttles set with nothing moving")
     if not any(run.claim.exclusive for run in found.running):
-        last_moves = next((run.command for run in looked.history.runs if LEDGER in run.claim.documents), None)
-        plan_waits = looked.resumable and last_moves != "cancel"
-        unfinished = {"plan": plan_waits, "roll": looked.roll or found.displaced, "rebuild": found.rebuilding}
+        unfinished = {"plan": looked.plan_waits, "roll": looked.roll or found.displaced, "rebuild": found.rebuilding}
         yield from (
             Problem(f"unfinished_{what}", 1, f"unfinished {what}") for what, is_so in unfinished.items() if is_so
         )

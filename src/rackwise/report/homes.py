@@ -7,7 +7,7 @@ from rackwise.model import words
 def still_away(homes: Homes) -> str:
     """A clause, for homes that are not empty."""
     parts = {"on other brokers": homes.relocated, "with another preferred leader": homes.reordered}
-    return " and ".join(f"{words.some([a.id for a in each])} {how}" for how, each in parts.items() if each)
+    return ", and ".join(f"{words.some([a.id for a in each])} {how}" for how, each in parts.items() if each)
 
 
 def left_away(homes: Homes, seen: bool = True) -> str:

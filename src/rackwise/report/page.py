@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import NamedTuple
 
 import jinja2
 
@@ -18,22 +17,14 @@ from rackwise.policy.planned import require_partitions
 from rackwise.report import charts, page_log_dirs, page_states, status, violations
 from rackwise.report import traffic as traffic_words
 from rackwise.report.charts import Chart
-from rackwise.report.documents.status import Problem
 from rackwise.report.moves import grouped
 from rackwise.report.page_cost import cost
 from rackwise.report.page_prose import Prose
-from rackwise.report.page_states import Bands, State
+from rackwise.report.page_states import Bands, OfRuns, State
 from rackwise.report.page_verdict import summary
 from rackwise.report.stopping import blocked_reason
 
 MOST_GROUPS, MOST_HOT_SPOTS = 100, 5
-
-
-class OfRuns(NamedTuple):
-    """What only a live cluster tells: its runs, and what they have left set."""
-
-    left_behind: Sequence[Problem] = ()
-    sentences: Sequence[str] = ()
 
 
 def page(
@@ -45,13 +36,13 @@ def page(
 ) -> str:
     """`limits` are those with which the plan will be applied. `files` are the names of the snapshot's files."""
     runs = runs or OfRuns()
-    snapshot, now = found.snapshot, page_states.present(found)._replace(left_behind=runs.left_behind)
+    snapshot, now = found.snapshot, page_states.present(found)._replace(runs=runs)
     then, costs = now, None
     if plan:
         require_partitions(plan, snapshot)
         costs = cost(plan, snapshot, found.policy, limits or Limits())
         if not costs.idle:
-            then = page_states.planned(found, plan, costs.held)._replace(left_behind=runs.left_behind)
+            then = page_states.planned(found, plan, costs.held)._replace(runs=runs)
     racks = {b.id: b.rack for b in then.survey.brokers}
     roll = None if snapshot.missing else batches(then.snapshot)
     named_dirs = {change.log_dirs for change in plan.partitions} if plan else ()
@@ -75,7 +66,7 @@ def page(
         log_dirs=page_log_dirs.section(now.survey.log_dirs, then.survey.log_dirs, now.survey.max_disk),
         flows=plan and charts.flows(plan, snapshot, racks),
         topics=charts.topics_by_broker(then.snapshot, racks) if snapshot.partitions else None,
-        health=list(status.sentences(now.survey, runs.sentences)),
+        health=list(status.sentences(now.survey, runs.sentences, amid_a_run=runs.amid_a_run)),
         verdict=then.verdict,
         groups=then.verdict.groups[:MOST_GROUPS],
         policy=found.policy,

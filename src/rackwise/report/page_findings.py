@@ -12,12 +12,22 @@ from rackwise.model.violation import RESTART_RULE, Group
 from rackwise.planner.replica_sets import per_broker
 from rackwise.report import broker_states, traffic
 from rackwise.report.page_states import Bands, State
+from rackwise.report.status import AFTER_THE_WORK
 from rackwise.safety.quorum import caught_up, voters
 from rackwise.safety.room import Place
 from rackwise.survey import Ailing
 
 _NAMED = 4  # brokers in a title
-NOT_YET = "This can wait until no broker is down."
+_UNTIL_NONE_IS_DOWN = "This can wait until no broker is down."
+NOT_YET = (_UNTIL_NONE_IS_DOWN, AFTER_THE_WORK)
+_LEFT_BEHIND = {
+    "journal_damaged": "The journal is damaged.",
+    "left_set": "Throttles or other configs that a run changed are not put back.",
+    "idle_throttles": "Throttles are set, though nothing is moving.",
+    "unfinished_plan": "The last plan was begun, and nothing is carrying it out.",
+    "unfinished_roll": "A roll has stopped part way.",
+    "unfinished_rebuild": "A rebuild has stopped part way.",
+}
 
 
 class Grade(IntEnum):
@@ -42,8 +52,12 @@ def findings(state: State) -> list[Finding]:
     kinds = (_availability, _brokers, _replication, _disks, _rules, _hot_brokers, _evenness, _leftovers)
     found = sorted((finding for kind in kinds for finding in kind(state)), key=lambda finding: finding.grade)
     if any(b.replicas and not b.alive for b in state.survey.brokers):
-        return [each._replace(remedy=NOT_YET) if each.grade == Grade.UNEVEN else each for each in found]
-    return found
+        wait = _UNTIL_NONE_IS_DOWN
+    elif state.runs.amid_a_run or state.survey.moving:
+        wait = AFTER_THE_WORK
+    else:
+        return found
+    return [each._replace(remedy=wait) if each.grade == Grade.UNEVEN else each for each in found]
 
 
 def beyond_judging(state: State) -> set[object]:
@@ -187,7 +201,8 @@ def _evenness(state: State) -> Iterator[Finding]:
     yield from _outside("Replicas", replicas, bands, "{:,.0f}".format, "rackwise plan")
     counts = per_broker(table.target[:, :1], len(table.brokers))
     leaders = {b: int(counts[n]) for b, n in table.broker_index.items()}
-    command = "rackwise plan --balance leaders"
+    # A broker can lead only what it holds, so reordering alone may not do where the replicas are uneven.
+    command = "rackwise plan" if any(b.outside_band for b in found.brokers) else "rackwise plan --balance leaders"
     yield from _outside("Preferred leaders", leaders, state.leader_bands, "{:,.0f}".format, command)
     stored, totals = state.stored, {b.id: b.total_bytes for b in state.snapshot.brokers if b.total_bytes}
     notable = {  # disks that are all but empty are far from their shares, and none the worse for it
@@ -229,9 +244,9 @@ def _outside(
 def _leftovers(state: State) -> Iterator[Finding]:
     """What an earlier operation has yet to finish."""
     found = state.survey
-    if left := [problem.text for problem in state.left_behind]:
-        title, detail = "An earlier run has left something behind", f"{words.some(left, len(left)).capitalize()}."
-        yield Finding("left", Grade.SERIOUS, len(left), title, detail, "`rackwise status` says what to do.")
+    if left := [_LEFT_BEHIND[problem.kind] for problem in state.runs.left_behind]:
+        title, remedy = "An earlier run has left something behind", "The commands are below, under Health now."
+        yield Finding("left", Grade.SERIOUS, len(left), title, " ".join(left), remedy)
     if (away := found.not_on_preferred_leader).count:
         title = f"{_are(away.count, 'partition')} not on {'its' if away.count == 1 else 'their'} preferred leader"
         remedy = broker_states.election_remedy(found)

@@ -21,6 +21,14 @@ from rackwise.survey import FullDisk, Survey, fair_shares, survey
 Bands = Mapping[int, tuple[float, float]]
 
 
+class OfRuns(NamedTuple):
+    """What only a live cluster tells: its runs, and what they have left set. No plan changes it."""
+
+    left_behind: Sequence[Problem] = ()
+    sentences: Sequence[str] = ()
+    amid_a_run: bool = False
+
+
 class State(NamedTuple):
     snapshot: Snapshot
     survey: Survey
@@ -29,7 +37,7 @@ class State(NamedTuple):
     full: Sequence[FullDisk]
     leader_bands: Bands  # none where traffic is known, since a count of leaders only stands in for that
     disk_bands: Bands  # for `stored`
-    left_behind: Sequence[Problem] = ()  # by runs, which no plan changes
+    runs: OfRuns = OfRuns()
 
     @property
     def stored(self) -> dict[int, int]:

@@ -84,7 +84,7 @@ def _without_undoing(rows: Sequence[Row]) -> Iterator[Row]:
     pair, both = ("Replicas", "Disks"), "`rackwise plan --balance count,storage` evens replicas and disks."
     gained = any(row.finding.key in pair and row.outcome == Outcome.MENDED for row in rows)
     for row in rows:
-        at_odds = gained and row.finding.key in pair and row.remedy not in ("", NOT_YET)
+        at_odds = gained and row.finding.key in pair and row.remedy not in ("", *NOT_YET)
         yield (row._replace(remedy=both) if at_odds else row)
 
 

@@ -45,7 +45,8 @@ def sentence(run: Run, now: float) -> str:
         late = f" It last reported {ago} ago." if now - run.updated > 3 * BEAT_SECONDS else ""
         return f"In progress for {words.duration(max(now - run.began, 0))}: {whose}: {progress(run)}.{late}"
     if run.outcome is None:
-        return f"Silent for {ago}, and presumed killed: {whose}: {run.tally.done:,} of {run.tally.total:,} done."
+        done = f"{run.tally.done:,} of {run.tally.total:,} done when it last reported"
+        return f"Silent for {ago}, and presumed killed: {whose}: {done}."
     return f"Ended {ago} ago, {run.outcome.value}: {whose}: {progress(run)}."
 
 
@@ -54,8 +55,7 @@ def run_sentences(looked: Status, source: str) -> Iterator[str]:
     runs, now = looked.history, looked.history.now
     yield from (sentence(run, now) for run in runs.open if run.alive(now) or run.claim.exclusive)
     busy = any(run.alive(now) and run.claim.exclusive for run in runs.runs)
-    last_moves = next((run for run in runs.runs if LEDGER in run.claim.documents), None)
-    if looked.resumable and not busy and not (last_moves and last_moves.command == "cancel"):
+    if looked.plan_waits and not busy:
         yield f"The last plan is not finished. `rackwise apply --resume {source}` carries on with it."
     if looked.findings.rebuilding and not busy:
         yield _unfinished_rebuild(looked.findings.rebuilding)

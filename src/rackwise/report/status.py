@@ -14,6 +14,8 @@ from rackwise.safety.quorum import caught_up
 from rackwise.safety.room import Place
 from rackwise.survey import BrokerLoad, EligibleLeaders, Load, Survey
 
+AFTER_THE_WORK = "This can wait until the work that was begun is finished."
+
 
 def status_lines(
     found: Survey,
@@ -21,6 +23,7 @@ def status_lines(
     verbose: bool,
     traffic: TrafficSurvey | None = None,
     each_log_dir: bool = False,
+    amid_a_run: bool = False,
 ) -> Iterator[str]:
     yield from wrap(
         f"Cluster{f' {found.cluster_id}' if found.cluster_id else ''}: {words.count(len(found.brokers), 'broker')}, "
@@ -42,12 +45,14 @@ def status_lines(
     if traffic:
         yield from wrap(" ".join(summary(traffic)), hang="  ")
     copies = set(log_dirs.copy_sentences(found.log_dirs, verbose))
-    for sentence in sentences(found, throttled, verbose):
+    for sentence in sentences(found, throttled, verbose, amid_a_run):
         is_a_copy = sentence in copies  # its paths may be longer than a line
         yield from [log_dirs.with_paths(sentence)] if is_a_copy else wrap(sentence, hang="  ")
 
 
-def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = False) -> Iterator[str]:
+def sentences(
+    found: Survey, throttled: Sequence[str] = (), verbose: bool = False, amid_a_run: bool = False
+) -> Iterator[str]:
     if found.missing:
         yield f"This is only part of the cluster. {' '.join(found.missing)}"
     yield from broker_states.down_sentences(found)
@@ -59,7 +64,8 @@ def sentences(found: Survey, throttled: Sequence[str] = (), verbose: bool = Fals
         disks = [f"{Place(each.broker, each.path)} ({each.percent:g}%)" for each in full]
         yield f"Above --max-disk {found.max_disk:g}%: {words.some(disks, len(disks) if verbose else 5)}."
     if outside := [b.id for b in found.brokers if b.outside_band]:
-        yield f"Outside the band of replicas: {words.named('broker', outside)}. `rackwise plan` evens them."
+        remedy = AFTER_THE_WORK if amid_a_run or found.moving else "`rackwise plan` evens them."
+        yield f"Outside the band of replicas: {words.named('broker', outside)}. {remedy}"
     elif any(b.band for b in found.brokers):
         yield "Every broker in use is within its band of replicas."
     ailing = {
