@@ -77,7 +77,7 @@ def test_standard_input_is_read_and_bounded(monkeypatch):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (gzip.compress(TEXT.encode())[:-6], "gzip file that is damaged or cut short"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-6], "gzip file that is damaged or cut short"),
         (b"PK\x03\x04\x14\0\0\0", "is not text"),
         (TEXT.encode("utf-16")[:-1], "is not text, or is cut short"),
     ],
