@@ -33,6 +33,10 @@ class Findings:
     displaced: Homes = field(default_factory=Homes)  # what a roll has yet to put back
 
     @property
+    def exclusive_runs(self) -> list[Run]:
+        return [run for run in self.running if run.claim.exclusive]
+
+    @property
     def busy(self) -> bool:
         return self.in_flight or any(LEDGER in run.claim.documents for run in self.running)
 

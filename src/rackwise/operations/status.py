@@ -43,8 +43,7 @@ class Status:
     @property
     def amid_a_run(self) -> bool:
         """One is going or unfinished, so a new plan might undo it."""
-        running = any(run.claim.exclusive for run in self.findings.running)
-        return running or self.plan_waits or bool(self.roll or self.findings.displaced)
+        return bool(self.findings.exclusive_runs or self.plan_waits or self.roll or self.findings.displaced)
 
 
 def of_snapshot(

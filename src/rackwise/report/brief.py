@@ -89,7 +89,7 @@ def left_behind(looked: Status) -> Iterator[Problem]:
         yield Problem("left_set", count, f"{words.count(count, 'config')} left set by a run")
     if found.throttles and not found.busy:
         yield Problem("idle_throttles", len(found.throttles), "throttles set with nothing moving")
-    if not any(run.claim.exclusive for run in found.running):
+    if not found.exclusive_runs:
         unfinished = {"plan": looked.plan_waits, "roll": looked.roll or found.displaced, "rebuild": found.rebuilding}
         yield from (
             Problem(f"unfinished_{what}", 1, f"unfinished {what}") for what, is_so in unfinished.items() if is_so
@@ -115,10 +115,9 @@ def _lag_is_known(snapshot: Snapshot) -> bool:
 
 def _notes(looked: Status) -> Iterator[str]:
     found = looked.survey
-    for run in looked.findings.running:
-        if run.claim.exclusive:
-            done = f" ({run.tally.done:,} of {run.tally.total:,})" if run.tally.total else ""
-            yield f"{run.command} running{done}"
+    for run in looked.findings.exclusive_runs:
+        done = f" ({run.tally.done:,} of {run.tally.total:,})" if run.tally.total else ""
+        yield f"{run.command} running{done}"
     if count := found.moving + found.log_dirs.copying:
         yield f"{count:,} moving"
     if found.versions.mixed:

@@ -87,7 +87,7 @@ def throttle_sentences(looked: Status, source: str, verbose: bool) -> Iterator[s
 
 def beside(found: Findings, now: float, source: str, verbose: bool = False) -> Iterator[str]:
     """What to know before a change."""
-    yield from (sentence(run, now) for run in found.running if run.claim.exclusive)
+    yield from (sentence(run, now) for run in found.exclusive_runs)
     if found.rebuilding:
         yield (
             f"{_unfinished_rebuild(found.rebuilding)} `cancel`, or any other run of moves, clears its throttles, and "
